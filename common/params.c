@@ -1,0 +1,81 @@
+#include "common/params.h"
+
+#include <stdio.h>
+
+#include "common/help.h"
+#include "common/parse.h"
+
+void tern_params_register(const mca_base_component_t *component, tern_param_t *params)
+{
+    for (tern_param_t *param = params; param->name; param++) {
+        param->text = (char *)param->preset;
+        mca_base_component_var_register(component, param->name, param->help,
+                                        MCA_BASE_VAR_TYPE_STRING, NULL, 0, 0, param->level,
+                                        MCA_BASE_VAR_SCOPE_READONLY, &param->text);
+    }
+}
+
+static bool takes_auto(const tern_param_t *param)
+{
+    return strcmp(param->preset, "auto") == 0;
+}
+
+static bool parse(const tern_param_t *param, const char *text)
+{
+    if (param->kind == TERN_PARAM_SWITCH)
+        return tern_parse_switch(text, param->value);
+    if (param->kind == TERN_PARAM_WORD)
+        return tern_parse_word(text, param->words, param->value);
+    if (takes_auto(param) && tern_parse_word(text, (const char *[]){"auto", NULL}, param->value)) {
+        *param->value = TERN_AUTO;
+        return true;
+    }
+    return tern_parse_size(text, param->value) && *param->value >= param->least &&
+           *param->value <= param->most;
+}
+
+static void describe(const tern_param_t *param, char *text, size_t size)
+{
+    if (param->kind == TERN_PARAM_SWITCH) {
+        snprintf(text, size, "true or false");
+    } else if (param->kind == TERN_PARAM_WORD) {
+        char *words = opal_argv_join((char **)param->words, ' ');
+        snprintf(text, size, "one of: %s", words);
+        free(words);
+    } else {
+        snprintf(text, size, "%sa whole number from %zu to %zu (k, m and g are powers of 1024)",
+                 takes_auto(param) ? "auto, or " : "", param->least, param->most);
+    }
+}
+
+void tern_params_read(const mca_base_component_t *component, const tern_param_t *params)
+{
+    for (const tern_param_t *param = params; param->name; param++) {
+        const char *text = param->text ? param->text : param->preset;
+        if (parse(param, text))
+            continue;
+        char expected[256];
+        describe(param, expected, sizeof expected);
+        tern_fatal("bad-parameter", component->mca_type_name, component->mca_component_name,
+                   param->name, text, expected, param->preset);
+    }
+}
+
+static int read_counter(const mca_base_pvar_t *pvar, void *value, void *object)
+{
+    (void)object;
+    const tern_counter_t *counter = pvar->ctx;
+    *(unsigned long long *)value =
+        counter->compute ? counter->compute() : tern_count_get(counter->value);
+    return OPAL_SUCCESS;
+}
+
+void tern_counters_register(const mca_base_component_t *component, const tern_counter_t *counters)
+{
+    for (const tern_counter_t *counter = counters; counter->name; counter++)
+        mca_base_component_pvar_register(
+            component, counter->name, counter->help, OPAL_INFO_LVL_5, MCA_BASE_PVAR_CLASS_COUNTER,
+            MCA_BASE_VAR_TYPE_UNSIGNED_LONG_LONG, NULL, MCA_BASE_VAR_BIND_NO_OBJECT,
+            MCA_BASE_PVAR_FLAG_READONLY | MCA_BASE_PVAR_FLAG_CONTINUOUS, read_counter, NULL, NULL,
+            (void *)counter);
+}

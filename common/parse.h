@@ -1,0 +1,15 @@
+/* Settings as people type them. Letter case and surrounding spaces never matter. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+
+/* A whole number of bytes: "4096", "0x1000", "64k", "64 KiB", "1.5MB". Units are powers of 1024,
+ * as everywhere in Open MPI. */
+bool tern_parse_size(const char *text, size_t *size);
+
+/* 1, true, yes, on, enabled, and their opposites. */
+bool tern_parse_switch(const char *text, size_t *on);
+
+/* The position of `text` among `words`, which a null ends. */
+bool tern_parse_word(const char *text, const char *const *words, size_t *position);

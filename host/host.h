@@ -1,0 +1,104 @@
+/* Open MPI's internal headers, and a name for each thing that differs between its releases. */
+#pragma once
+
+#include "ompi_config.h"
+
+#include "ompi/communicator/communicator.h"
+#include "ompi/datatype/ompi_datatype.h"
+#include "ompi/mca/bml/base/base.h"
+#include "ompi/mca/pml/base/base.h"
+#include "ompi/mca/pml/base/pml_base_bsend.h"
+#include "ompi/mca/pml/base/pml_base_request.h"
+#include "ompi/mca/pml/pml.h"
+#include "ompi/message/message.h"
+#include "ompi/proc/proc.h"
+#include "ompi/request/request.h"
+#include "opal/datatype/opal_convertor.h"
+#include "opal/mca/base/mca_base_pvar.h"
+#include "opal/mca/btl/base/base.h"
+#include "opal/mca/btl/btl.h"
+#include "opal/mca/hwloc/base/base.h"
+#include "opal/runtime/opal_progress.h"
+#include "opal/util/argv.h"
+#include "opal/util/show_help.h"
+
+#include "tern/callbacks.h"
+
+#if OMPI_MAJOR_VERSION != 4 || OMPI_MINOR_VERSION != 1
+#error "tern needs Open MPI 4.1"
+#endif
+#if OPAL_CUDA_SUPPORT
+#error "tern copies with the CPU and cannot serve an Open MPI that was built for CUDA"
+#endif
+
+#define TERN_HOST_COMPONENT(name)                                                                  \
+    .mca_component_name = name, .mca_component_major_version = TERN_VERSION_MAJOR,                 \
+    .mca_component_minor_version = TERN_VERSION_MINOR,                                             \
+    .mca_component_release_version = TERN_VERSION_RELEASE
+#define TERN_HOST_PML(name) MCA_PML_BASE_VERSION_2_0_0, TERN_HOST_COMPONENT(name)
+#define TERN_HOST_BTL(name) MCA_BTL_BASE_VERSION_3_1_0, TERN_HOST_COMPONENT(name)
+
+_Noreturn void tern_host_abort(void);
+bool tern_host_is_finalizing(void);
+
+/* Null if the host cannot find it. */
+hwloc_topology_t tern_host_topology(void);
+
+/* Processes */
+
+static inline opal_proc_t *tern_host_self(void)
+{
+    return opal_proc_local_get();
+}
+
+/* In its own MPI_COMM_WORLD. */
+static inline int tern_host_rank(const opal_proc_t *proc)
+{
+    return (int)proc->proc_name.vpid;
+}
+
+const char *tern_host_name(const opal_proc_t *proc);
+
+/* Of this job's processes on this node. */
+size_t tern_host_local_count(void);
+size_t tern_host_local_rank(void);
+bool tern_host_is_neighbour(const opal_proc_t *proc);
+
+/* The modex, through PMIx. Publish in a component's init. */
+void tern_host_publish(const mca_base_component_t *component, bool beyond_node, const void *data,
+                       size_t size);
+
+/* What `proc` published, for the caller to free, or null. */
+void *tern_host_lookup(const mca_base_component_t *component, const opal_proc_t *proc,
+                       size_t *size);
+
+/* Communicators */
+
+static inline uint32_t tern_host_context_id(const ompi_communicator_t *comm)
+{
+    return comm->c_contextid;
+}
+
+/* The same number on every member, and another for other members. */
+uint64_t tern_host_membership(ompi_communicator_t *comm);
+
+/* Datatypes */
+
+/* One element of a datatype: `count` blocks of `size` bytes, `stride` apart. */
+typedef struct tern_blocks {
+    ptrdiff_t offset;
+    ptrdiff_t stride;
+    size_t size;
+    size_t count;
+} tern_blocks_t;
+
+/* False if the datatype is less regular than that. */
+bool tern_host_blocks_of(const ompi_datatype_t *datatype, tern_blocks_t *blocks);
+
+/* Arrivals */
+
+/* Has stock BTLs hand packets with this tag to `table`, as const receive descriptors. */
+int tern_host_register_tag(uint8_t tag, const tern_callback_table_t *table);
+
+/* Hands a packet to whichever stock component has registered its tag. False if none has. */
+bool tern_host_deliver(const tern_receive_descriptor_t *arrival);

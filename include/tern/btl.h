@@ -1,0 +1,71 @@
+/* What a tern BTL offers the PML beyond Open MPI's BTL interface. */
+#pragma once
+
+#include "opal_config.h"
+
+#include "opal/mca/btl/btl.h"
+
+#include "tern/callbacks.h"
+#include "tern/doorbell.h"
+#include "tern/lock.h"
+
+enum { TERN_BTL_MAJOR = 1, TERN_BTL_MINOR = 0 };
+
+/* The sizes, in bytes of payload, at which a transport wants the protocols to change. */
+typedef struct tern_tuning {
+    size_t eager_limit;    /* most in a message of one packet */
+    size_t medium_limit;   /* most in a message of several packets and no handshake */
+    size_t fragment_size;  /* in each packet of a longer message */
+    size_t zero_copy_from; /* least for which put or get beats copying */
+    size_t split_from;     /* least for which both sides should move half each */
+} tern_tuning_t;
+
+/* Non-null once the caller of a poll has what it is waiting for. */
+typedef volatile void *const volatile *tern_until_t;
+
+typedef struct tern_btl_entries {
+    tern_contract_t contract;
+
+    /* From now on packets with the table's tags go straight to its handlers, and the PML calls
+     * `poll` in place of the host. */
+    bool (*bind)(mca_btl_base_module_t *btl, const tern_contract_t *callbacks,
+                 tern_refusal_t *refusal);
+    void (*tune)(mca_btl_base_module_t *btl, tern_tuning_t *tuning);
+
+    /* A threaded caller holds this lock around `send`, and from `reserve` to `commit`. */
+    tern_lock_t *(*lock_of)(struct mca_btl_base_endpoint_t *endpoint);
+
+    /* These send a packet of up to btl_max_send_size bytes, which then arrives with no further
+     * call. False and null mean that there is no room now. A commit may be shorter than its
+     * reservation. */
+    bool (*send)(struct mca_btl_base_endpoint_t *endpoint, uint8_t tag, const void *header,
+                 size_t header_size, const void *payload, size_t payload_size);
+    void *(*reserve)(struct mca_btl_base_endpoint_t *endpoint, size_t size);
+    void (*commit)(struct mca_btl_base_endpoint_t *endpoint, uint8_t tag, size_t size);
+
+    /* The members from here on may be null. */
+
+    /* Delivers arrivals and returns their number. It may stop early once `*until` is set, which
+     * spares the messages behind the awaited one a copy. */
+    int (*poll)(tern_until_t until);
+
+    /* The bell that the BTL rings after each arrival. A BTL that polls and has none keeps its
+     * users from sleeping. */
+    tern_doorbell_t *(*doorbell)(void);
+
+    /* False while put and get to this peer would only be emulated by copying. */
+    bool (*zero_copy)(struct mca_btl_base_endpoint_t *endpoint);
+} tern_btl_entries_t;
+
+#define TERN_BTL_CONTRACT                                                                          \
+    {                                                                                              \
+        TERN_BTL_MAJOR, TERN_BTL_MINOR, sizeof(tern_btl_entries_t)                                 \
+    }
+
+/* The module of every BTL component whose name has this prefix begins like this. */
+#define TERN_BTL_PREFIX "tern_"
+
+typedef struct tern_btl_module {
+    mca_btl_base_module_t super;
+    const tern_contract_t *entries;
+} tern_btl_module_t;
