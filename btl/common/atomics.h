@@ -1,0 +1,33 @@
+/* Open MPI's atomic operations, carried out by this CPU. */
+#pragma once
+
+#include "host/host.h"
+
+enum {
+    TERN_ATOMIC_SUPPORT = MCA_BTL_ATOMIC_SUPPORTS_ADD | MCA_BTL_ATOMIC_SUPPORTS_AND |
+                          MCA_BTL_ATOMIC_SUPPORTS_OR | MCA_BTL_ATOMIC_SUPPORTS_XOR |
+                          MCA_BTL_ATOMIC_SUPPORTS_SWAP | MCA_BTL_ATOMIC_SUPPORTS_MIN |
+                          MCA_BTL_ATOMIC_SUPPORTS_MAX | MCA_BTL_ATOMIC_SUPPORTS_CSWAP |
+                          MCA_BTL_ATOMIC_SUPPORTS_32BIT | MCA_BTL_ATOMIC_SUPPORTS_GLOB,
+};
+
+/* Beside the values of mca_btl_base_atomic_op_t. */
+enum { TERN_ATOMIC_COMPARE_SWAP = 0x100 };
+
+typedef struct tern_atomic {
+    uint64_t operand;
+    uint64_t compare;
+    uint32_t operation;
+    uint32_t width; /* 4 or 8 bytes */
+} tern_atomic_t;
+
+static inline tern_atomic_t tern_atomic_of(uint32_t operation, uint64_t operand, uint64_t compare,
+                                           int flags)
+{
+    return (tern_atomic_t){operand, compare, operation, flags & MCA_BTL_ATOMIC_FLAG_32BIT ? 4 : 8};
+}
+
+bool tern_atomic_is_supported(const tern_atomic_t *atomic);
+
+/* Of a supported operation. Stores the target's old value, `width` bytes, in `fetched`. */
+void tern_atomic_apply(const tern_atomic_t *atomic, void *target, void *fetched);

@@ -1,0 +1,87 @@
+/* What every tern BTL is made of. A transport supplies the entries of tern/btl.h, and this layer
+ * builds Open MPI's descriptor interface on them. */
+#pragma once
+
+#include "common/fifo.h"
+#include "common/ids.h"
+#include "common/pool.h"
+#include "tern/btl.h"
+
+/* Above stock self and shared memory. */
+enum { TERN_EXCLUSIVITY_ON_NODE = MCA_BTL_EXCLUSIVITY_HIGH + 1 };
+
+/* The first member of each transport's endpoint. */
+typedef struct mca_btl_base_endpoint_t {
+    tern_fifo_item_t blocked_link;
+    tern_fifo_t unsent; /* descriptors for which the transport had no room */
+    bool blocked;       /* on its BTL's list */
+    tern_lock_t lock;
+    opal_proc_t *proc;
+} tern_endpoint_t;
+
+struct tern_rma;
+
+typedef struct tern_btl {
+    tern_btl_module_t module;
+    const tern_btl_entries_t *entries;
+    /* Null for a peer that the transport does not reach. */
+    tern_endpoint_t *(*endpoint_of)(opal_proc_t *proc);
+    /* Carries out a put, get or atomic before it returns. False has it emulated. */
+    bool (*perform)(const struct tern_rma *rma);
+    bool sends_inline; /* `send` runs the handlers itself, never fails and needs no lock */
+    bool bound;
+    tern_callback_table_t callbacks;
+    tern_pool_t small_descriptors, large_descriptors;
+    tern_lock_t blocked_lock;
+    tern_fifo_t blocked;
+    tern_count_t blocked_count;
+    tern_ids_t regions, operations; /* of emulated RMA */
+} tern_btl_t;
+
+static inline tern_btl_t *tern_btl_of(mca_btl_base_module_t *module)
+{
+    return (tern_btl_t *)module;
+}
+
+/* Completes the module. The transport has set its own members and the size limits. */
+void tern_btl_construct(tern_btl_t *btl);
+void tern_btl_destruct(tern_btl_t *btl);
+
+/* What a component's init returns. */
+mca_btl_base_module_t **tern_btl_offer(tern_btl_t *btl, int *count);
+
+/* For the table of entries. */
+bool tern_btl_bind(mca_btl_base_module_t *module, const tern_contract_t *callbacks,
+                   tern_refusal_t *refusal);
+tern_lock_t *tern_btl_lock_of(tern_endpoint_t *endpoint);
+
+/* Sends now or when there is room. The payload must stay as it is until the peer has answered. */
+void tern_btl_post(tern_btl_t *btl, tern_endpoint_t *endpoint, uint8_t tag, const void *header,
+                   size_t header_size, const void *payload, size_t payload_size);
+
+int tern_btl_retry_blocked(tern_btl_t *btl);
+
+/* For the transport's poll. Returns the number of descriptors that left. */
+TERN_INLINE int tern_btl_retry(tern_btl_t *btl)
+{
+    return TERN_UNLIKELY(tern_count_get(&btl->blocked_count)) ? tern_btl_retry_blocked(btl) : 0;
+}
+
+void tern_btl_deliver_elsewhere(tern_btl_t *btl, const tern_receive_descriptor_t *arrival);
+
+TERN_INLINE void tern_btl_deliver(tern_btl_t *btl, tern_endpoint_t *endpoint, uint8_t tag,
+                                  tern_segment_t first, tern_segment_t second)
+{
+    const tern_receive_descriptor_t arrival = {.btl = &btl->module.super,
+                                               .endpoint = endpoint,
+                                               .segments = {first, second},
+                                               .callback_data = btl->callbacks.callback_data,
+                                               .tag = tag};
+    tern_handler_t handler = tern_callbacks_find(&btl->callbacks, tag);
+    if (TERN_LIKELY(handler))
+        handler(&arrival);
+    else
+        tern_btl_deliver_elsewhere(btl, &arrival);
+}
+
+_Noreturn TERN_COLD void tern_btl_malformed(const tern_btl_t *btl, const char *fault);

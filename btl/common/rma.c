@@ -1,0 +1,257 @@
+#include "btl/common/rma.h"
+
+#include "common/copy.h"
+#include "common/memory.h"
+
+enum { TAG_REQUEST = MCA_BTL_TAG_BTL + 0x1e, TAG_REPLY };
+
+/* An operation has one piece under way at a time. The data of a put follows the request, and that
+ * of a get or an atomic follows the reply. */
+typedef struct request {
+    uint64_t id;
+    uint64_t key;
+    uint64_t address;
+    uint32_t size;
+    uint32_t kind;
+    tern_atomic_t atomic;
+} request_t;
+
+typedef struct reply {
+    uint64_t id;
+    uint64_t fetched;
+} reply_t;
+
+typedef struct operation {
+    tern_rma_t rma;
+    uint64_t id;
+    size_t done;
+} operation_t;
+
+static void complete(tern_btl_t *btl, const tern_rma_t *rma)
+{
+    rma->callback(&btl->module.super, rma->endpoint, rma->local, rma->local_handle, rma->context,
+                  rma->data, OPAL_SUCCESS);
+}
+
+static size_t piece_size(const tern_btl_t *btl, const operation_t *operation)
+{
+    return tern_min(operation->rma.size - operation->done,
+                    btl->module.super.btl_max_send_size - sizeof(request_t));
+}
+
+static void request_piece(tern_btl_t *btl, const operation_t *operation)
+{
+    const tern_rma_t *rma = &operation->rma;
+    request_t request = {.id = operation->id,
+                         .key = rma->key,
+                         .address = rma->remote + operation->done,
+                         .size = piece_size(btl, operation),
+                         .kind = rma->kind,
+                         .atomic = rma->atomic};
+    bool put = rma->kind == TERN_RMA_PUT;
+    tern_btl_post(btl, rma->endpoint, TAG_REQUEST, &request, sizeof request,
+                  put ? rma->local + operation->done : NULL, put ? request.size : 0);
+}
+
+static int start(mca_btl_base_module_t *module, tern_rma_t rma,
+                 const mca_btl_base_registration_handle_t *remote_handle)
+{
+    tern_btl_t *btl = tern_btl_of(module);
+    if (rma.kind == TERN_RMA_ATOMIC) {
+        if (!tern_atomic_is_supported(&rma.atomic))
+            return OPAL_ERR_NOT_SUPPORTED;
+        rma.size = rma.atomic.width;
+    }
+    if (btl->perform(&rma)) {
+        complete(btl, &rma);
+        return OPAL_SUCCESS;
+    }
+    /* The handle is a copy in somebody's packet, of any alignment. */
+    memcpy(&rma.key, (const char *)remote_handle, sizeof rma.key);
+    operation_t *operation = tern_malloc(sizeof *operation);
+    *operation = (operation_t){.rma = rma};
+    operation->id = tern_ids_add(&btl->operations, operation);
+    request_piece(btl, operation);
+    return OPAL_SUCCESS;
+}
+
+static tern_segment_t split(tern_btl_t *btl, const tern_receive_descriptor_t *arrival, void *header,
+                            size_t size)
+{
+    tern_segment_t payload;
+    if (!arrival->endpoint || !tern_receive_split(arrival, size, &payload))
+        tern_btl_malformed(btl, "a one-sided packet of the wrong length or from no known peer");
+    memcpy(header, arrival->segments[0].data, size);
+    return payload;
+}
+
+static void on_request(tern_btl_t *btl, const tern_receive_descriptor_t *arrival)
+{
+    request_t request;
+    tern_segment_t payload = split(btl, arrival, &request, sizeof request);
+    const mca_btl_base_registration_handle_t *region = tern_ids_find(&btl->regions, request.key);
+    uint64_t offset = region ? request.address - (uintptr_t)region->base : 0;
+    if (!region || offset > region->size || request.size > region->size - offset)
+        tern_btl_malformed(btl, "a one-sided access outside the registered memory");
+    char *target = region->base + offset;
+
+    reply_t reply = {.id = request.id};
+    size_t returned = 0;
+    if (request.kind == TERN_RMA_PUT && payload.size == request.size)
+        tern_copy(target, payload.data, payload.size);
+    else if (request.kind == TERN_RMA_GET &&
+             request.size <= btl->module.super.btl_max_send_size - sizeof reply)
+        returned = request.size;
+    else if (request.kind == TERN_RMA_ATOMIC && tern_atomic_is_supported(&request.atomic) &&
+             request.size == request.atomic.width)
+        tern_atomic_apply(&request.atomic, target, &reply.fetched);
+    else
+        tern_btl_malformed(btl, "a one-sided request of an unknown kind or the wrong size");
+    tern_btl_post(btl, arrival->endpoint, TAG_REPLY, &reply, sizeof reply, target, returned);
+}
+
+static void on_reply(tern_btl_t *btl, const tern_receive_descriptor_t *arrival)
+{
+    reply_t reply;
+    tern_segment_t payload = split(btl, arrival, &reply, sizeof reply);
+    operation_t *operation = tern_ids_find(&btl->operations, reply.id);
+    if (!operation)
+        tern_btl_malformed(btl, "a reply to no one-sided request");
+    const tern_rma_t *rma = &operation->rma;
+    size_t size = piece_size(btl, operation);
+    if (payload.size != (rma->kind == TERN_RMA_GET ? size : 0))
+        tern_btl_malformed(btl, "a one-sided reply of the wrong size");
+    if (rma->kind == TERN_RMA_GET)
+        tern_copy(rma->local + operation->done, payload.data, size);
+    else if (rma->kind == TERN_RMA_ATOMIC && rma->local)
+        memcpy(rma->local, &reply.fetched, size);
+
+    operation->done += size;
+    if (operation->done < rma->size) {
+        request_piece(btl, operation);
+        return;
+    }
+    tern_ids_remove(&btl->operations, operation->id);
+    complete(btl, rma);
+    free(operation);
+}
+
+bool tern_rma_deliver(tern_btl_t *btl, const tern_receive_descriptor_t *arrival)
+{
+    if (arrival->tag == TAG_REQUEST)
+        on_request(btl, arrival);
+    else if (arrival->tag == TAG_REPLY)
+        on_reply(btl, arrival);
+    else
+        return false;
+    return true;
+}
+
+typedef mca_btl_base_registration_handle_t handle_t;
+
+static handle_t *btl_register_mem(mca_btl_base_module_t *module, tern_endpoint_t *endpoint,
+                                  void *base, size_t size, uint32_t flags)
+{
+    (void)endpoint, (void)flags;
+    handle_t *region = tern_malloc(sizeof *region);
+    *region = (handle_t){.base = base, .size = size};
+    region->key = tern_ids_add(&tern_btl_of(module)->regions, region);
+    return region;
+}
+
+static int btl_deregister_mem(mca_btl_base_module_t *module, handle_t *region)
+{
+    tern_ids_remove(&tern_btl_of(module)->regions, region->key);
+    free(region);
+    return OPAL_SUCCESS;
+}
+
+static tern_rma_t rma_of(tern_rma_kind_t kind, tern_endpoint_t *endpoint, void *local,
+                         uint64_t remote, handle_t *local_handle,
+                         mca_btl_base_rdma_completion_fn_t callback, void *context, void *data)
+{
+    return (tern_rma_t){.kind = kind,
+                        .endpoint = endpoint,
+                        .local = local,
+                        .local_handle = local_handle,
+                        .remote = remote,
+                        .callback = callback,
+                        .context = context,
+                        .data = data};
+}
+
+static int btl_put(mca_btl_base_module_t *module, tern_endpoint_t *endpoint, void *local,
+                   uint64_t remote, handle_t *local_handle, handle_t *remote_handle, size_t size,
+                   int flags, int order, mca_btl_base_rdma_completion_fn_t callback, void *context,
+                   void *data)
+{
+    (void)flags, (void)order;
+    tern_rma_t rma =
+        rma_of(TERN_RMA_PUT, endpoint, local, remote, local_handle, callback, context, data);
+    rma.size = size;
+    return start(module, rma, remote_handle);
+}
+
+static int btl_get(mca_btl_base_module_t *module, tern_endpoint_t *endpoint, void *local,
+                   uint64_t remote, handle_t *local_handle, handle_t *remote_handle, size_t size,
+                   int flags, int order, mca_btl_base_rdma_completion_fn_t callback, void *context,
+                   void *data)
+{
+    (void)flags, (void)order;
+    tern_rma_t rma =
+        rma_of(TERN_RMA_GET, endpoint, local, remote, local_handle, callback, context, data);
+    rma.size = size;
+    return start(module, rma, remote_handle);
+}
+
+static int btl_atomic_fop(mca_btl_base_module_t *module, tern_endpoint_t *endpoint, void *local,
+                          uint64_t remote, handle_t *local_handle, handle_t *remote_handle,
+                          mca_btl_base_atomic_op_t operation, uint64_t operand, int flags,
+                          int order, mca_btl_base_rdma_completion_fn_t callback, void *context,
+                          void *data)
+{
+    (void)order;
+    tern_rma_t rma =
+        rma_of(TERN_RMA_ATOMIC, endpoint, local, remote, local_handle, callback, context, data);
+    rma.atomic = tern_atomic_of(operation, operand, 0, flags);
+    return start(module, rma, remote_handle);
+}
+
+static int btl_atomic_op(mca_btl_base_module_t *module, tern_endpoint_t *endpoint, uint64_t remote,
+                         handle_t *remote_handle, mca_btl_base_atomic_op_t operation,
+                         uint64_t operand, int flags, int order,
+                         mca_btl_base_rdma_completion_fn_t callback, void *context, void *data)
+{
+    return btl_atomic_fop(module, endpoint, NULL, remote, NULL, remote_handle, operation, operand,
+                          flags, order, callback, context, data);
+}
+
+static int btl_atomic_cswap(mca_btl_base_module_t *module, tern_endpoint_t *endpoint, void *local,
+                            uint64_t remote, handle_t *local_handle, handle_t *remote_handle,
+                            uint64_t compare, uint64_t value, int flags, int order,
+                            mca_btl_base_rdma_completion_fn_t callback, void *context, void *data)
+{
+    (void)order;
+    tern_rma_t rma =
+        rma_of(TERN_RMA_ATOMIC, endpoint, local, remote, local_handle, callback, context, data);
+    rma.atomic = tern_atomic_of(TERN_ATOMIC_COMPARE_SWAP, value, compare, flags);
+    return start(module, rma, remote_handle);
+}
+
+void tern_rma_construct(tern_btl_t *btl)
+{
+    mca_btl_base_module_t *module = &btl->module.super;
+    module->btl_flags |= MCA_BTL_FLAGS_RDMA | MCA_BTL_FLAGS_ATOMIC_OPS | MCA_BTL_FLAGS_ATOMIC_FOPS;
+    module->btl_atomic_flags = TERN_ATOMIC_SUPPORT;
+    module->btl_registration_handle_size = sizeof(uint64_t);
+    module->btl_get_limit = module->btl_put_limit = SIZE_MAX;
+    module->btl_get_local_registration_threshold = SIZE_MAX;
+    module->btl_put_local_registration_threshold = SIZE_MAX;
+    module->btl_register_mem = btl_register_mem;
+    module->btl_deregister_mem = btl_deregister_mem;
+    module->btl_put = btl_put;
+    module->btl_get = btl_get;
+    module->btl_atomic_op = btl_atomic_op;
+    module->btl_atomic_fop = btl_atomic_fop;
+    module->btl_atomic_cswap = btl_atomic_cswap;
+}

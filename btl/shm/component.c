@@ -1,0 +1,199 @@
+#include <errno.h>
+
+#include "btl/shm/shm.h"
+#include "common/help.h"
+#include "common/memory.h"
+#include "common/params.h"
+#include "common/topology.h"
+
+TERN_EXPORT extern mca_btl_base_component_t mca_btl_tern_shm_component;
+static const mca_base_component_t *const component = &mca_btl_tern_shm_component.btl_version;
+
+tern_shm_t tern_shm;
+
+static struct {
+    size_t cma, rings, bulk_size;
+} settings;
+
+static tern_param_t params[] = {
+    {.name = "cma",
+     .preset = "true",
+     .help = "Whether the kernel may copy straight between two ranks (cross-memory attach)",
+     .value = &settings.cma,
+     .kind = TERN_PARAM_SWITCH,
+     .level = OPAL_INFO_LVL_3},
+    {.name = "rings",
+     .preset = "16",
+     .help = "How many of its busiest senders a rank gives a ring of their own, at 66 KiB each",
+     .value = &settings.rings,
+     .level = OPAL_INFO_LVL_5,
+     .most = TERN_SHM_MAX_RINGS},
+    {.name = "bulk_size",
+     .preset = "auto",
+     .help = "Bytes in which a rank receives long packets, rounded down to a power of two "
+             "(auto: from the cache sizes and the number of ranks on the node)",
+     .value = &settings.bulk_size,
+     .level = OPAL_INFO_LVL_5,
+     .least = 64 * TERN_KIB,
+     .most = TERN_GIB},
+    {0},
+};
+
+static void shm_tune(mca_btl_base_module_t *module, tern_tuning_t *tuning)
+{
+    (void)module;
+    tern_caches_t caches = tern_topology_caches();
+    *tuning = (tern_tuning_t){.eager_limit = 8 * TERN_KIB,
+                              .medium_limit = 64 * TERN_KIB,
+                              .fragment_size = 8 * TERN_KIB,
+                              .zero_copy_from = 8 * caches.private_size,
+                              .split_from = 0};
+}
+
+static tern_doorbell_t *shm_doorbell(void)
+{
+    return &tern_shm.segment->doorbell;
+}
+
+static const tern_btl_entries_t entries = {
+    .contract = TERN_BTL_CONTRACT,
+    .bind = tern_btl_bind,
+    .tune = shm_tune,
+    .lock_of = tern_btl_lock_of,
+    .send = tern_shm_send,
+    .reserve = tern_shm_reserve,
+    .commit = tern_shm_commit,
+    .poll = tern_shm_poll,
+    .doorbell = shm_doorbell,
+    .zero_copy = tern_shm_cma_reaches,
+};
+
+static bool is_usable(const tern_shm_address_t *address, size_t size)
+{
+    return size == sizeof *address && address->layout == TERN_SHM_LAYOUT &&
+           address->ipc_namespace == tern_shm.address.ipc_namespace &&
+           address->local_rank < tern_shm.endpoint_count &&
+           address->ring_count <= TERN_SHM_MAX_RINGS &&
+           address->bulk_lines > TERN_SHM_MAX_PACKET / TERN_CACHE_LINE &&
+           !(address->bulk_lines & (address->bulk_lines - 1));
+}
+
+static tern_endpoint_t *shm_endpoint_of(opal_proc_t *proc)
+{
+    if (!tern_host_is_neighbour(proc))
+        return NULL;
+    size_t size;
+    tern_shm_address_t *address = tern_host_lookup(component, proc, &size);
+    tern_endpoint_t *endpoint = NULL;
+    if (address && is_usable(address, size)) {
+        tern_shm_endpoint_t **known = &tern_shm.endpoints[address->local_rank];
+        if (!*known) {
+            *known = tern_calloc_lines(sizeof **known);
+            (*known)->super.proc = proc;
+            (*known)->address = *address;
+        }
+        endpoint = &(*known)->super;
+    }
+    free(address);
+    return endpoint;
+}
+
+static int shm_finalize(mca_btl_base_module_t *module)
+{
+    for (size_t i = 0; i < tern_shm.endpoint_count; i++) {
+        if (tern_shm.endpoints[i] && tern_shm.endpoints[i]->segment)
+            tern_segment_detach(tern_shm.endpoints[i]->segment);
+        free(tern_shm.endpoints[i]);
+    }
+    free(tern_shm.endpoints);
+    free(tern_shm.bulk.early);
+    tern_segment_detach(tern_shm.segment);
+    tern_btl_destruct(tern_btl_of(module));
+    return OPAL_SUCCESS;
+}
+
+/* A line is cheapest to overwrite once it has left the receiver's own cache, so the area is twice
+ * that size, as long as all ranks' areas together stay in the shared cache. */
+static size_t automatic_bulk_size(void)
+{
+    tern_caches_t caches = tern_topology_caches();
+    size_t size = tern_min(2 * caches.private_size, caches.shared_size / tern_host_local_count());
+    return tern_min(tern_max(size, 256 * TERN_KIB), 4 * TERN_MIB);
+}
+
+static void open_segment(void)
+{
+    size_t bulk_size = tern_unless_auto(settings.bulk_size, automatic_bulk_size());
+    tern_shm_address_t *address = &tern_shm.address;
+    address->local_rank = tern_host_local_rank();
+    address->ring_count = tern_min(settings.rings, tern_shm.endpoint_count - 1);
+    address->bulk_lines = ((size_t)1 << tern_log2(bulk_size)) / TERN_CACHE_LINE;
+    tern_segment_header_t *segment = tern_segment_create(address);
+    if (!segment) {
+        const char *cause = strerror(errno);
+        tern_fatal("shm-create", tern_host_rank(tern_host_self()), tern_host_name(tern_host_self()),
+                   tern_segment_size(address), cause);
+    }
+    tern_shm.segment = segment;
+    tern_shm.inbox.reader = tern_reader_of(&segment->inbox);
+    tern_shm.bulk_area = tern_segment_bulk(segment, address);
+    tern_shm.bulk = (tern_releaser_t){.space = &segment->bulk_space,
+                                      .capacity = address->bulk_lines,
+                                      .early = tern_calloc(address->bulk_lines, sizeof(uint16_t))};
+}
+
+static mca_btl_base_module_t **shm_init(int *count, bool progress_threads, bool mpi_threads)
+{
+    (void)progress_threads, (void)mpi_threads;
+    tern_params_read(component, params);
+    *count = 0;
+    if (tern_host_local_count() < 2)
+        return NULL;
+    tern_shm = (tern_shm_t){
+        .endpoints = tern_calloc(tern_host_local_count(), sizeof(tern_shm_endpoint_t *)),
+        .endpoint_count = tern_host_local_count(),
+        .btl = {.module.super = {.btl_component = &mca_btl_tern_shm_component,
+                                 .btl_eager_limit = 4 * TERN_KIB,
+                                 .btl_max_send_size = TERN_SHM_MAX_PACKET,
+                                 .btl_exclusivity = TERN_EXCLUSIVITY_ON_NODE,
+                                 .btl_latency = 1,
+                                 .btl_bandwidth = 80000,
+                                 .btl_finalize = shm_finalize},
+                .entries = &entries,
+                .endpoint_of = shm_endpoint_of,
+                .perform = tern_shm_cma_perform},
+    };
+    open_segment();
+    if (settings.cma)
+        tern_shm_cma_enable();
+    tern_btl_construct(&tern_shm.btl);
+    tern_host_publish(component, false, &tern_shm.address, sizeof tern_shm.address);
+    return tern_btl_offer(&tern_shm.btl, count);
+}
+
+static int shm_progress(void)
+{
+    return tern_shm.btl.bound ? 0 : tern_shm_poll(NULL);
+}
+
+static int shm_register(void)
+{
+    static const tern_counter_t counters[] = {
+        {"packets", "Packets that this rank received through shared memory",
+         &tern_shm.packets_received, NULL},
+        {"cma_bytes", "Bytes that this rank moved by cross-memory attach", &tern_shm.cma_bytes,
+         NULL},
+        {"rings_opened", "Times that a sender took one of this rank's rings",
+         &tern_shm.rings_opened, NULL},
+        {0},
+    };
+    tern_params_register(component, params);
+    tern_counters_register(component, counters);
+    return OPAL_SUCCESS;
+}
+
+mca_btl_base_component_t mca_btl_tern_shm_component = {
+    .btl_version = {TERN_HOST_BTL("tern_shm"), .mca_register_component_params = shm_register},
+    .btl_init = shm_init,
+    .btl_progress = shm_progress,
+};

@@ -1,0 +1,155 @@
+/* A ring of records, each a whole number of cache lines. Only senders write to the lines, so a
+ * short record costs one line crossing between two cores, and nothing else.
+ *
+ * A record is ready when its first word shows the lap of its position. A record that runs over the
+ * end of the ring goes on into the slack behind it. A ring has either one sender, or many, whose
+ * records are then one line each. */
+#pragma once
+
+#include <string.h>
+
+#include "btl/shm/space.h"
+
+enum {
+    TERN_RING_LINES = 1024,
+    TERN_RECORD_LINES = 17, /* at most */
+    TERN_LINE_BODY = TERN_CACHE_LINE - sizeof(uint64_t),
+    TERN_RECORD_BODY = TERN_RECORD_LINES * TERN_CACHE_LINE - sizeof(uint64_t),
+};
+
+typedef struct tern_line {
+    _Alignas(TERN_CACHE_LINE) _Atomic uint64_t word;
+    char rest[TERN_LINE_BODY];
+} tern_line_t;
+
+/* All zeros is an empty one. */
+typedef struct tern_ring {
+    tern_space_t space;
+    tern_line_t lines[TERN_RING_LINES + TERN_RECORD_LINES];
+} tern_ring_t;
+
+/* The first word holds the lap in its low 16 bits, then these. */
+typedef struct tern_record {
+    uint16_t size; /* of the body */
+    uint16_t sender;
+    uint8_t tag;
+    uint8_t kind;
+} tern_record_t;
+
+TERN_INLINE uint16_t tern_ring_lap(uint64_t position)
+{
+    return (uint16_t)(position / TERN_RING_LINES + 1);
+}
+
+TERN_INLINE tern_line_t *tern_ring_line(tern_ring_t *ring, uint64_t position)
+{
+    return &ring->lines[position % TERN_RING_LINES];
+}
+
+TERN_INLINE char *tern_ring_body(tern_ring_t *ring, uint64_t position)
+{
+    return (char *)ring->lines + position % TERN_RING_LINES * TERN_CACHE_LINE + sizeof(uint64_t);
+}
+
+TERN_INLINE size_t tern_record_lines(size_t body_size)
+{
+    return (sizeof(uint64_t) + body_size + TERN_CACHE_LINE - 1) / TERN_CACHE_LINE;
+}
+
+/* Release: whoever sees the word sees the body. */
+TERN_INLINE void tern_ring_publish(tern_ring_t *ring, uint64_t position, tern_record_t record)
+{
+    uint64_t word = tern_ring_lap(position) | (uint64_t)record.size << 16 |
+                    (uint64_t)record.sender << 32 | (uint64_t)record.tag << 48 |
+                    (uint64_t)record.kind << 56;
+    atomic_store_explicit(&tern_ring_line(ring, position)->word, word, memory_order_release);
+}
+
+/* The only sender of a ring. */
+typedef struct tern_writer {
+    tern_ring_t *ring;
+    uint64_t position;
+    tern_claimant_t claimant;
+    uint64_t clean_from; /* no line holds a body's bytes in its first word from this position on */
+} tern_writer_t;
+
+/* The ring is empty, though it may have had other senders. */
+static inline tern_writer_t tern_writer_of(tern_ring_t *ring)
+{
+    uint64_t position = atomic_load_explicit(&ring->space.released, memory_order_acquire);
+    return (tern_writer_t){.ring = ring,
+                           .position = position,
+                           .claimant = {&ring->space, TERN_RING_LINES, 0},
+                           .clean_from = position + TERN_RING_LINES};
+}
+
+/* One line more than the record's own, which the commit may have to write to. */
+TERN_INLINE bool tern_writer_has_room(tern_writer_t *writer, size_t body_size)
+{
+    return tern_space_reaches(&writer->claimant,
+                              writer->position + tern_record_lines(body_size) + 1);
+}
+
+TERN_INLINE void tern_writer_commit(tern_writer_t *writer, tern_record_t record)
+{
+    size_t lines = tern_record_lines(record.size);
+    uint64_t position = writer->position, next = position + lines;
+    writer->position = next;
+    /* The receiver will look at the next line, where an old body might pass for a ready record. */
+    if (next < writer->clean_from) {
+        _Atomic uint64_t *word = &tern_ring_line(writer->ring, next)->word;
+        uint16_t lap = tern_ring_lap(next);
+        if (TERN_UNLIKELY((uint16_t)atomic_load_explicit(word, memory_order_relaxed) == lap))
+            atomic_store_explicit(word, (uint16_t)(lap - 1), memory_order_relaxed);
+    }
+    if (lines > 1)
+        writer->clean_from = next + TERN_RING_LINES;
+    tern_ring_publish(writer->ring, position, record);
+}
+
+typedef struct tern_reader {
+    tern_line_t *line; /* at `position`, so that an idle poll is two loads and a compare */
+    uint16_t lap;
+    uint64_t position;
+    tern_ring_t *ring;
+} tern_reader_t;
+
+TERN_INLINE void tern_reader_seek(tern_reader_t *reader, uint64_t position)
+{
+    reader->position = position;
+    reader->line = tern_ring_line(reader->ring, position);
+    reader->lap = tern_ring_lap(position);
+}
+
+static inline tern_reader_t tern_reader_of(tern_ring_t *ring)
+{
+    tern_reader_t reader = {.ring = ring};
+    tern_reader_seek(&reader, atomic_load_explicit(&ring->space.released, memory_order_relaxed));
+    return reader;
+}
+
+TERN_INLINE bool tern_reader_peek(const tern_reader_t *reader, tern_record_t *record)
+{
+    uint64_t word = atomic_load_explicit(&reader->line->word, memory_order_acquire);
+    *record = (tern_record_t){.size = (uint16_t)(word >> 16),
+                              .sender = (uint16_t)(word >> 32),
+                              .tag = (uint8_t)(word >> 48),
+                              .kind = (uint8_t)(word >> 56)};
+    return (uint16_t)word == reader->lap;
+}
+
+TERN_INLINE const char *tern_reader_body(const tern_reader_t *reader)
+{
+    return (const char *)reader->line + sizeof(uint64_t);
+}
+
+TERN_INLINE void tern_reader_skip(tern_reader_t *reader, tern_record_t record)
+{
+    tern_reader_seek(reader, reader->position + tern_record_lines(record.size));
+}
+
+/* Lets senders reuse what has been skipped. */
+TERN_INLINE void tern_reader_release(const tern_reader_t *reader)
+{
+    tern_space_release_to(&reader->ring->space, reader->position);
+}

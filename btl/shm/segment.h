@@ -1,0 +1,65 @@
+/* The shared memory in which one rank receives.
+ *
+ * It is System V memory, marked for removal as soon as it is made. So it has no file that could be
+ * left behind, does not depend on the size of /dev/shm, and unlike a memfd can be reached by peers
+ * that may not inspect this process. */
+#pragma once
+
+#include "btl/shm/ring.h"
+#include "tern/doorbell.h"
+
+enum {
+    TERN_SHM_LAYOUT = 1,
+    TERN_SHM_MAX_RINGS = 64,
+    TERN_SHM_MAX_PACKET = (32 << 10) + 512,
+};
+
+typedef enum {
+    TERN_RECORD_INLINE, /* the body is the packet */
+    TERN_RECORD_BULK,   /* the body is a tern_bulk_reference_t, then the start of the packet */
+    TERN_RECORD_SKIP,
+    TERN_RECORD_OPEN,  /* the sender goes on in the ring that the tag names */
+    TERN_RECORD_CLOSE, /* the sender has left that ring */
+    TERN_RECORD_EVICT, /* the sender wants back the ring that it lent to the receiver */
+} tern_record_kind_t;
+
+typedef struct tern_bulk_reference {
+    uint32_t first_line;
+    uint16_t lines;
+    uint16_t size;
+} tern_bulk_reference_t;
+
+/* After the rings comes the bulk area, with slack for a packet that runs over its end. */
+typedef struct tern_segment_header {
+    _Alignas(TERN_APART) tern_doorbell_t doorbell;
+    _Alignas(TERN_APART) atomic_bool ring_taken[TERN_SHM_MAX_RINGS];
+    atomic_bool told_of_cma;
+    tern_space_t bulk_space;
+    tern_ring_t inbox;
+    tern_ring_t rings[];
+} tern_segment_header_t;
+
+/* What a rank publishes. */
+typedef struct tern_shm_address {
+    uint32_t layout;
+    int32_t segment_id;
+    int32_t pid;
+    uint32_t local_rank;
+    uint32_t ring_count;
+    uint32_t bulk_lines; /* a power of two */
+    uint64_t ipc_namespace, pid_namespace;
+} tern_shm_address_t;
+
+/* Fills in the rest of an address that has its ring count and bulk lines. Null with errno set if
+ * the system refuses. */
+tern_segment_header_t *tern_segment_create(tern_shm_address_t *address);
+tern_segment_header_t *tern_segment_attach(const tern_shm_address_t *address);
+void tern_segment_detach(tern_segment_header_t *segment);
+
+size_t tern_segment_size(const tern_shm_address_t *address);
+
+static inline char *tern_segment_bulk(tern_segment_header_t *segment,
+                                      const tern_shm_address_t *address)
+{
+    return (char *)&segment->rings[address->ring_count];
+}

@@ -1,0 +1,210 @@
+#include <errno.h>
+
+#include "btl/shm/shm.h"
+#include "common/copy.h"
+#include "common/help.h"
+
+/* A sender looks for a free ring after each so many records through the inbox. */
+enum { RECORDS_TO_EARN_RING = 16 };
+
+void tern_shm_attach(tern_shm_endpoint_t *endpoint)
+{
+    if (endpoint->segment)
+        return;
+    tern_segment_header_t *segment = tern_segment_attach(&endpoint->address);
+    if (!segment) {
+        const char *cause = strerror(errno);
+        tern_fatal("shm-attach", tern_host_rank(tern_host_self()),
+                   tern_host_rank(endpoint->super.proc), tern_host_name(tern_host_self()), cause);
+    }
+    endpoint->inbox = (tern_claimant_t){&segment->inbox.space, TERN_RING_LINES, 0};
+    endpoint->bulk = (tern_claimant_t){&segment->bulk_space, endpoint->address.bulk_lines, 0};
+    endpoint->bulk_area = tern_segment_bulk(segment, &endpoint->address);
+    endpoint->segment = segment;
+}
+
+TERN_INLINE tern_record_t record_of(tern_record_kind_t kind, uint8_t tag, size_t size)
+{
+    return (tern_record_t){.size = (uint16_t)size,
+                           .sender = (uint16_t)tern_shm.address.local_rank,
+                           .tag = tag,
+                           .kind = kind};
+}
+
+static bool signal_inbox(tern_shm_endpoint_t *endpoint, tern_record_kind_t kind, size_t ring)
+{
+    uint64_t position;
+    if (!tern_space_claim(&endpoint->inbox, 1, &position))
+        return false;
+    tern_ring_publish(&endpoint->segment->inbox, position, record_of(kind, (uint8_t)ring, 0));
+    return true;
+}
+
+/* The receiver polls the ring only after it has read the opening, so nothing overtakes. */
+static TERN_COLD void try_to_take_ring(tern_shm_endpoint_t *endpoint)
+{
+    tern_segment_header_t *segment = endpoint->segment;
+    for (size_t i = 0; i < endpoint->address.ring_count; i++) {
+        if (atomic_load_explicit(&segment->ring_taken[i], memory_order_relaxed) ||
+            atomic_exchange(&segment->ring_taken[i], true))
+            continue;
+        if (signal_inbox(endpoint, TERN_RECORD_OPEN, i))
+            endpoint->writer = tern_writer_of(&segment->rings[i]);
+        else
+            atomic_store(&segment->ring_taken[i], false);
+        return;
+    }
+}
+
+void tern_shm_ask_for_ring_back(tern_shm_endpoint_t *endpoint)
+{
+    tern_lock(&endpoint->super.lock);
+    tern_shm_attach(endpoint);
+    signal_inbox(endpoint, TERN_RECORD_EVICT, 0);
+    tern_unlock(&endpoint->super.lock);
+}
+
+void tern_shm_leave_ring(tern_shm_endpoint_t *endpoint)
+{
+    tern_lock(&endpoint->super.lock);
+    tern_ring_t *ring = endpoint->writer.ring;
+    if (ring && signal_inbox(endpoint, TERN_RECORD_CLOSE, ring - endpoint->segment->rings))
+        endpoint->writer.ring = NULL;
+    tern_unlock(&endpoint->super.lock);
+}
+
+/* Returns the body of a record, which close_record must follow, or null. */
+TERN_INLINE char *open_record(tern_shm_endpoint_t *endpoint, size_t size)
+{
+    tern_writer_t *writer = &endpoint->writer;
+    if (writer->ring)
+        return tern_writer_has_room(writer, size) ? tern_ring_body(writer->ring, writer->position)
+                                                  : NULL;
+    if (!tern_space_claim(&endpoint->inbox, 1, &endpoint->position))
+        return NULL;
+    return tern_ring_body(&endpoint->segment->inbox, endpoint->position);
+}
+
+TERN_INLINE void close_record(tern_shm_endpoint_t *endpoint, tern_record_t record)
+{
+    if (endpoint->writer.ring) {
+        tern_writer_commit(&endpoint->writer, record);
+    } else {
+        tern_ring_publish(&endpoint->segment->inbox, endpoint->position, record);
+        if (++endpoint->inbox_records % RECORDS_TO_EARN_RING == 0)
+            try_to_take_ring(endpoint);
+    }
+    tern_doorbell_ring(&endpoint->segment->doorbell);
+}
+
+TERN_INLINE char *open_body(tern_shm_endpoint_t *endpoint)
+{
+    return endpoint->writer.ring ? tern_ring_body(endpoint->writer.ring, endpoint->writer.position)
+                                 : tern_ring_body(&endpoint->segment->inbox, endpoint->position);
+}
+
+TERN_INLINE bool fits_record(const tern_shm_endpoint_t *endpoint, size_t size)
+{
+    return size <= (endpoint->writer.ring ? TERN_RECORD_BODY : TERN_LINE_BODY);
+}
+
+/* Opens a record of one line together with room in the bulk area, and returns the latter. */
+static char *open_bulk(tern_shm_endpoint_t *endpoint, size_t size)
+{
+    size_t lines = tern_max(1, (size + TERN_CACHE_LINE - 1) / TERN_CACHE_LINE);
+    uint64_t position;
+    if (!tern_space_has_room(&endpoint->bulk, lines) || !open_record(endpoint, TERN_LINE_BODY))
+        return NULL;
+    if (!tern_space_claim(&endpoint->bulk, lines, &position)) {
+        close_record(endpoint, record_of(TERN_RECORD_SKIP, 0, 0));
+        return NULL;
+    }
+    endpoint->reference = (tern_bulk_reference_t){
+        .first_line = position & (endpoint->bulk.capacity - 1), .lines = (uint16_t)lines};
+    return endpoint->bulk_area + (size_t)endpoint->reference.first_line * TERN_CACHE_LINE;
+}
+
+static void close_bulk(tern_shm_endpoint_t *endpoint, uint8_t tag, const void *header,
+                       size_t header_size, size_t bulk_size)
+{
+    tern_bulk_reference_t reference = endpoint->reference;
+    reference.size = (uint16_t)bulk_size;
+    char *body = open_body(endpoint);
+    memcpy(body, &reference, sizeof reference);
+    tern_copy(body + sizeof reference, header, header_size);
+    close_record(endpoint, record_of(TERN_RECORD_BULK, tag, sizeof reference + header_size));
+}
+
+static bool send_bulk(tern_shm_endpoint_t *endpoint, uint8_t tag, const void *header,
+                      size_t header_size, const void *payload, size_t payload_size)
+{
+    /* A header that fits the record leaves the payload aligned. */
+    size_t in_record =
+        header_size <= TERN_LINE_BODY - sizeof(tern_bulk_reference_t) ? header_size : 0;
+    size_t ahead = header_size - in_record;
+    char *bulk = open_bulk(endpoint, ahead + payload_size);
+    if (!bulk)
+        return false;
+    tern_copy(bulk, header, ahead);
+    tern_copy(bulk + ahead, payload, payload_size);
+    close_bulk(endpoint, tag, header, in_record, ahead + payload_size);
+    return true;
+}
+
+static __attribute__((noinline)) bool send_any(tern_shm_endpoint_t *endpoint, uint8_t tag,
+                                               const void *header, size_t header_size,
+                                               const char *payload, size_t payload_size)
+{
+    tern_shm_attach(endpoint);
+    size_t size = header_size + payload_size;
+    if (!fits_record(endpoint, size))
+        return send_bulk(endpoint, tag, header, header_size, payload, payload_size);
+    char *body = open_record(endpoint, size);
+    if (!body)
+        return false;
+    /* The first line is written last, or the polling receiver would pull it back in between. */
+    size_t lead = tern_min(payload_size, TERN_LINE_BODY - tern_min(header_size, TERN_LINE_BODY));
+    if (lead < payload_size)
+        tern_copy(body + header_size + lead, payload + lead, payload_size - lead);
+    tern_copy(body, header, header_size);
+    tern_copy(body + header_size, payload, lead);
+    close_record(endpoint, record_of(TERN_RECORD_INLINE, tag, size));
+    return true;
+}
+
+/* Budget for a packet of one line: that line, no call, no atomic. */
+bool tern_shm_send(tern_endpoint_t *super, uint8_t tag, const void *header, size_t header_size,
+                   const void *payload, size_t payload_size)
+{
+    tern_shm_endpoint_t *endpoint = tern_shm_endpoint_of(super);
+    tern_writer_t *writer = &endpoint->writer;
+    size_t size = header_size + payload_size;
+    if (TERN_UNLIKELY(header_size > TERN_LINE_BODY || payload_size > TERN_LINE_BODY ||
+                      size > TERN_LINE_BODY || !writer->ring))
+        return send_any(endpoint, tag, header, header_size, payload, payload_size);
+    if (TERN_UNLIKELY(!tern_writer_has_room(writer, TERN_LINE_BODY)))
+        return false;
+    char *body = tern_ring_body(writer->ring, writer->position);
+    tern_copy(body, header, header_size);
+    tern_copy(body + header_size, payload, payload_size);
+    tern_writer_commit(writer, record_of(TERN_RECORD_INLINE, tag, size));
+    tern_doorbell_ring(&endpoint->segment->doorbell);
+    return true;
+}
+
+void *tern_shm_reserve(tern_endpoint_t *super, size_t size)
+{
+    tern_shm_endpoint_t *endpoint = tern_shm_endpoint_of(super);
+    tern_shm_attach(endpoint);
+    endpoint->reference.lines = 0;
+    return fits_record(endpoint, size) ? open_record(endpoint, size) : open_bulk(endpoint, size);
+}
+
+void tern_shm_commit(tern_endpoint_t *super, uint8_t tag, size_t size)
+{
+    tern_shm_endpoint_t *endpoint = tern_shm_endpoint_of(super);
+    if (endpoint->reference.lines)
+        close_bulk(endpoint, tag, NULL, 0, size);
+    else
+        close_record(endpoint, record_of(TERN_RECORD_INLINE, tag, size));
+}

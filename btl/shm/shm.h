@@ -1,0 +1,75 @@
+/* btl/tern_shm: ranks of one job on one node.
+ *
+ * Everything that a sender writes lies in the receiver's segment, so a rank that does not poll
+ * holds up only those who send to it. A sender starts in the inbox, which all share, and takes one
+ * of a few rings once it has proved busy. Packets too long for a record lie in the bulk area. */
+#pragma once
+
+#include "btl/common/rma.h"
+#include "btl/shm/segment.h"
+
+typedef struct tern_shm_endpoint {
+    tern_endpoint_t super;
+    tern_segment_header_t *segment; /* null until the first send */
+    tern_writer_t writer;           /* its ring is null while this sender uses the inbox */
+    tern_claimant_t inbox, bulk;
+    char *bulk_area;
+    uint32_t inbox_records;
+    /* The record that is being written */
+    uint64_t position;
+    tern_bulk_reference_t reference;
+    tern_shm_address_t address;
+} tern_shm_endpoint_t;
+
+/* A ring that this rank polls. */
+typedef struct tern_shm_channel {
+    tern_reader_t reader;
+    uint64_t position_at_review;
+    uint16_t sender;
+} tern_shm_channel_t;
+
+typedef struct tern_shm {
+    tern_lock_t polling;
+    unsigned ring_count; /* in use */
+    tern_shm_channel_t inbox;
+    tern_shm_channel_t rings[TERN_SHM_MAX_RINGS];
+    tern_releaser_t bulk;
+    char *bulk_area;
+    tern_count_t packets_received;
+
+    tern_segment_header_t *segment;
+    tern_shm_address_t address;
+    tern_shm_endpoint_t **endpoints; /* by local rank */
+    size_t endpoint_count;
+    atomic_bool cma_allowed;
+    tern_count_t cma_bytes, rings_opened;
+    tern_btl_t btl;
+} tern_shm_t;
+
+extern tern_shm_t tern_shm;
+
+static inline tern_shm_endpoint_t *tern_shm_endpoint_of(tern_endpoint_t *super)
+{
+    return (tern_shm_endpoint_t *)super;
+}
+
+/* send.c */
+bool tern_shm_send(tern_endpoint_t *super, uint8_t tag, const void *header, size_t header_size,
+                   const void *payload, size_t payload_size);
+void *tern_shm_reserve(tern_endpoint_t *super, size_t size);
+void tern_shm_commit(tern_endpoint_t *super, uint8_t tag, size_t size);
+
+/* Both give up if the peer's inbox is full, and the eviction is tried again later. */
+void tern_shm_ask_for_ring_back(tern_shm_endpoint_t *endpoint);
+void tern_shm_leave_ring(tern_shm_endpoint_t *endpoint);
+
+/* The caller holds the endpoint's lock. */
+void tern_shm_attach(tern_shm_endpoint_t *endpoint);
+
+/* receive.c */
+int tern_shm_poll(tern_until_t until);
+
+/* cma.c */
+void tern_shm_cma_enable(void);
+bool tern_shm_cma_reaches(tern_endpoint_t *super);
+bool tern_shm_cma_perform(const tern_rma_t *rma);
