@@ -1,0 +1,89 @@
+/* pml/tern: its place in Open MPI, and its life from open to close. */
+#include "pml/calls.h"
+#include "pml/persistent.h"
+#include "pml/protocol/transfer.h"
+#include "pml/wait.h"
+
+static int pml_enable(bool enable)
+{
+    if (enable)
+        tern_wait_calls_install();
+    return OMPI_SUCCESS;
+}
+
+/* The predefined communicators are the first to go in MPI_Finalize, while all else still works. */
+static int pml_del_comm(ompi_communicator_t *comm)
+{
+    if (OMPI_COMM_IS_INTRINSIC(comm))
+        tern_wait_for_orphans();
+    return tern_context_detach(comm);
+}
+
+static mca_pml_base_module_t module = {
+    .pml_add_procs = tern_peers_add,
+    .pml_del_procs = tern_peers_delete,
+    .pml_enable = pml_enable,
+    .pml_progress = tern_progress,
+    .pml_add_comm = tern_context_attach,
+    .pml_del_comm = pml_del_comm,
+    .pml_irecv_init = tern_irecv_init,
+    .pml_irecv = tern_irecv,
+    .pml_recv = tern_recv,
+    .pml_isend_init = tern_isend_init,
+    .pml_isend = tern_isend,
+    .pml_send = tern_send,
+    .pml_iprobe = tern_iprobe,
+    .pml_probe = tern_probe,
+    .pml_start = tern_start,
+    .pml_improbe = tern_improbe,
+    .pml_mprobe = tern_mprobe,
+    .pml_imrecv = tern_imrecv,
+    .pml_mrecv = tern_mrecv,
+    .pml_dump = tern_dump,
+    .pml_max_contextid = TERN_MAX_CONTEXT_ID,
+    .pml_max_tag = INT_MAX,
+};
+
+static mca_pml_base_module_t *pml_init(int *priority, bool progress_threads, bool mpi_threads)
+{
+    tern_settings_read();
+    if (mca_bml_base_init(progress_threads, mpi_threads) != OMPI_SUCCESS)
+        return NULL;
+    tern_requests_construct();
+    module.pml_flags = tern_transports_open();
+    tern_peers_greet();
+    *priority = 30;
+    return &module;
+}
+
+static int pml_finalize(void)
+{
+    tern_wait_calls_remove();
+    tern_transports.poll_count = 0;
+    int result = mca_bml.bml_finalize();
+    tern_tasks_destruct();
+    tern_transfers_destruct();
+    tern_contexts_destruct();
+    tern_layouts_destruct();
+    tern_requests_destruct();
+    tern_peers_destruct();
+    return result;
+}
+
+static int pml_open(void)
+{
+    return mca_base_framework_open(&ompi_bml_base_framework, 0);
+}
+
+static int pml_close(void)
+{
+    return mca_base_framework_close(&ompi_bml_base_framework);
+}
+
+mca_pml_base_component_t mca_pml_tern_component = {
+    .pmlm_version = {TERN_HOST_PML("tern"), .mca_open_component = pml_open,
+                     .mca_close_component = pml_close,
+                     .mca_register_component_params = tern_settings_register},
+    .pmlm_init = pml_init,
+    .pmlm_finalize = pml_finalize,
+};

@@ -1,0 +1,100 @@
+/* The matching state of a communicator.
+ *
+ * There is one context for each id that has been used, and it outlives the id's communicators. So
+ * an arrival can always lock it, and only then asks whether a communicator is there. */
+#pragma once
+
+#include "pml/match/cant_match.h"
+#include "pml/match/posted.h"
+#include "pml/match/slabs.h"
+#include "pml/match/unexpected.h"
+#include "pml/peer.h"
+#include "pml/wire.h"
+
+enum { TERN_MAX_CONTEXT_ID = 65535 };
+
+/* A rank of the communicator with which there has been traffic. */
+typedef struct tern_partner {
+    tern_peer_t *_Atomic peer; /* null until something is sent */
+    uint32_t next_to_send;     /* under the peer's lock */
+    uint32_t next_to_match;
+    tern_cant_match_t early;
+} tern_partner_t;
+
+typedef struct tern_store {
+    _Alignas(TERN_CACHE_LINE) tern_lock_t lock;
+    tern_slabs_t slabs;
+} tern_store_t;
+
+typedef struct mca_pml_comm_t {
+    tern_lock_t lock;
+    uint32_t size;              /* of the remote group; zero while there is no communicator */
+    tern_match_header_t header; /* what all of this rank's messages have in common */
+    tern_partner_t *_Atomic *partners;
+    tern_store_t *store;
+    tern_posted_t posted;
+    tern_unexpected_t unexpected;
+    tern_table_t assemblies; /* messages of which eager packets are missing */
+    tern_fifo_t parked;      /* packets that came while there was no communicator */
+} tern_context_t;
+
+extern tern_context_t *_Atomic tern_contexts[TERN_MAX_CONTEXT_ID + 1];
+
+int tern_context_attach(ompi_communicator_t *comm);
+int tern_context_detach(ompi_communicator_t *comm);
+void tern_contexts_destruct(void);
+
+TERN_COLD tern_context_t *tern_context_create(uint32_t id);
+
+/* The context is locked. */
+TERN_COLD tern_partner_t *tern_partner_create(tern_context_t *context, int rank);
+
+TERN_COLD tern_partner_t *tern_partner_connect(ompi_communicator_t *comm, int rank);
+
+/* Keeps or drops a packet that is not for the context's communicator. The context is locked. */
+TERN_COLD void tern_context_turn_away(tern_context_t *context, const tern_match_header_t *header,
+                                      const tern_receive_descriptor_t *arrival);
+
+TERN_INLINE tern_context_t *tern_context_of(const ompi_communicator_t *comm)
+{
+    return comm->c_pml_comm;
+}
+
+TERN_INLINE tern_context_t *tern_context_by_id(uint32_t id)
+{
+    tern_context_t *context = atomic_load_explicit(&tern_contexts[id], memory_order_acquire);
+    return TERN_LIKELY(context) ? context : tern_context_create(id);
+}
+
+TERN_INLINE tern_partner_t *tern_partner_if_known(const tern_context_t *context, int rank)
+{
+    return atomic_load_explicit(&context->partners[rank], memory_order_acquire);
+}
+
+TERN_INLINE tern_peer_t *tern_partner_peer(const tern_partner_t *partner)
+{
+    return atomic_load_explicit(&partner->peer, memory_order_acquire);
+}
+
+/* With its peer. */
+TERN_INLINE tern_partner_t *tern_partner_of(ompi_communicator_t *comm, int rank)
+{
+    tern_partner_t *partner = tern_partner_if_known(tern_context_of(comm), rank);
+    return TERN_LIKELY(partner && tern_partner_peer(partner)) ? partner
+                                                              : tern_partner_connect(comm, rank);
+}
+
+static inline void *tern_context_alloc(const tern_context_t *context, size_t size)
+{
+    tern_lock(&context->store->lock);
+    void *block = tern_slabs_alloc(&context->store->slabs, size);
+    tern_unlock(&context->store->lock);
+    return block;
+}
+
+static inline void tern_context_release(const tern_context_t *context, void *block, size_t size)
+{
+    tern_lock(&context->store->lock);
+    tern_slabs_release(&context->store->slabs, block, size);
+    tern_unlock(&context->store->lock);
+}

@@ -1,0 +1,195 @@
+#include "pml/peer.h"
+
+#include "common/help.h"
+#include "common/memory.h"
+#include "pml/settings.h"
+#include "pml/wire.h"
+
+/* Room for the longest header, and for enough payload that a convertor gets on. */
+enum { LEAST_PACKET = sizeof(tern_get_header_t) + 64 };
+
+static tern_lock_t peers_lock;
+static tern_peer_t *peers;
+
+static tern_peer_t *_Atomic *slot_of(ompi_proc_t *proc)
+{
+    return (tern_peer_t * _Atomic *)&proc->proc_endpoints[OMPI_PROC_ENDPOINT_TAG_PML];
+}
+
+static _Noreturn void fail_to_reach(const ompi_proc_t *proc)
+{
+    const opal_proc_t *self = tern_host_self(), *other = &proc->super;
+    tern_fatal("unreachable", tern_host_rank(self), tern_host_name(self), tern_host_rank(other),
+               other->proc_name.jobid == self->proc_name.jobid ? "" : " of another job",
+               tern_host_name(other), tern_transports_names());
+}
+
+void tern_peers_greet(void)
+{
+    tern_greeting_t greeting = {.wire_version = TERN_WIRE_VERSION};
+    tern_host_publish(&mca_pml_tern_component.pmlm_version, true, &greeting, sizeof greeting);
+}
+
+static void check_greeting(const opal_proc_t *proc)
+{
+    const opal_proc_t *self = tern_host_self();
+    if (proc == self)
+        return;
+    size_t size;
+    tern_greeting_t *greeting = tern_host_lookup(&mca_pml_tern_component.pmlm_version, proc, &size);
+    if (!greeting || size < sizeof *greeting)
+        tern_fatal("peer-without-tern", tern_host_rank(self), tern_host_name(self),
+                   tern_host_rank(proc), tern_host_name(proc));
+    if (greeting->wire_version != TERN_WIRE_VERSION)
+        tern_fatal("wire-version", tern_host_rank(self), tern_host_name(self), TERN_WIRE_VERSION,
+                   tern_host_rank(proc), tern_host_name(proc), (int)greeting->wire_version);
+    free(greeting);
+}
+
+static void construct_rail(tern_rail_t *rail, const mca_bml_base_btl_t *way, tern_lock_t *own_lock)
+{
+    mca_btl_base_module_t *btl = way->btl;
+    if (tern_min(btl->btl_eager_limit, btl->btl_max_send_size) < sizeof(tern_rendezvous_header_t) ||
+        btl->btl_max_send_size < LEAST_PACKET)
+        tern_fatal("packets-too-small", tern_transport_name(btl), btl->btl_eager_limit,
+                   btl->btl_max_send_size, sizeof(tern_rendezvous_header_t), (size_t)LEAST_PACKET);
+    rail->btl = btl;
+    rail->endpoint = way->btl_endpoint;
+    rail->entries = tern_transports_entries(btl);
+    rail->lock = rail->entries ? rail->entries->lock_of(rail->endpoint) : own_lock;
+    rail->can_get = way->btl_flags & MCA_BTL_FLAGS_GET && btl->btl_get_alignment <= 1;
+    rail->can_put = way->btl_flags & MCA_BTL_FLAGS_PUT && btl->btl_put_alignment <= 1;
+    tern_transports_use(btl);
+}
+
+static tern_tuning_t stock_tuning(const tern_rail_t *rail)
+{
+    const mca_btl_base_module_t *btl = rail->btl;
+    return (tern_tuning_t){.eager_limit = btl->btl_eager_limit - sizeof(tern_rendezvous_header_t),
+                           .medium_limit = rail->can_get ? 0 : btl->btl_max_send_size,
+                           .fragment_size = btl->btl_max_send_size,
+                           .zero_copy_from = rail->can_get ? 0 : btl->btl_min_rdma_pipeline_size,
+                           .split_from = SIZE_MAX};
+}
+
+static void force_protocol(tern_peer_t *peer, tern_protocol_t protocol)
+{
+    tern_tuning_t *tuning = &peer->tuning;
+    tuning->medium_limit = protocol == TERN_PROTOCOL_MEDIUM ? TERN_MEDIUM_MOST : 0;
+    tuning->zero_copy_from = protocol == TERN_PROTOCOL_COPY ? SIZE_MAX : 0;
+    tuning->split_from = protocol == TERN_PROTOCOL_SPLIT ? 0 : SIZE_MAX;
+    for (size_t i = 0; i < peer->rail_count; i++) {
+        peer->rails[i].can_get &= protocol != TERN_PROTOCOL_PUT;
+        peer->rails[i].can_put &= protocol != TERN_PROTOCOL_GET;
+    }
+}
+
+static void tune(tern_peer_t *peer)
+{
+    tern_tuning_t *tuning = &peer->tuning;
+    const tern_rail_t *first = &peer->rails[0];
+    if (first->entries)
+        first->entries->tune(first->btl, tuning);
+    else
+        *tuning = stock_tuning(first);
+
+    tuning->eager_limit = tern_unless_auto(tern_settings.eager_limit, tuning->eager_limit);
+    tuning->medium_limit = tern_unless_auto(tern_settings.medium_limit, tuning->medium_limit);
+    tuning->fragment_size = tern_unless_auto(tern_settings.fragment_size, tuning->fragment_size);
+    tuning->zero_copy_from = tern_unless_auto(tern_settings.zero_copy_from, tuning->zero_copy_from);
+    if (tern_settings.protocol != TERN_PROTOCOL_AUTO)
+        force_protocol(peer, tern_settings.protocol);
+
+    for (size_t i = 0; i < peer->rail_count; i++) {
+        size_t room = peer->rails[i].btl->btl_max_send_size - sizeof(tern_rendezvous_header_t);
+        tuning->eager_limit = tern_min(tuning->eager_limit, room);
+        tuning->fragment_size = tern_min(tuning->fragment_size, room);
+    }
+}
+
+static tern_peer_t *peer_new(ompi_proc_t *proc)
+{
+    check_greeting(&proc->super);
+    mca_bml_base_endpoint_t *ways = mca_bml_base_get_endpoint(proc);
+    if (!ways || !ways->btl_send.arr_size)
+        fail_to_reach(proc);
+
+    tern_peer_t *peer = tern_calloc_lines(sizeof *peer);
+    peer->proc = proc;
+    peer->rail_count = tern_min(ways->btl_send.arr_size, TERN_MAX_RAILS);
+    for (size_t i = 0; i < peer->rail_count; i++)
+        construct_rail(&peer->rails[i], &ways->btl_send.bml_btls[i], &peer->own_lock);
+    tune(peer);
+
+    const tern_rail_t *first = &peer->rails[0];
+    peer->lock = first->lock;
+    if (first->entries) {
+        peer->send = first->entries->send;
+        peer->endpoint = first->endpoint;
+        peer->direct_below = peer->tuning.eager_limit + 1;
+    }
+    return peer;
+}
+
+tern_peer_t *tern_peer_of(ompi_proc_t *proc)
+{
+    tern_peer_t *peer = atomic_load_explicit(slot_of(proc), memory_order_acquire);
+    if (peer)
+        return peer;
+    tern_lock(&peers_lock);
+    peer = atomic_load_explicit(slot_of(proc), memory_order_relaxed);
+    if (!peer) {
+        peer = peer_new(proc);
+        peer->next = peers;
+        peers = peer;
+        atomic_store_explicit(slot_of(proc), peer, memory_order_release);
+    }
+    tern_unlock(&peers_lock);
+    return peer;
+}
+
+int tern_peers_add(ompi_proc_t **procs, size_t count)
+{
+    if (!count)
+        return OMPI_SUCCESS;
+    int result = mca_pml_base_pml_check_selected("tern", procs, count);
+    if (result != OMPI_SUCCESS)
+        return result;
+
+    opal_bitmap_t reachable;
+    OBJ_CONSTRUCT(&reachable, opal_bitmap_t);
+    result = opal_bitmap_init(&reachable, (int)count);
+    if (result == OMPI_SUCCESS)
+        result = mca_bml.bml_add_procs(count, procs, &reachable);
+    OBJ_DESTRUCT(&reachable);
+    for (size_t i = 0; result == OMPI_ERR_UNREACH && i < count; i++)
+        if (!procs[i]->proc_endpoints[OMPI_PROC_ENDPOINT_TAG_BML])
+            fail_to_reach(procs[i]);
+    return result == OMPI_SUCCESS ? tern_transports_register() : result;
+}
+
+int tern_peers_delete(ompi_proc_t **procs, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        atomic_store(slot_of(procs[i]), NULL);
+    return mca_bml.bml_del_procs(count, procs);
+}
+
+void tern_peers_destruct(void)
+{
+    while (peers) {
+        tern_peer_t *peer = peers;
+        peers = peer->next;
+        free(peer);
+    }
+}
+
+int64_t tern_peers_direct_sends(void)
+{
+    int64_t sum = 0;
+    tern_lock(&peers_lock);
+    for (const tern_peer_t *peer = peers; peer; peer = peer->next)
+        sum += tern_count_get(&peer->direct_sends);
+    tern_unlock(&peers_lock);
+    return sum;
+}

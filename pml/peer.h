@@ -1,0 +1,67 @@
+/* Another process, or this one, as a destination. It is made on first use. */
+#pragma once
+
+#include "common/fifo.h"
+#include "pml/transports.h"
+
+enum { TERN_MAX_RAILS = 4 };
+
+/* One BTL's way to the peer. */
+typedef struct tern_rail {
+    mca_btl_base_module_t *btl;
+    struct mca_btl_base_endpoint_t *endpoint;
+    const tern_btl_entries_t *entries; /* null for a stock BTL */
+    tern_lock_t *lock;
+    tern_count_t in_flight; /* descriptors of a stock BTL */
+    bool can_get, can_put;
+} tern_rail_t;
+
+typedef enum { TERN_LANE_ORDERED, TERN_LANE_BULK, TERN_LANES } tern_task_lane_t;
+
+typedef struct tern_peer {
+    /* A direct send goes to the first rail with no request, and uses this line alone. */
+    bool (*send)(struct mca_btl_base_endpoint_t *endpoint, uint8_t tag, const void *header,
+                 size_t header_size, const void *payload, size_t payload_size);
+    struct mca_btl_base_endpoint_t *endpoint;
+    tern_lock_t *lock;    /* also guards the sequence numbers for sending */
+    size_t direct_below;  /* bytes; zero if there are no direct sends */
+    tern_count_t backlog; /* numbered messages that have not left, and must not be overtaken */
+    tern_count_t direct_sends;
+
+    tern_tuning_t tuning;
+    size_t rail_count;
+    tern_rail_t rails[TERN_MAX_RAILS];
+    tern_lock_t own_lock;
+    ompi_proc_t *proc;
+
+    /* The task queue's */
+    tern_fifo_item_t busy_link;
+    bool busy;
+    tern_fifo_t lanes[TERN_LANES];
+
+    struct tern_peer *next;
+} tern_peer_t;
+
+/* Ends the job if no transport reaches the process. */
+tern_peer_t *tern_peer_of(ompi_proc_t *proc);
+
+int tern_peers_add(ompi_proc_t **procs, size_t count);
+int tern_peers_delete(ompi_proc_t **procs, size_t count);
+void tern_peers_greet(void);
+void tern_peers_destruct(void);
+int64_t tern_peers_direct_sends(void);
+
+/* Keys are good only on the rail that carried them. Null if that is none of this peer's. */
+static inline tern_rail_t *tern_peer_rail(tern_peer_t *peer, const mca_btl_base_module_t *btl)
+{
+    for (size_t i = 0; i < peer->rail_count; i++)
+        if (peer->rails[i].btl == btl)
+            return &peer->rails[i];
+    return NULL;
+}
+
+/* Whether a put or get of this process's would now be better than packets. */
+static inline bool tern_rail_is_zero_copy(const tern_rail_t *rail)
+{
+    return !rail->entries || !rail->entries->zero_copy || rail->entries->zero_copy(rail->endpoint);
+}

@@ -1,0 +1,95 @@
+/* Messages that wait for their turn or for a receive. */
+#pragma once
+
+#include "pml/context.h"
+#include "pml/request.h"
+#include "pml/settings.h"
+
+/* The sender's terms for a message that is more than one plain packet. */
+typedef struct tern_offer {
+    mca_btl_base_module_t *btl;
+    bool readable; /* the header has a region */
+    tern_get_header_t header;
+} tern_offer_t;
+
+static inline size_t tern_offer_size(const tern_offer_t *offer)
+{
+    return offsetof(tern_offer_t, header.region) +
+           (offer->readable ? tern_region_size(&offer->header.region) : 0);
+}
+
+/* An eager packet, after the first, of a message that waits. */
+typedef struct tern_piece {
+    tern_fifo_item_t link;
+    uint32_t offset, size;
+    char data[];
+} tern_piece_t;
+
+typedef struct tern_waiting_offer {
+    tern_fifo_t pieces;
+    struct tern_assembly *assembly; /* null once all eager packets are there */
+    tern_offer_t offer;             /* cut to its size */
+} tern_waiting_offer_t;
+
+/* In the context's map, by source and sequence number, while eager packets are missing. They go to
+ * the receive if there is one yet, and otherwise to the waiting message. */
+typedef struct tern_assembly {
+    size_t missing;
+    tern_request_t *receive;
+    tern_waiting_offer_t *waiting;
+} tern_assembly_t;
+
+typedef struct tern_message {
+    union {
+        tern_unexpected_entry_t queued;
+        struct { /* while it is not in the unexpected queue */
+            tern_envelope_t envelope;
+            tern_fifo_item_t link;
+            tern_request_t *receive;
+        };
+    };
+    tern_waiting_offer_t *waiting; /* null for one plain packet */
+    uint32_t sequence;
+    uint32_t payload_size;
+    char tail[]; /* the payload or, above the unexpected limit, a pointer to it */
+} tern_message_t;
+
+TERN_INLINE tern_message_t *tern_message_of(tern_unexpected_entry_t *entry)
+{
+    return (tern_message_t *)entry;
+}
+
+static inline tern_message_t *tern_message_pop(tern_fifo_t *messages)
+{
+    tern_fifo_item_t *link = tern_fifo_pop(messages);
+    return link ? TERN_CONTAINER_OF(link, tern_message_t, link) : NULL;
+}
+
+/* Of the whole message. */
+static inline size_t tern_message_size(const tern_message_t *message)
+{
+    return message->waiting ? message->waiting->offer.header.rendezvous.size
+                            : message->payload_size;
+}
+
+/* The context is locked for these. The offer is null for one plain packet. */
+tern_message_t *tern_message_new(tern_context_t *context, const tern_match_header_t *header,
+                                 const tern_offer_t *offer, tern_segment_t payload);
+void tern_message_claim(tern_message_t *message, tern_request_t *receive);
+
+/* It need not be for these. Delivery releases the message. */
+void tern_message_deliver(tern_context_t *context, tern_message_t *message);
+void tern_message_release(tern_context_t *context, tern_message_t *message);
+
+/* assembly.c, with the context locked */
+
+/* After a message's first packet. Null if that was its only eager one. */
+tern_assembly_t *tern_assembly_begin(tern_context_t *context, const tern_offer_t *offer,
+                                     size_t payload_size);
+
+/* False if this is the first packet of its message. Otherwise the payload has been kept, or is for
+ * the caller to give to `*receive`. */
+bool tern_assembly_continue(tern_context_t *context, const tern_offer_t *offer,
+                            tern_segment_t payload, tern_request_t **receive);
+
+void tern_assemblies_destruct(tern_context_t *context);

@@ -1,0 +1,190 @@
+/* Tasks that send packets, through tern's entries or a stock BTL's descriptors. */
+#include "pml/protocol/task.h"
+#include "pml/protocol/transfer.h"
+
+enum {
+    BYTES_PER_TURN = 256 << 10,
+    STOCK_WINDOW = 64,      /* descriptors under way on one rail; tcp would take any number */
+    STOCK_COPY_LIMIT = 512, /* up to here a copy is cheaper than a convertor and a second segment */
+};
+
+static bool send_natively(tern_task_t *task, const tern_rail_t *rail, size_t *size)
+{
+    const tern_buffer_t *buffer = &task->request->buffer;
+    const tern_btl_entries_t *entries = rail->entries;
+    bool sent;
+    tern_lock(rail->lock);
+    if (!buffer->layout || !*size) {
+        sent = entries->send(rail->endpoint, task->tag, &task->header, task->header_size,
+                             tern_displace(buffer->base, (ptrdiff_t)task->offset), *size);
+    } else {
+        char *packet = entries->reserve(rail->endpoint, task->header_size + *size);
+        sent = packet;
+        if (sent) {
+            *size = tern_buffer_pack(buffer, task->offset, packet + task->header_size, *size);
+            tern_copy(packet, &task->header, task->header_size);
+            entries->commit(rail->endpoint, task->tag, task->header_size + *size);
+        }
+    }
+    tern_unlock(rail->lock);
+    return sent;
+}
+
+static void on_stock_sent(mca_btl_base_module_t *btl, struct mca_btl_base_endpoint_t *endpoint,
+                          mca_btl_base_descriptor_t *descriptor, int status)
+{
+    (void)endpoint;
+    tern_request_t *request = descriptor->des_cbdata;
+    tern_rail_t *rail = descriptor->des_context;
+    if (status != OPAL_SUCCESS)
+        tern_transport_failed(btl, &request->transfer.peer->proc->super, opal_strerror(status));
+    tern_count_add(&rail->in_flight, -1);
+    tern_transfer_let_go(request);
+}
+
+static void convert_bytes(opal_convertor_t *convertor, const tern_task_t *task, size_t size)
+{
+    OBJ_CONSTRUCT(convertor, opal_convertor_t);
+    opal_convertor_copy_and_prepare_for_send(
+        tern_host_self()->proc_convertor, &ompi_mpi_byte.dt.super, size,
+        tern_displace(task->request->buffer.base, (ptrdiff_t)task->offset), 0, convertor);
+}
+
+/* Without this flag tcp does not even try to write before the next poll. */
+static const uint32_t stock_flags = MCA_BTL_DES_FLAGS_PRIORITY | MCA_BTL_DES_FLAGS_BTL_OWNERSHIP;
+
+static bool send_stock_at_once(tern_task_t *task, const tern_rail_t *rail, size_t size)
+{
+    mca_btl_base_module_t *btl = rail->btl;
+    if (!btl->btl_sendi || (size && task->request->buffer.layout) ||
+        task->header_size + size > btl->btl_eager_limit)
+        return false;
+    opal_convertor_t convertor;
+    convert_bytes(&convertor, task, size);
+    int result = btl->btl_sendi(btl, rail->endpoint, &convertor, &task->header, task->header_size,
+                                size, MCA_BTL_NO_ORDER, stock_flags, task->tag, NULL);
+    OBJ_DESTRUCT(&convertor);
+    return result == OPAL_SUCCESS;
+}
+
+static mca_btl_base_descriptor_t *pack_stock(tern_task_t *task, const tern_rail_t *rail,
+                                             size_t size)
+{
+    mca_btl_base_module_t *btl = rail->btl;
+    const tern_buffer_t *buffer = &task->request->buffer;
+    mca_btl_base_descriptor_t *descriptor;
+    /* A BTL may shorten what it prepares, which a message of one packet cannot bear. */
+    if (!buffer->layout && size > STOCK_COPY_LIMIT &&
+        (task->tag != TERN_TAG_MATCH || btl->btl_flags & MCA_BTL_FLAGS_SEND_INPLACE)) {
+        opal_convertor_t convertor;
+        convert_bytes(&convertor, task, size);
+        descriptor = btl->btl_prepare_src(btl, rail->endpoint, &convertor, MCA_BTL_NO_ORDER,
+                                          task->header_size, &size, stock_flags);
+        OBJ_DESTRUCT(&convertor);
+    } else {
+        descriptor = btl->btl_alloc(btl, rail->endpoint, MCA_BTL_NO_ORDER, task->header_size + size,
+                                    stock_flags);
+        if (descriptor) {
+            mca_btl_base_segment_t *segment = descriptor->des_segments;
+            char *payload = (char *)segment->seg_addr.pval + task->header_size;
+            segment->seg_len =
+                task->header_size + tern_buffer_pack(buffer, task->offset, payload, size);
+        }
+    }
+    if (descriptor)
+        memcpy(descriptor->des_segments[0].seg_addr.pval, &task->header, task->header_size);
+    return descriptor;
+}
+
+/* A send that the BTL has only queued holds its transfer: it may need this process's polling. */
+static bool send_stock(tern_task_t *task, tern_rail_t *rail, size_t *size)
+{
+    mca_btl_base_descriptor_t *descriptor = task->refused;
+    if (!descriptor) {
+        if (tern_count_get(&rail->in_flight) >= STOCK_WINDOW)
+            return false;
+        if (send_stock_at_once(task, rail, *size))
+            return true;
+        descriptor = pack_stock(task, rail, *size);
+        if (!descriptor)
+            return false;
+    }
+    *size = descriptor->des_segments[0].seg_len - task->header_size +
+            (descriptor->des_segment_count > 1 ? descriptor->des_segments[1].seg_len : 0);
+    tern_request_t *request = task->request;
+    descriptor->des_cbfunc = on_stock_sent;
+    descriptor->des_cbdata = request;
+    descriptor->des_context = rail;
+    descriptor->des_flags |= MCA_BTL_DES_SEND_ALWAYS_CALLBACK;
+    tern_transfer_hold(request);
+    tern_count_add(&rail->in_flight, 1);
+
+    int result = rail->btl->btl_send(rail->btl, rail->endpoint, descriptor, task->tag);
+    task->refused = NULL;
+    if (result >= 0 || result == OPAL_ERR_RESOURCE_BUSY)
+        return true;
+    if (result != OPAL_ERR_OUT_OF_RESOURCE && result != OPAL_ERR_TEMP_OUT_OF_RESOURCE)
+        tern_transport_failed(rail->btl, &request->transfer.peer->proc->super,
+                              opal_strerror(result));
+    task->refused = descriptor;
+    tern_count_add(&rail->in_flight, -1);
+    tern_transfer_let_go(request);
+    return false;
+}
+
+static bool carries_match_header(uint8_t tag)
+{
+    return tag == TERN_TAG_MATCH || tag == TERN_TAG_RENDEZVOUS || tag == TERN_TAG_GET_REQUEST;
+}
+
+static tern_task_outcome_t advance_packets(tern_task_t *task)
+{
+    tern_peer_t *peer = task->request->transfer.peer;
+    size_t turn_end = task->offset + BYTES_PER_TURN;
+    do {
+        if (task->offset >= turn_end)
+            return TERN_TASK_PAUSED;
+        if (task->tag == TERN_TAG_FRAGMENT)
+            task->header.fragment.offset = task->offset;
+        else if (task->tag == TERN_TAG_RENDEZVOUS || task->tag == TERN_TAG_GET_REQUEST)
+            task->header.rendezvous.offset = task->offset;
+        tern_rail_t *rail =
+            task->rail ? task->rail : &peer->rails[task->packets % peer->rail_count];
+        size_t size = tern_min(task->piece_size, task->end - task->offset);
+        if (!(rail->entries ? send_natively(task, rail, &size) : send_stock(task, rail, &size))) {
+            tern_count_add(&tern_counters.retries, 1);
+            return TERN_TASK_BLOCKED;
+        }
+        task->offset += size;
+        task->packets++;
+    } while (task->offset < task->end);
+
+    if (carries_match_header(task->tag))
+        tern_count_add(&peer->backlog, -1);
+    tern_task_end(task);
+    return TERN_TASK_DONE;
+}
+
+void tern_task_set_packets(tern_task_t *task, tern_rail_t *rail, uint8_t tag, size_t header_size,
+                           size_t offset, size_t end)
+{
+    const tern_tuning_t *tuning = &task->request->transfer.peer->tuning;
+    task->advance = advance_packets;
+    task->rail = rail;
+    task->offset = offset;
+    task->end = end;
+    task->piece_size =
+        carries_match_header(tag) && end <= tuning->eager_limit ? end : tuning->fragment_size;
+    task->header_size = header_size;
+    task->packets = 0;
+    task->refused = NULL;
+    task->tag = tag;
+}
+
+void tern_task_set_fragments(tern_task_t *task, tern_ack_header_t range)
+{
+    task->header.fragment.receive_id = range.receive_id;
+    tern_task_set_packets(task, NULL, TERN_TAG_FRAGMENT, sizeof task->header.fragment, range.offset,
+                          range.offset + range.length);
+    tern_count_add(&tern_counters.copied_bytes, (int64_t)range.length);
+}

@@ -1,0 +1,118 @@
+#include "pml/protocol/receiver.h"
+
+#include "pml/protocol/handlers.h"
+#include "pml/protocol/task.h"
+
+/* A message is divided at multiples of this, and only into parts that are worth an operation. */
+enum { STRIPE_UNIT = 4096, LEAST_STRIPE = 64 << 10 };
+
+void tern_receiver_open(tern_request_t *receive, const tern_offer_t *offer)
+{
+    const tern_rendezvous_header_t *header = &offer->header.rendezvous;
+    tern_receiver_set_status(receive, (tern_envelope_t){header->match.source, header->match.tag},
+                             header->size);
+    tern_transfer_open(receive, header->size, header->eager_size, header->size);
+}
+
+static tern_task_t *task_for(tern_request_t *receive, tern_ack_header_t range)
+{
+    tern_task_t *task = tern_task_new(receive);
+    tern_transfer_hold(receive);
+    task->header.put.range = range;
+    return task;
+}
+
+/* Asks the sender to put the range over this rail or, without one, to copy it. */
+static void ask_for(tern_request_t *receive, tern_ack_header_t range, tern_rail_t *rail)
+{
+    tern_task_t *task = task_for(receive, range);
+    tern_put_header_t *header = &task->header.put;
+    if (rail && rail->can_put && tern_transfer_expose(receive, rail, &header->region))
+        tern_task_set_packets(task, rail, TERN_TAG_PUT,
+                              sizeof header->range + tern_region_size(&header->region), 0, 0);
+    else
+        tern_task_set_packets(task, &receive->transfer.peer->rails[0], TERN_TAG_ACK,
+                              sizeof header->range, 0, 0);
+    tern_task_start(task);
+}
+
+static void get(tern_request_t *receive, tern_ack_header_t range, tern_rail_t *rail,
+                const tern_region_t *region)
+{
+    tern_task_t *task = task_for(receive, range);
+    memcpy(&task->header.put.region, region, tern_region_size(region));
+    tern_task_set_rdma(task, rail);
+    tern_task_queue(task, TERN_LANE_BULK);
+}
+
+/* Takes one of `parts` equal parts off the front of the range. */
+static tern_ack_header_t cut(tern_ack_header_t *range, size_t parts)
+{
+    tern_ack_header_t front = *range;
+    if (parts > 1)
+        front.length = range->length / parts / STRIPE_UNIT * STRIPE_UNIT;
+    range->offset += front.length;
+    range->length -= front.length;
+    return front;
+}
+
+static void choose_protocol(tern_request_t *receive, const tern_offer_t *offer,
+                            tern_ack_header_t range)
+{
+    tern_peer_t *peer = receive->transfer.peer;
+    tern_rail_t *rail = tern_peer_rail(peer, offer->btl);
+    /* A message that does not fit is copied whole, and its end dropped on arrival. */
+    bool in_place = rail && range.length && !receive->buffer.layout &&
+                    receive->transfer.size <= receive->buffer.size;
+    bool can_get = in_place && offer->readable && rail->can_get && tern_rail_is_zero_copy(rail);
+    bool can_put = in_place && offer->header.rendezvous.match.flags & TERN_FLAG_CAN_PUT;
+
+    if (can_put && peer->rail_count > 1 && range.length >= peer->rail_count * LEAST_STRIPE) {
+        for (size_t i = 0; i < peer->rail_count; i++)
+            ask_for(receive, cut(&range, peer->rail_count - i), &peer->rails[i]);
+    } else if (can_get && can_put && range.length >= 2 * (size_t)STRIPE_UNIT &&
+               receive->transfer.size >= peer->tuning.split_from) {
+        tern_ack_header_t front = cut(&range, 2);
+        ask_for(receive, range, rail);
+        get(receive, front, rail, &offer->header.region);
+    } else if (can_get) {
+        get(receive, range, rail, &offer->header.region);
+    } else {
+        ask_for(receive, range, can_put ? rail : NULL);
+    }
+}
+
+static void answer(tern_task_t *chore)
+{
+    tern_request_t *receive = chore->request;
+    const tern_offer_t *offer = &chore->header.offer;
+    const tern_rendezvous_header_t *header = &offer->header.rendezvous;
+    receive->transfer.peer = tern_partner_peer(
+        tern_partner_of(receive->super.req_mpi_object.comm, header->match.source));
+    tern_ack_header_t range = {.send_id = header->send_id,
+                               .offset = header->eager_size,
+                               .length = header->size - header->eager_size};
+    if (range.length)
+        range.receive_id = tern_transfer_assign_id(receive);
+    choose_protocol(receive, offer, range);
+    tern_transfer_let_go(receive);
+}
+
+void tern_receiver_answer(tern_request_t *receive, const tern_offer_t *offer)
+{
+    if (!offer->header.rendezvous.send_id)
+        return;
+    tern_task_t *chore = tern_task_new(receive);
+    memcpy(&chore->header.offer, offer, tern_offer_size(offer));
+    tern_transfer_hold(receive);
+    tern_chore_defer(chore, answer);
+}
+
+void tern_on_fragment(const tern_receive_descriptor_t *arrival)
+{
+    tern_fragment_header_t header;
+    tern_segment_t payload = tern_read_header(arrival, &header, sizeof header);
+    tern_request_t *receive =
+        tern_transfer_find(arrival, header.receive_id, false, header.offset, payload.size);
+    tern_receiver_take(receive, arrival->btl, header.offset, payload);
+}

@@ -1,0 +1,39 @@
+/* The receiver's side of the protocols, from the match on. */
+#pragma once
+
+#include "pml/protocol/message.h"
+#include "pml/protocol/transfer.h"
+
+TERN_INLINE void tern_receiver_set_status(tern_request_t *receive, tern_envelope_t envelope,
+                                          size_t size)
+{
+    ompi_status_public_t *status = &receive->super.req_status;
+    status->MPI_SOURCE = envelope.source;
+    status->MPI_TAG = envelope.tag;
+    status->_ucount = size;
+    if (TERN_UNLIKELY(size > receive->buffer.size)) {
+        status->_ucount = receive->buffer.size;
+        status->MPI_ERROR = MPI_ERR_TRUNCATE;
+    }
+}
+
+/* Completes the receive with a message of one plain packet. */
+TERN_INLINE void tern_receiver_take_whole(tern_request_t *receive, tern_envelope_t envelope,
+                                          tern_segment_t payload)
+{
+    tern_receiver_set_status(receive, envelope, payload.size);
+    tern_buffer_unpack(&receive->buffer, 0, payload.data, payload.size);
+    tern_request_finish(receive);
+}
+
+/* Any other message is opened while the context is still locked, since its next packet may be in
+ * another thread's hands. The caller then has a hold, and answers before it lets go. */
+void tern_receiver_open(tern_request_t *receive, const tern_offer_t *offer);
+void tern_receiver_answer(tern_request_t *receive, const tern_offer_t *offer);
+
+static inline void tern_receiver_take(tern_request_t *receive, const mca_btl_base_module_t *btl,
+                                      size_t offset, tern_segment_t payload)
+{
+    tern_buffer_unpack(&receive->buffer, offset, payload.data, payload.size);
+    tern_transfer_settle(receive, btl, payload.size);
+}

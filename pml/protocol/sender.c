@@ -1,0 +1,132 @@
+#include "pml/protocol/sender.h"
+
+#include "pml/protocol/handlers.h"
+#include "pml/protocol/task.h"
+#include "pml/protocol/transfer.h"
+
+typedef struct plan {
+    size_t eager_size;
+    bool wants_answer;
+    bool offers_get, offers_put;
+} plan_t;
+
+static plan_t plan_for(const tern_buffer_t *buffer, const tern_peer_t *peer, bool synchronous)
+{
+    const tern_tuning_t *tuning = &peer->tuning;
+    if (buffer->size <= tern_max(tuning->eager_limit, tuning->medium_limit))
+        return (plan_t){.eager_size = buffer->size, .wants_answer = synchronous};
+
+    plan_t plan = {.wants_answer = true};
+    /* A convertor packs whole elements, so it cannot promise a first part of a given size. */
+    if (buffer->layout)
+        return plan;
+    const tern_rail_t *rail = &peer->rails[0];
+    if (buffer->size >= tuning->zero_copy_from && tern_rail_is_zero_copy(rail)) {
+        plan.offers_get = rail->can_get;
+        plan.offers_put = rail->can_put;
+    }
+    /* The first packet gives the receiver something to copy while its answer travels. */
+    if (!plan.offers_get)
+        plan.eager_size = tern_min(tuning->eager_limit, tuning->fragment_size);
+    return plan;
+}
+
+static void set_offer(tern_task_t *task, plan_t plan)
+{
+    tern_request_t *request = task->request;
+    tern_rail_t *rail = &request->transfer.peer->rails[0];
+    tern_get_header_t *header = &task->header.get;
+    header->rendezvous.match.flags = plan.offers_put ? TERN_FLAG_CAN_PUT : 0;
+    header->rendezvous.size = request->buffer.size;
+    header->rendezvous.send_id = plan.wants_answer ? tern_transfer_assign_id(request) : 0;
+    header->rendezvous.eager_size = plan.eager_size;
+    if (plan.offers_get && tern_transfer_expose(request, rail, &header->region))
+        tern_task_set_packets(task, rail, TERN_TAG_GET_REQUEST,
+                              sizeof header->rendezvous + tern_region_size(&header->region), 0,
+                              plan.eager_size);
+    else
+        tern_task_set_packets(task, rail, TERN_TAG_RENDEZVOUS, sizeof header->rendezvous, 0,
+                              plan.eager_size);
+    tern_count_add(plan.wants_answer ? &tern_counters.rendezvous : &tern_counters.medium, 1);
+}
+
+void tern_sender_start(tern_request_t *request, tern_partner_t *partner, int tag, bool synchronous,
+                       void (*free_copy)(void *copy))
+{
+    const tern_context_t *context = tern_context_of(request->super.req_mpi_object.comm);
+    tern_peer_t *peer = tern_partner_peer(partner);
+    size_t size = request->buffer.size;
+    request->super.req_status.MPI_SOURCE = context->header.source;
+    request->super.req_status.MPI_TAG = tag;
+    request->super.req_status._ucount = size;
+
+    /* An answer that asks for no bytes counts as one. The task inherits the opening hold. */
+    plan_t plan = plan_for(&request->buffer, peer, synchronous);
+    tern_transfer_open(request, size, plan.eager_size,
+                       plan.wants_answer ? tern_max(size - plan.eager_size, 1) : 0);
+    request->transfer.peer = peer;
+    request->transfer.free_copy = free_copy;
+
+    tern_task_t *task = tern_task_new(request);
+    task->header.match = context->header;
+    task->header.match.tag = tag;
+    if (size <= peer->tuning.eager_limit && !synchronous) {
+        tern_task_set_packets(task, &peer->rails[0], TERN_TAG_MATCH, sizeof task->header.match, 0,
+                              size);
+        tern_count_add(&tern_counters.eager, 1);
+    } else {
+        set_offer(task, plan);
+    }
+
+    tern_lock(peer->lock);
+    task->header.match.sequence = partner->next_to_send++;
+    bool is_first = tern_count_add(&peer->backlog, 1) == 1;
+    if (!is_first)
+        tern_task_queue(task, TERN_LANE_ORDERED);
+    tern_unlock(peer->lock);
+    if (is_first)
+        tern_task_start(task);
+    /* Gets the backlog moving, or the answer to a message that this rank has sent itself. */
+    tern_tasks_run();
+}
+
+static tern_request_t *find_sender(const tern_receive_descriptor_t *arrival,
+                                   const tern_ack_header_t *range)
+{
+    tern_request_t *request =
+        tern_transfer_find(arrival, range->send_id, true, range->offset, range->length);
+    const tern_transfer_t *transfer = &request->transfer;
+    bool is_all = range->length == transfer->size - transfer->eager_size;
+    if (!is_all && (request->buffer.layout || !range->length))
+        tern_malformed(arrival->btl, "a range that its sender did not offer");
+    return request;
+}
+
+void tern_on_ack(const tern_receive_descriptor_t *arrival)
+{
+    tern_ack_header_t range;
+    tern_read_header(arrival, &range, sizeof range);
+    tern_request_t *request = find_sender(arrival, &range);
+    if (range.length) {
+        tern_task_t *task = tern_task_new(request);
+        tern_transfer_hold(request);
+        tern_task_set_fragments(task, range);
+        tern_task_queue(task, TERN_LANE_BULK);
+    }
+    tern_transfer_settle(request, arrival->btl, tern_max(range.length, 1));
+}
+
+void tern_on_put(const tern_receive_descriptor_t *arrival)
+{
+    tern_task_t *task = tern_task_new(NULL);
+    tern_put_header_t *header = &task->header.put;
+    tern_read_header_with_region(arrival, header, &header->region);
+    tern_request_t *request = task->request = find_sender(arrival, &header->range);
+    size_t length = header->range.length;
+    if (request->buffer.layout || !length)
+        tern_malformed(arrival->btl, "a put that its sender did not offer");
+    tern_transfer_hold(request);
+    tern_task_set_rdma(task, tern_peer_rail(request->transfer.peer, arrival->btl));
+    tern_task_queue(task, TERN_LANE_BULK);
+    tern_transfer_settle(request, arrival->btl, length);
+}

@@ -1,0 +1,30 @@
+/* The sender's side of the protocols. */
+#pragma once
+
+#include "pml/context.h"
+#include "pml/request.h"
+
+/* Sends a message of one packet with no request, if it can leave now. The number is taken under the
+ * same lock as the room, so threads cannot overtake each other.
+ * Budget: one call, into the BTL; no allocation, convertor, atomic or lock without threads. */
+TERN_INLINE bool tern_sender_try_direct(const tern_context_t *context, tern_partner_t *partner,
+                                        int tag, const void *payload, size_t size)
+{
+    tern_peer_t *peer = tern_partner_peer(partner);
+    if (TERN_UNLIKELY(size >= peer->direct_below))
+        return false;
+    tern_match_header_t header = context->header;
+    header.tag = tag;
+    tern_lock(peer->lock);
+    header.sequence = partner->next_to_send;
+    bool sent = TERN_LIKELY(!tern_count_get(&peer->backlog)) &&
+                peer->send(peer->endpoint, TERN_TAG_MATCH, &header, sizeof header, payload, size);
+    partner->next_to_send += sent;
+    tern_count_add_alone(&peer->direct_sends, sent);
+    tern_unlock(peer->lock);
+    return sent;
+}
+
+/* Sends the request's buffer. If that is a copy, `free_copy` gets it back at the end. */
+void tern_sender_start(tern_request_t *request, tern_partner_t *partner, int tag, bool synchronous,
+                       void (*free_copy)(void *copy));

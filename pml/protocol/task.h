@@ -1,0 +1,78 @@
+/* Work that a transfer has to do. A packet's handler only queues it, and whatever finds no room
+ * stays queued, so that polling alone brings every transfer to its end. */
+#pragma once
+
+#include "pml/protocol/message.h"
+
+typedef enum {
+    TERN_TASK_DONE,    /* and no longer the caller's to touch */
+    TERN_TASK_BLOCKED, /* by a transport that has no room */
+    TERN_TASK_PAUSED,  /* to let arrivals and other peers have a turn */
+} tern_task_outcome_t;
+
+typedef struct tern_task {
+    tern_fifo_item_t link;
+    tern_request_t *request;
+    union {
+        tern_task_outcome_t (*advance)(struct tern_task *task);
+        void (*chore)(struct tern_task *task);
+    };
+    tern_rail_t *rail;  /* null for packets that are striped over all */
+    size_t offset, end; /* what is left of the message's bytes */
+
+    /* Packets: the header, with its offset kept up, before each piece of the bytes. */
+    size_t piece_size;
+    size_t header_size;
+    size_t packets;
+    mca_btl_base_descriptor_t *refused; /* packed, and to be offered again */
+    uint8_t tag;
+
+    /* Put and get: the range and the peer's region are in `put`. */
+    atomic_bool failed;
+    tern_count_t in_flight;
+
+    union {
+        tern_match_header_t match;
+        tern_rendezvous_header_t rendezvous;
+        tern_get_header_t get;
+        tern_ack_header_t ack;
+        tern_put_header_t put;
+        tern_fragment_header_t fragment;
+        tern_fin_header_t fin;
+        tern_offer_t offer; /* for the chore that answers it */
+    } header;
+} tern_task_t;
+
+extern tern_count_t tern_tasks_waiting; /* chores, and peers with tasks */
+
+tern_task_t *tern_task_new(tern_request_t *request);
+
+/* Releases a task that has a hold on its transfer. */
+void tern_task_end(tern_task_t *task);
+
+/* These two may be called from a handler. A chore runs once, beneath no BTL and with no lock. */
+void tern_task_queue(tern_task_t *task, tern_task_lane_t lane);
+void tern_chore_defer(tern_task_t *task, void (*chore)(tern_task_t *task));
+
+/* Runs the task now as far as it gets, and queues the rest. */
+void tern_task_start(tern_task_t *task);
+
+int tern_tasks_run_slowly(void);
+
+/* Returns how many got on. */
+TERN_INLINE int tern_tasks_run(void)
+{
+    return TERN_UNLIKELY(tern_count_get(&tern_tasks_waiting)) ? tern_tasks_run_slowly() : 0;
+}
+
+void tern_tasks_destruct(void);
+
+/* packets.c: sets a task up to send its header, and the bytes from `offset` to `end`. */
+void tern_task_set_packets(tern_task_t *task, tern_rail_t *rail, uint8_t tag, size_t header_size,
+                           size_t offset, size_t end);
+
+/* The same for the range that an ack asks for. */
+void tern_task_set_fragments(tern_task_t *task, tern_ack_header_t range);
+
+/* rdma.c: sets a task up to put, if it is a sender's, or else to get what `header.put` says. */
+void tern_task_set_rdma(tern_task_t *task, tern_rail_t *rail);

@@ -1,0 +1,119 @@
+#include "pml/protocol/transfer.h"
+
+#include "common/ids.h"
+#include "pml/protocol/handlers.h"
+#include "pml/protocol/task.h"
+
+static tern_ids_t ids;
+
+void tern_transfer_open(tern_request_t *request, size_t size, size_t eager_size, size_t awaited)
+{
+    request->transfer = (tern_transfer_t){.holds = awaited ? 2 : 1,
+                                          .awaited = (int64_t)awaited,
+                                          .size = size,
+                                          .eager_size = eager_size};
+}
+
+static void deregister_and_finish(tern_task_t *chore)
+{
+    tern_transfer_t *transfer = &chore->request->transfer;
+    for (size_t i = 0; i < TERN_MAX_RAILS; i++) {
+        mca_btl_base_module_t *btl = transfer->peer->rails[i].btl;
+        if (transfer->registrations[i])
+            btl->btl_deregister_mem(btl, transfer->registrations[i]);
+        transfer->registrations[i] = NULL;
+    }
+    tern_transfer_close(chore->request);
+}
+
+void tern_transfer_close(tern_request_t *request)
+{
+    tern_transfer_t *transfer = &request->transfer;
+    for (size_t i = 0; i < TERN_MAX_RAILS; i++) {
+        if (transfer->registrations[i]) {
+            tern_chore_defer(tern_task_new(request), deregister_and_finish);
+            return;
+        }
+    }
+    if (transfer->id)
+        tern_ids_remove(&ids, transfer->id);
+    if (transfer->free_copy)
+        transfer->free_copy(request->buffer.base);
+    tern_request_finish(request);
+}
+
+void tern_transfer_settle(tern_request_t *request, const mca_btl_base_module_t *btl, size_t size)
+{
+    if (!size)
+        return;
+    int64_t left = tern_count_add(&request->transfer.awaited, -(int64_t)size);
+    if (left < 0)
+        tern_malformed(btl, "more bytes than its message has left");
+    if (!left)
+        tern_transfer_let_go(request);
+}
+
+uint64_t tern_transfer_assign_id(tern_request_t *request)
+{
+    request->transfer.id = tern_ids_add(&ids, request);
+    return request->transfer.id;
+}
+
+static tern_request_t *find(const tern_receive_descriptor_t *arrival, uint64_t id)
+{
+    tern_request_t *request = tern_ids_find(&ids, id);
+    if (!request)
+        tern_malformed(arrival->btl, "the id of no transfer");
+    return request;
+}
+
+tern_request_t *tern_transfer_find(const tern_receive_descriptor_t *arrival, uint64_t id,
+                                   bool is_send, uint64_t offset, uint64_t length)
+{
+    tern_request_t *request = find(arrival, id);
+    const tern_transfer_t *transfer = &request->transfer;
+    if (request->is_send != is_send || offset < transfer->eager_size || offset > transfer->size ||
+        length > transfer->size - offset)
+        tern_malformed(arrival->btl, "a range outside its message");
+    return request;
+}
+
+void tern_on_fin(const tern_receive_descriptor_t *arrival)
+{
+    tern_fin_header_t fin;
+    tern_read_header(arrival, &fin, sizeof fin);
+    tern_request_t *request = find(arrival, fin.id);
+    if (fin.length > request->transfer.size)
+        tern_malformed(arrival->btl, "a range outside its message");
+    tern_transfer_settle(request, arrival->btl, fin.length);
+}
+
+bool tern_transfer_register(tern_request_t *request, const tern_rail_t *rail)
+{
+    mca_btl_base_module_t *btl = rail->btl;
+    if (!btl->btl_register_mem)
+        return true;
+    mca_btl_base_registration_handle_t **handle = tern_transfer_registration(request, rail);
+    if (!*handle)
+        *handle = btl->btl_register_mem(
+            btl, rail->endpoint, request->buffer.base, request->transfer.size,
+            request->is_send ? MCA_BTL_REG_FLAG_REMOTE_READ
+                             : MCA_BTL_REG_FLAG_LOCAL_WRITE | MCA_BTL_REG_FLAG_REMOTE_WRITE);
+    return *handle;
+}
+
+bool tern_transfer_expose(tern_request_t *request, const tern_rail_t *rail, tern_region_t *region)
+{
+    if (!tern_transfer_register(request, rail))
+        return false;
+    const void *handle = *tern_transfer_registration(request, rail);
+    *region = (tern_region_t){.address = (uintptr_t)request->buffer.base,
+                              .key_size = handle ? rail->btl->btl_registration_handle_size : 0};
+    tern_copy(region->key, handle, region->key_size);
+    return true;
+}
+
+void tern_transfers_destruct(void)
+{
+    tern_table_destruct(&ids.objects);
+}

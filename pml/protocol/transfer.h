@@ -1,0 +1,45 @@
+/* The bookkeeping of a message that takes more than one step. It ends when nothing holds it. */
+#pragma once
+
+#include "pml/request.h"
+#include "pml/wire.h"
+
+/* The caller has a hold. */
+void tern_transfer_open(tern_request_t *request, size_t size, size_t eager_size, size_t awaited);
+
+void tern_transfer_close(tern_request_t *request);
+
+static inline void tern_transfer_hold(tern_request_t *request)
+{
+    tern_count_add(&request->transfer.holds, 1);
+}
+
+static inline void tern_transfer_let_go(tern_request_t *request)
+{
+    if (!tern_count_add(&request->transfer.holds, -1))
+        tern_transfer_close(request);
+}
+
+/* Takes bytes off those awaited. `btl` brought the news. */
+void tern_transfer_settle(tern_request_t *request, const mca_btl_base_module_t *btl, size_t size);
+
+uint64_t tern_transfer_assign_id(tern_request_t *request);
+
+/* Ends the job unless the id is that of a transfer in this direction, and the range is part of what
+ * it has left to move. */
+tern_request_t *tern_transfer_find(const tern_receive_descriptor_t *arrival, uint64_t id,
+                                   bool is_send, uint64_t offset, uint64_t length);
+
+/* Registers the whole buffer with the rail, once, if the rail needs that. */
+bool tern_transfer_register(tern_request_t *request, const tern_rail_t *rail);
+
+static inline mca_btl_base_registration_handle_t **
+tern_transfer_registration(tern_request_t *request, const tern_rail_t *rail)
+{
+    return &request->transfer.registrations[rail - request->transfer.peer->rails];
+}
+
+/* Registers, and describes the buffer for the peer. */
+bool tern_transfer_expose(tern_request_t *request, const tern_rail_t *rail, tern_region_t *region);
+
+void tern_transfers_destruct(void);

@@ -1,0 +1,92 @@
+#include "pml/calls.h"
+#include "pml/wait.h"
+
+_Static_assert(MPI_ANY_SOURCE == TERN_ANY_SOURCE && MPI_ANY_TAG == TERN_ANY_TAG, "wildcards");
+
+TERN_INLINE tern_request_t *request_for(void *address, size_t count, ompi_datatype_t *datatype,
+                                        ompi_communicator_t *comm)
+{
+    tern_request_t *request = tern_request_new(comm, false);
+    tern_buffer_construct(&request->buffer, address, count, datatype, false);
+    return request;
+}
+
+/* The context is locked on entry. The sender gets its answer before the call returns. */
+static void receive_message(tern_context_t *context, tern_request_t *request,
+                            tern_message_t *message)
+{
+    tern_message_claim(message, request);
+    tern_unlock(&context->lock);
+    tern_message_deliver(context, message);
+    tern_tasks_run();
+}
+
+TERN_INLINE void post(tern_request_t *request, int source, int tag, ompi_communicator_t *comm)
+{
+    tern_context_t *context = tern_context_of(comm);
+    tern_envelope_t wanted = request->posted.wanted = (tern_envelope_t){source, tag};
+    tern_lock(&context->lock);
+    tern_unexpected_entry_t *entry = tern_unexpected_find(&context->unexpected, wanted);
+    if (entry) {
+        tern_unexpected_remove(&context->unexpected, entry);
+        receive_message(context, request, tern_message_of(entry));
+        return;
+    }
+    tern_posted_add(&context->posted, &request->posted);
+    tern_unlock(&context->lock);
+}
+
+int tern_recv(void *address, size_t count, ompi_datatype_t *datatype, int source, int tag,
+              ompi_communicator_t *comm, ompi_status_public_t *status)
+{
+    tern_request_t *request = request_for(address, count, datatype, comm);
+    post(request, source, tag, comm);
+    return tern_wait_and_recycle(request, status);
+}
+
+int tern_irecv(void *address, size_t count, ompi_datatype_t *datatype, int source, int tag,
+               ompi_communicator_t *comm, ompi_request_t **handle)
+{
+    tern_request_t *request = request_for(address, count, datatype, comm);
+    tern_request_hand_out(request, *handle = &request->super);
+    post(request, source, tag, comm);
+    return OMPI_SUCCESS;
+}
+
+void tern_receive_for(ompi_request_t *handle, void *address, size_t count,
+                      ompi_datatype_t *datatype, int source, int tag, ompi_communicator_t *comm,
+                      tern_request_t **started)
+{
+    tern_request_t *request = *started = request_for(address, count, datatype, comm);
+    tern_request_hand_out(request, handle);
+    post(request, source, tag, comm);
+}
+
+static void receive_probed(tern_request_t *request, ompi_message_t **handle)
+{
+    ompi_communicator_t *comm = (*handle)->comm;
+    tern_message_t *message = (*handle)->req_ptr;
+    ompi_message_return(*handle);
+    *handle = MPI_MESSAGE_NULL;
+    tern_context_t *context = tern_context_of(comm);
+    tern_lock(&context->lock);
+    receive_message(context, request, message);
+    tern_comm_release(comm);
+}
+
+int tern_mrecv(void *address, size_t count, ompi_datatype_t *datatype, ompi_message_t **message,
+               ompi_status_public_t *status)
+{
+    tern_request_t *request = request_for(address, count, datatype, (*message)->comm);
+    receive_probed(request, message);
+    return tern_wait_and_recycle(request, status);
+}
+
+int tern_imrecv(void *address, size_t count, ompi_datatype_t *datatype, ompi_message_t **message,
+                ompi_request_t **handle)
+{
+    tern_request_t *request = request_for(address, count, datatype, (*message)->comm);
+    tern_request_hand_out(request, *handle = &request->super);
+    receive_probed(request, message);
+    return OMPI_SUCCESS;
+}

@@ -1,0 +1,113 @@
+#include "pml/request.h"
+
+#include "pml/context.h"
+#include "pml/persistent.h"
+#include "pml/protocol/task.h"
+
+tern_request_pool_t tern_request_pools[TERN_REQUEST_POOLS];
+tern_count_t tern_orphans, tern_failures;
+
+static void request_construct(void *item, tern_pool_t *pool)
+{
+    tern_request_t *request = item;
+    OBJ_CONSTRUCT(&request->super, ompi_request_t);
+    request->super.req_type = OMPI_REQUEST_PML;
+    request->super.req_free = tern_request_free;
+    request->super.req_cancel = tern_request_cancel;
+    request->pool = pool;
+}
+
+void tern_requests_construct(void)
+{
+    for (size_t i = 0; i < TERN_REQUEST_POOLS; i++)
+        tern_request_pools[i].pool =
+            (tern_pool_t){.item_size = sizeof(tern_request_t), .construct = request_construct};
+    tern_count_set(&tern_orphans, 0);
+}
+
+void tern_requests_destruct(void)
+{
+    for (size_t i = 0; i < TERN_REQUEST_POOLS; i++)
+        tern_pool_destruct(&tern_request_pools[i].pool);
+}
+
+tern_pool_t *tern_request_pool_of_thread(void)
+{
+    static atomic_uint threads;
+    static _Thread_local tern_pool_t *pool;
+    if (TERN_UNLIKELY(!pool))
+        pool = &tern_request_pools[atomic_fetch_add(&threads, 1) % TERN_REQUEST_POOLS].pool;
+    return pool;
+}
+
+void tern_request_recycle_slowly(tern_request_t *request)
+{
+    if (request->orphaned)
+        tern_count_add(&tern_orphans, -1);
+    if (request->owns_handle)
+        tern_persistent_destroy(request->handle);
+    request->orphaned = request->owns_handle = false;
+    OMPI_REQUEST_FINI(&request->super);
+    tern_request_recycle(request);
+}
+
+void tern_request_abandon(tern_request_t *request)
+{
+    if (TERN_UNLIKELY(!tern_is_complete(request->handle))) {
+        request->orphaned = true;
+        tern_count_add(&tern_orphans, 1);
+    }
+    tern_request_unreference(request);
+}
+
+int tern_request_free(ompi_request_t **handle)
+{
+    tern_request_t *request = tern_request_of(*handle);
+    *handle = MPI_REQUEST_NULL;
+    tern_request_abandon(request);
+    return OMPI_SUCCESS;
+}
+
+/* A send cannot be cancelled, and completes as it would have. */
+int tern_request_cancel(ompi_request_t *super, int unused)
+{
+    (void)unused;
+    tern_request_t *request = tern_request_of(super);
+    if (request->is_send)
+        return OMPI_SUCCESS;
+    tern_context_t *context = tern_context_of(super->req_mpi_object.comm);
+    tern_lock(&context->lock);
+    bool removed = tern_posted_remove(&context->posted, &request->posted);
+    tern_unlock(&context->lock);
+    if (removed) {
+        super->req_status = ompi_status_empty;
+        super->req_status._cancelled = true;
+        tern_request_finish(request);
+    }
+    return OMPI_SUCCESS;
+}
+
+static void signal_handle(tern_request_t *request)
+{
+    if (request->handle != &request->super)
+        request->handle->req_status = request->super.req_status;
+    atomic_thread_fence(memory_order_release);
+    ompi_request_complete(request->handle, true);
+    if (request->super.req_status.MPI_ERROR != MPI_SUCCESS)
+        tern_count_add(&tern_failures, 1);
+    tern_request_unreference(request);
+}
+
+static void run_callback(tern_task_t *chore)
+{
+    signal_handle(chore->request);
+}
+
+/* A callback may send, receive or wait, so it must not run beneath a BTL's poll. */
+void tern_request_signal_slowly(tern_request_t *request)
+{
+    if (request->handle->req_complete_cb)
+        tern_chore_defer(tern_task_new(request), run_callback);
+    else
+        signal_handle(request);
+}

@@ -1,0 +1,87 @@
+#include "pml/settings.h"
+
+#include "pml/peer.h"
+
+tern_settings_t tern_settings;
+tern_counters_t tern_counters;
+
+static tern_param_t params[] = {
+    {.name = "protocol",
+     .preset = "auto",
+     .help = "How messages above the eager limit travel: auto (by size), medium (several packets, "
+             "no handshake), copy, get, put, or split (each side moves half). Where get or put is "
+             "impossible, a message is copied",
+     .value = &tern_settings.protocol,
+     .kind = TERN_PARAM_WORD,
+     .level = OPAL_INFO_LVL_5,
+     .words = (const char *const[]){"auto", "medium", "copy", "get", "put", "split", NULL}},
+    {.name = "eager_limit",
+     .preset = "auto",
+     .help = "Most bytes in a message of one packet, as far as the transport's packets allow",
+     .value = &tern_settings.eager_limit,
+     .level = OPAL_INFO_LVL_4,
+     .most = TERN_MEDIUM_MOST},
+    {.name = "medium_limit",
+     .preset = "auto",
+     .help = "Most bytes in a message that is sent without waiting for its receive",
+     .value = &tern_settings.medium_limit,
+     .level = OPAL_INFO_LVL_4,
+     .most = TERN_MEDIUM_MOST},
+    {.name = "fragment_size",
+     .preset = "auto",
+     .help = "Bytes in each packet of a longer message, as far as the transport's packets allow",
+     .value = &tern_settings.fragment_size,
+     .level = OPAL_INFO_LVL_5,
+     .least = 64,
+     .most = TERN_GIB},
+    {.name = "zero_copy_from",
+     .preset = "auto",
+     .help = "Least bytes in a message that moves by get or put, if it is above the medium limit",
+     .value = &tern_settings.zero_copy_from,
+     .level = OPAL_INFO_LVL_4,
+     .most = SIZE_MAX / 2},
+    {.name = "unexpected_limit",
+     .preset = "128",
+     .help = "Most bytes of an unexpected message that lie inline in its record",
+     .value = &tern_settings.unexpected_limit,
+     .level = OPAL_INFO_LVL_5,
+     .most = 16 * TERN_KIB},
+    {0},
+};
+
+static int64_t count_eager(void)
+{
+    return tern_count_get(&tern_counters.eager) + tern_peers_direct_sends();
+}
+
+static const tern_counter_t counters[] = {
+    {"eager_messages", "Messages sent as one packet", NULL, count_eager},
+    {"medium_messages", "Messages sent as several packets with no handshake", &tern_counters.medium,
+     NULL},
+    {"rendezvous_messages", "Messages sent that waited for their receive",
+     &tern_counters.rendezvous, NULL},
+    {"copied_bytes", "Bytes sent in fragments after a handshake", &tern_counters.copied_bytes,
+     NULL},
+    {"got_bytes", "Bytes read from senders' memory", &tern_counters.got_bytes, NULL},
+    {"put_bytes", "Bytes written to receivers' memory", &tern_counters.put_bytes, NULL},
+    {"out_of_order", "Messages that waited in a cant-match list", &tern_counters.out_of_order,
+     NULL},
+    {"retries", "Times that a transport had no room", &tern_counters.retries, NULL},
+    {"parked_packets", "Packets that came while their communicator did not exist",
+     &tern_counters.parked, NULL},
+    {"stale_packets", "Packets dropped because their communicator had been freed",
+     &tern_counters.stale, NULL},
+    {0},
+};
+
+int tern_settings_register(void)
+{
+    tern_params_register(&mca_pml_tern_component.pmlm_version, params);
+    tern_counters_register(&mca_pml_tern_component.pmlm_version, counters);
+    return OMPI_SUCCESS;
+}
+
+void tern_settings_read(void)
+{
+    tern_params_read(&mca_pml_tern_component.pmlm_version, params);
+}

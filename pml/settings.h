@@ -1,0 +1,36 @@
+/* The PML's parameters and counters. */
+#pragma once
+
+#include "common/params.h"
+
+typedef enum {
+    TERN_PROTOCOL_AUTO,
+    TERN_PROTOCOL_MEDIUM,
+    TERN_PROTOCOL_COPY,
+    TERN_PROTOCOL_GET,
+    TERN_PROTOCOL_PUT,
+    TERN_PROTOCOL_SPLIT,
+} tern_protocol_t;
+
+/* The header has 32 bits for what is sent without an answer. */
+#define TERN_MEDIUM_MOST TERN_GIB
+
+typedef struct tern_settings {
+    size_t protocol;
+    size_t eager_limit, medium_limit, fragment_size, zero_copy_from;
+    size_t unexpected_limit;
+} tern_settings_t;
+
+typedef struct tern_counters {
+    tern_count_t eager, medium, rendezvous;
+    tern_count_t copied_bytes, got_bytes, put_bytes;
+    tern_count_t out_of_order, retries, parked, stale;
+} tern_counters_t;
+
+extern tern_settings_t tern_settings;
+extern tern_counters_t tern_counters;
+
+TERN_EXPORT extern mca_pml_base_component_t mca_pml_tern_component;
+
+int tern_settings_register(void);
+void tern_settings_read(void);

@@ -1,0 +1,125 @@
+#include "pml/wait.h"
+
+enum {
+    /* Nonblocking collectives and unknown peers' stock BTLs get one turn in so many. */
+    HOST_TURN = 32,
+    MOST_SPINS = 4096,
+    /* Nanoseconds */
+    SLOW_YIELD = 1500, /* a yield that took this long ran somebody else */
+    YIELD_TIME = 5000000,
+    FIRST_NAP = 50000,
+    LONGEST_NAP = 1000000,
+    ORPHAN_PATIENCE = 1000000000,
+};
+
+static _Thread_local unsigned turns;
+
+/* Zero while the core is shared, since a peer then gets on only when this rank does not. */
+static _Thread_local unsigned spin_limit;
+
+/* Changes whenever something has happened, in whichever thread or nested call. */
+static tern_count_t activity;
+
+static int64_t now(void)
+{
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return time.tv_sec * INT64_C(1000000000) + time.tv_nsec;
+}
+
+TERN_INLINE int poll_all(tern_until_t until)
+{
+    int events = 0;
+    for (size_t i = 0; i < tern_transports.poll_count; i++)
+        events += tern_transports.polls[i](until);
+    events += tern_tasks_run();
+    if (events)
+        tern_count_add_alone(&activity, 1);
+    return events;
+}
+
+int tern_progress(void)
+{
+    return poll_all(NULL);
+}
+
+static void yield(int64_t before)
+{
+    sched_yield();
+    spin_limit = now() - before > SLOW_YIELD ? 0 : tern_min(2 * spin_limit + 16, MOST_SPINS);
+}
+
+/* Naps are bounded, because nothing rings for room in a peer's ring, for a file or for a
+ * generalized request. */
+static void nap(tern_waiter_t *waiter)
+{
+    if (waiter->armed) {
+        tern_doorbell_sleep(tern_transports.doorbell, waiter->armed, waiter->nap);
+        waiter->nap = (long)tern_min(2 * waiter->nap, LONGEST_NAP);
+    }
+    uint32_t armed = tern_doorbell_arm(tern_transports.doorbell);
+    if (armed != waiter->armed)
+        waiter->nap = FIRST_NAP;
+    waiter->armed = armed;
+    opal_progress();
+}
+
+static __attribute__((noinline)) void rest(tern_waiter_t *waiter, bool host_has_yielded)
+{
+    int64_t time = now(), seen = tern_count_get(&activity);
+    if (!waiter->idle_since || waiter->activity != seen) {
+        waiter->idle_since = time;
+        waiter->activity = seen;
+        waiter->armed = 0;
+    }
+    if (time - waiter->idle_since > YIELD_TIME && !atomic_load(&tern_transports.never_sleep))
+        nap(waiter);
+    else if (!host_has_yielded)
+        yield(time);
+}
+
+TERN_INLINE void turn(tern_waiter_t *waiter, tern_until_t until)
+{
+    bool hosts_turn = waiter->needs_host || ++turns % HOST_TURN == 0 ||
+                      atomic_load_explicit(&tern_transports.host_polls, memory_order_relaxed);
+    int events = poll_all(until);
+    if (TERN_UNLIKELY(hosts_turn))
+        opal_progress();
+    if (events || (until && *until)) {
+        waiter->idle_turns = 0;
+        return;
+    }
+    /* The host sets its flag only after MPI_Init has enabled the PML. */
+    if (++waiter->idle_turns > spin_limit || opal_progress_yield_when_idle)
+        rest(waiter, hosts_turn && opal_progress_yield_when_idle);
+}
+
+void tern_wait_turn(tern_waiter_t *waiter, tern_until_t until)
+{
+    turn(waiter, until);
+}
+
+void tern_wait_slowly(const ompi_request_t *request)
+{
+    tern_waiter_t waiter = {0};
+    do
+        turn(&waiter, (tern_until_t)&request->req_complete);
+    while (!tern_is_complete(request));
+}
+
+/* This runs after the fence in MPI_Finalize, when every receive has been posted that ever will be.
+ * An orphan that nothing moves has no partner, and the program is at fault. */
+void tern_wait_for_orphans(void)
+{
+    int64_t last_change = now(), seen = -1;
+    tern_waiter_t waiter = {.needs_host = true};
+    for (int64_t orphans; (orphans = tern_count_get(&tern_orphans));) {
+        tern_wait_turn(&waiter, NULL);
+        int64_t state = tern_count_get(&activity) - orphans;
+        if (state != seen)
+            last_change = now();
+        else if (now() - last_change > ORPHAN_PATIENCE)
+            return;
+        seen = state;
+    }
+}

@@ -1,0 +1,50 @@
+/* Progress, and the one loop in which every call waits:
+ *
+ *     for (tern_waiter_t waiter = {0}; !done;)
+ *         tern_wait_turn(&waiter, NULL);
+ *
+ * It spins, then yields, then sleeps until the doorbell rings. */
+#pragma once
+
+#include "pml/protocol/task.h"
+
+typedef struct tern_waiter {
+    unsigned idle_turns;
+    bool needs_host; /* what is awaited moves only in opal_progress */
+    uint32_t armed;
+    int64_t activity;
+    int64_t idle_since;
+    long nap;
+} tern_waiter_t;
+
+/* The callback for opal_progress. It never sleeps. */
+int tern_progress(void);
+
+/* The caller looks at its condition between two turns, which is what makes sleeping safe. */
+void tern_wait_turn(tern_waiter_t *waiter, tern_until_t until);
+
+void tern_wait_slowly(const ompi_request_t *request);
+
+/* For one of tern's requests. */
+TERN_INLINE void tern_wait_for(const ompi_request_t *request)
+{
+    if (!tern_is_complete(request))
+        tern_wait_slowly(request);
+}
+
+/* Returns the status's error. */
+TERN_INLINE int tern_wait_and_recycle(tern_request_t *request, ompi_status_public_t *status)
+{
+    tern_wait_for(&request->super);
+    tern_status_copy(status, &request->super.req_status);
+    int result = request->super.req_status.MPI_ERROR;
+    tern_request_recycle(request);
+    return result;
+}
+
+/* Lets the requests that were freed while active finish, for as long as they get on. */
+void tern_wait_for_orphans(void);
+
+/* wait_calls.c: brings MPI_Wait and its relatives into this loop. */
+void tern_wait_calls_install(void);
+void tern_wait_calls_remove(void);

@@ -1,0 +1,89 @@
+/* The PML's packets. docs/protocol.md gives their meaning. */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+enum { TERN_WIRE_VERSION = 1 };
+
+/* Close to the wrap, so that every long job and many tests cross it. */
+#define TERN_FIRST_SEQUENCE (UINT32_MAX - 999)
+
+/* What each process publishes. */
+typedef struct tern_greeting {
+    uint32_t wire_version;
+    uint32_t features; /* a feature is used only between two that have its bit */
+} tern_greeting_t;
+
+enum {
+    TERN_FLAG_CAN_PUT = 1 << 0,
+    TERN_FLAGS_KNOWN = TERN_FLAG_CAN_PUT,
+};
+
+typedef struct tern_match_header {
+    uint32_t context;
+    uint16_t epoch;
+    uint16_t flags;
+    int32_t source;
+    int32_t tag;
+    uint32_t sequence;
+    uint32_t credits;
+} tern_match_header_t;
+
+typedef struct tern_rendezvous_header {
+    tern_match_header_t match;
+    uint64_t size;
+    uint64_t send_id;    /* zero if the sender wants no answer */
+    uint32_t eager_size; /* the bytes that come without one, in packets with this same header */
+    uint32_t offset;     /* of this packet's payload */
+} tern_rendezvous_header_t;
+
+enum { TERN_KEY_LIMIT = 256 };
+
+/* Only `key_size` bytes of the key travel, rounded up to a multiple of 8. */
+typedef struct tern_region {
+    uint64_t address; /* of the message's first byte */
+    uint32_t key_size;
+    uint32_t reserved;
+    uint64_t key[TERN_KEY_LIMIT / sizeof(uint64_t)];
+} tern_region_t;
+
+static inline size_t tern_region_size(const tern_region_t *region)
+{
+    return offsetof(tern_region_t, key) + ((size_t)region->key_size + 7) / 8 * 8;
+}
+
+typedef struct tern_get_header {
+    tern_rendezvous_header_t rendezvous;
+    tern_region_t region;
+} tern_get_header_t;
+
+typedef struct tern_ack_header {
+    uint64_t send_id;
+    uint64_t receive_id;
+    uint64_t offset;
+    uint64_t length;
+} tern_ack_header_t;
+
+typedef struct tern_put_header {
+    tern_ack_header_t range;
+    tern_region_t region;
+} tern_put_header_t;
+
+typedef struct tern_fragment_header {
+    uint64_t receive_id;
+    uint64_t offset;
+} tern_fragment_header_t;
+
+typedef struct tern_fin_header {
+    uint64_t id;
+    uint64_t length;
+} tern_fin_header_t;
+
+_Static_assert(sizeof(tern_match_header_t) == 24, "wire format");
+_Static_assert(sizeof(tern_rendezvous_header_t) == 48, "wire format");
+_Static_assert(offsetof(tern_get_header_t, region.key) == 64, "wire format");
+_Static_assert(sizeof(tern_ack_header_t) == 32, "wire format");
+_Static_assert(offsetof(tern_put_header_t, region.key) == 48, "wire format");
+_Static_assert(sizeof(tern_fragment_header_t) == 16, "wire format");
+_Static_assert(sizeof(tern_fin_header_t) == 16, "wire format");
