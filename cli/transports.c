@@ -1,0 +1,114 @@
+#include "cli/transports.h"
+
+#include <ctype.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "cli/arguments.h"
+
+static const char *const own_names[] = {"self", "shm", "ofi", "verbs", NULL};
+
+static bool is_listed(const char *list, const char *name)
+{
+    char *padded = tern_format(",%s,", list), *item = tern_format(",%s,", name);
+    bool found = strstr(padded, item);
+    free(padded);
+    free(item);
+    return found;
+}
+
+static void append(char **list, const char *name)
+{
+    if (is_listed(*list, name))
+        return;
+    char *longer = tern_format("%s%s%s", *list, **list ? "," : "", name);
+    free(*list);
+    *list = longer;
+}
+
+static bool is_own(const char *name)
+{
+    for (const char *const *own = own_names; *own; own++)
+        if (strcmp(name, *own) == 0)
+            return true;
+    return false;
+}
+
+static bool is_installed(const char *name, const char *components)
+{
+    char *file = tern_format("%s/mca_btl_tern_%s.so", components, name);
+    bool found = access(file, R_OK) == 0;
+    free(file);
+    return found;
+}
+
+static char *installed_names(const char *components)
+{
+    char *names = tern_format("%s", "");
+    for (const char *const *own = own_names; *own; own++)
+        if (is_installed(*own, components))
+            append(&names, *own);
+    return names;
+}
+
+/* Asks ompi_info, which takes a moment. */
+static char *stock_names(void)
+{
+    char *names = tern_format("%s", "");
+    // NOLINTNEXTLINE(cert-env33-c): the command has no text of the user's
+    FILE *listing = popen("OMPI_MCA_btl= '" TERN_OMPI_INFO "' --parsable 2>/dev/null", "r");
+    if (!listing)
+        return names;
+    char line[256], name[64];
+    while (fgets(line, sizeof line, listing))
+        if (sscanf(line, "mca:btl:%63[^:]", name) == 1 && strncmp(name, "tern_", 5) != 0 &&
+            !is_own(name))
+            append(&names, name);
+    pclose(listing);
+    return names;
+}
+
+static void append_transport(char **list, const char *name, const char *components)
+{
+    if (strncmp(name, "tern_", 5) == 0 && is_own(name + 5))
+        name += 5;
+    if (is_own(name)) {
+        if (!is_installed(name, components))
+            tern_refuse("this build of tern has no transport \"%s\". Choose from %s and Open MPI's "
+                        "own, such as tcp.",
+                        name, installed_names(components));
+        char *full = tern_format("tern_%s", name);
+        append(list, full);
+        free(full);
+        return;
+    }
+    if (strcmp(name, "tcp") != 0) {
+        char *stock = stock_names();
+        if (!is_listed(stock, name))
+            tern_refuse("there is no transport \"%s\". Give --transports a list from tern's (%s) "
+                        "and Open MPI's (%s).",
+                        name, installed_names(components), stock);
+        free(stock);
+    }
+    append(list, name);
+}
+
+char *tern_btl_list(const char *transports, const char *components)
+{
+    static const char separators[] = ", \t\r\n";
+    char *names = tern_format("%s", transports ? transports : "self,shm,tcp");
+    if (!names[strspn(names, separators)])
+        tern_refuse("--transports is empty. Give it a list, as in --transports self,shm");
+    for (char *at = names; *at; at++)
+        *at = (char)tolower((unsigned char)*at);
+
+    /* Every rank sends to itself, if only within collectives. */
+    char *list = tern_format("tern_self"), *rest;
+    for (char *name = strtok_r(names, separators, &rest); name;
+         name = strtok_r(NULL, separators, &rest))
+        append_transport(&list, name, components);
+    free(names);
+    return list;
+}

@@ -1,0 +1,103 @@
+"""What all tests share. scripts/check builds, and names the builds in the environment.
+
+TERN_BUILD is a build folder in which `make install test-programs` has run with the prefix
+TERN_BUILD/prefix. TERN_SANITIZED_BUILD is the same under ASan and UBSan.
+"""
+
+import os
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+ENVIRONMENT = {
+    "OMPI_ALLOW_RUN_AS_ROOT": "1",
+    "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
+    "OMPI_MCA_oob_tcp_if_include": "lo",
+    "OMPI_MCA_btl_tcp_if_include": "lo",
+    "OMPI_MCA_rmaps_base_oversubscribe": "1",
+    # mpirun would wait a second between the signals with which it ends a failed job.
+    "OMPI_MCA_odls_base_sigkill_timeout": "0",
+    # Open MPI and PMIx never free much of what they allocate.
+    "ASAN_OPTIONS": "detect_leaks=0",
+    "UBSAN_OPTIONS": "halt_on_error=1:print_stacktrace=1",
+}
+
+
+@dataclass(frozen=True)
+class Build:
+    folder: Path
+
+    @property
+    def tern_run(self):
+        return self.folder / "prefix/bin/tern-run"
+
+    @property
+    def components(self):
+        return self.folder / "prefix/lib/tern"
+
+    def program(self, name):
+        return self.folder / "test/bin" / name
+
+    def start(self, command, env=None, **options):
+        """Standard error is joined to standard output."""
+        return subprocess.Popen(
+            [str(word) for word in command],
+            env=os.environ | ENVIRONMENT | (env or {}),
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            errors="replace",
+            **options,
+        )
+
+    def run(self, command, env=None, timeout=120, ok=True, **options):
+        """Returns the output. With ok=False the command must fail, and not by timing out."""
+        with self.start(command, env, **options) as process:
+            try:
+                output, _ = process.communicate(timeout=timeout)
+            except subprocess.TimeoutExpired:
+                process.terminate()  # mpirun takes its ranks with it
+                try:
+                    output, _ = process.communicate(timeout=10)
+                except subprocess.TimeoutExpired:
+                    process.kill()
+                    output = ""
+                pytest.fail(f"no end after {timeout} s: {process.args}\n{output}")
+        assert (process.returncode == 0) == ok, f"{process.returncode}: {process.args}\n{output}"
+        return output
+
+    def job(self, program, *arguments, ranks=2, transports="self,shm", mca=None, **options):
+        """Runs a program of test/bin under tern-run, with its default transports for None."""
+        command = [self.tern_run, *(["--transports", transports] if transports else [])]
+        command += [*mca_words(mca), "-np", ranks, self.program(program), *arguments]
+        return self.run(command, **options)
+
+    def plain_job(self, program, *arguments, mca, ranks=2, folders=(), env=None, **options):
+        """The same under plain mpirun, with tern's components and `folders` on the path."""
+        path = ":".join(map(str, [self.components, *folders, "SYSTEM_DEFAULT"]))
+        command = ["mpirun.openmpi", *mca_words(mca), "-np", ranks, self.program(program)]
+        env = {"OMPI_MCA_opal_mca_base_component_path": path} | (env or {})
+        return self.run([*command, *arguments], env=env, **options)
+
+
+def mca_words(mca):
+    return [word for name, value in (mca or {}).items() for word in ("--mca", name, value)]
+
+
+def build_named_by(variable):
+    if variable not in os.environ:
+        pytest.exit(f"{variable} is not set: run the tests with scripts/check", returncode=2)
+    return Build(Path(os.environ[variable]).resolve())
+
+
+@pytest.fixture(scope="session")
+def tern():
+    return build_named_by("TERN_BUILD")
+
+
+@pytest.fixture(scope="session")
+def sanitized():
+    return build_named_by("TERN_SANITIZED_BUILD")
