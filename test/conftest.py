@@ -101,3 +101,15 @@ def tern():
 @pytest.fixture(scope="session")
 def sanitized():
     return build_named_by("TERN_SANITIZED_BUILD")
+
+
+def pytest_unconfigure(config):
+    """Ends the output with the totals that scripts/check promises."""
+    reporter = config.pluginmanager.get_plugin("terminalreporter")
+    stats = reporter.stats if reporter else {}
+
+    def count(*outcomes):
+        return sum(len(stats.get(outcome, ())) for outcome in outcomes)
+
+    passed, failed = count("passed", "xpassed"), count("failed", "error")
+    print(f"{passed} passed, {failed} failed, {count('skipped', 'xfailed')} skipped")
