@@ -1,0 +1,51 @@
+"""What configure says, and what `make install` leaves."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+
+CONFIGURE = Path(__file__).resolve().parents[2] / "configure"
+
+
+def symbols(tern, component, which):
+    return [line.split()[-1] for line in tern.run(["nm", "-D", which, component]).splitlines()]
+
+
+def test_components_export_one_symbol_and_use_none_of_ob1(tern):
+    components = list(tern.components.glob("mca_*.so"))
+    assert len(components) >= 3
+    for component in components:
+        assert symbols(tern, component, "--defined-only") == [f"{component.stem}_component"]
+        assert not [name for name in symbols(tern, component, "--undefined-only") if "ob1" in name]
+
+
+def test_moved_installation_uses_its_own_files(tern, tmp_path):
+    moved = shutil.copytree(tern.folder / "prefix", tmp_path / "new place")
+    link = tmp_path / "link"
+    link.symlink_to(moved / "bin/tern-run")
+    job = ["-np", 2, tern.program("fault_traffic"), "mixed_sizes"]
+    tern.run([link, *job])
+
+    help_file = moved / "lib/tern/help-tern.txt"
+    help_file.write_text(help_file.read_text().replace("tern cannot use", "The copy cannot use"))
+    output = tern.run([link, "--mca", "pml_tern_protocol", "none", *job], ok=False)
+    assert "The copy cannot use" in output
+
+    (moved / "lib/tern/mca_pml_tern.so").unlink()
+    assert "make install" in tern.run([link, *job], ok=False)
+
+
+def test_configure_names_the_package_of_open_mpi(tern, tmp_path):
+    output = tern.run([CONFIGURE, "-q", "--with-mpi=/nonexistent"], cwd=tmp_path, ok=False)
+    assert "install the package libopenmpi-dev" in output
+
+
+@pytest.mark.parametrize(
+    ("found", "package"),
+    [({}, "libhwloc-dev"), ({"HWLOC_CFLAGS": "-I.", "HWLOC_LIBS": "-lhwloc"}, "libpmix-dev")],
+)
+def test_configure_names_the_package_of_a_library(tern, tmp_path, found, package):
+    env = {"PKG_CONFIG_LIBDIR": str(tmp_path), "PKG_CONFIG_PATH": ""} | found
+    output = tern.run([CONFIGURE, "-q"], env=env, cwd=tmp_path, ok=False)
+    assert f"install the package {package}" in output

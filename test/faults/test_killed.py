@@ -1,0 +1,62 @@
+"""A job that is killed outright leaves no shared memory behind."""
+
+import contextlib
+import os
+import signal
+import time
+from pathlib import Path
+
+import pytest
+
+
+def children_of(pid):
+    lists = Path(f"/proc/{pid}/task").glob("*/children")
+    return {int(child) for path in lists for child in path.read_text().split()}
+
+
+def segments_of(pids):
+    header, *rows = (line.split() for line in Path("/proc/sysvipc/shm").read_text().splitlines())
+    return [row for row in rows if int(row[header.index("cpid")]) in pids]
+
+
+def files_of(pids):
+    """What these processes have mapped from /dev/shm. Other jobs' files are no concern here."""
+    lines = [line for pid in pids for line in Path(f"/proc/{pid}/maps").read_text().splitlines()]
+    return {Path(line.split()[5]) for line in lines if " /dev/shm/" in line}
+
+
+def wait_until(condition, what):
+    deadline = time.monotonic() + 30
+    while not condition():
+        assert time.monotonic() < deadline, f"waited in vain until {what}"
+        time.sleep(0.005)
+
+
+def is_marked_for_removal(segment):
+    return int(segment[2], 8) & 0o1000
+
+
+@pytest.mark.parametrize("moment", ["start-up", "traffic"])
+def test_sigkill_leaves_nothing(run, tern, tmp_path, moment):
+    command = [tern.tern_run, "--transports", "self,shm", "--timeout", 60]
+    command += ["--mca", "orte_tmpdir_base", tmp_path]
+    program = [tern.program("fault_node"), "endless_traffic"]
+    # A rank that never calls MPI_Init keeps the other within it.
+    second = ["sleep", 60] if moment == "start-up" else program
+    pids = set()
+    with tern.start([*command, "-np", 1, *program, ":", "-np", 1, *second]) as job:
+        try:
+            wait_until(lambda: len(children_of(job.pid)) == 2, "both ranks run")
+            pids = children_of(job.pid)
+            wait_until(lambda: any(map(is_marked_for_removal, segments_of(pids))), "shm is set up")
+            if moment == "traffic":
+                assert any("in traffic" in line for line in job.stdout)
+            files = files_of(pids)
+        finally:
+            job.kill()  # first, so that it cannot tidy up
+            for pid in pids:
+                with contextlib.suppress(ProcessLookupError):
+                    os.kill(pid, signal.SIGKILL)
+    wait_until(lambda: not segments_of(pids), "the segments are gone")
+    assert not [file for file in files if file.exists()]
+    run(tern, "traffic", "mixed_sizes")

@@ -1,0 +1,27 @@
+"""How shm shares out its rings and its memory."""
+
+import pytest
+
+
+def test_only_ring_moves_to_each_newly_busy_sender(run, each_build):
+    outcome = run(each_build, "node", "changing_senders", ranks=4, mca={"btl_tern_shm_rings": 1})
+    # There are six turns. One is lost if the ring's holder is off its core for all of it.
+    assert outcome["rings_of_rank_0"] >= 3
+
+
+def test_order_is_kept_without_rings(run, tern):
+    outcome = run(tern, "node", "changing_senders", ranks=4, mca={"btl_tern_shm_rings": 0})
+    assert outcome["rings_opened"] == 0
+
+
+@pytest.mark.parametrize("protocol", ["auto", "copy", "put"])
+def test_completed_send_arrives_while_its_sender_sleeps(run, tern, protocol):
+    run(tern, "sleepers", "sleeping_sender", mca={"pml_tern_protocol": protocol})
+
+
+def test_memory_of_128_ranks(run, tern):
+    outcome = run(tern, "node", "all_to_all", ranks=128, timeout=240)
+    assert 0 < outcome["largest_segment"] < 8 << 20
+    assert 0 < outcome["largest_share"] < 8 << 20
+    # A ring for each pair would make 127 a rank. There are 16, which may change hands.
+    assert 0 < outcome["rings_opened"] <= 128 * 64
