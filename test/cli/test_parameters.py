@@ -22,7 +22,7 @@ def tally(tern, name, mca):
         ("pml_tern_protocol", "fast", "split"),
         ("btl_tern_shm_cma", "maybe", "true"),
         ("btl_tern_shm_rings", "100000", "16"),
-        ("btl_tern_shm_bulk_size", "1k", "64"),
+        ("btl_tern_shm_bulk_size", "1k", "65536"),
     ],
 )
 def test_bad_value_stops_the_job(tern, name, value, remedy):

@@ -3,13 +3,14 @@
 
 #include "test/faults/support.h"
 
-/* The senders take turns at being busy, and the others go on sending now and then. */
+/* The senders take turns at being busy, and the others go on sending now and then. A ring cannot
+ * move while its holder is off its core, so there are further turns until it has moved enough. */
 static void changing_senders(void)
 {
-    enum { BURST = 8000 };
+    enum { BURST = 8000, ENOUGH_MOVES = 6, MOST_TURNS = 60 };
     counter_t rings = counter_open("btl_tern_shm_rings_opened");
     int *next = allocate(ranks * sizeof *next), data[100] = {0};
-    for (int turn = 0; turn < 2 * (ranks - 1); turn++) {
+    for (int turn = 0, moves = 0; turn < MOST_TURNS && moves < ENOUGH_MOVES; turn++) {
         int busy = 1 + turn % (ranks - 1);
         for (int i = 0; rank && i < (rank == busy ? BURST : 3); i++) {
             data[0] = next[rank]++;
@@ -20,7 +21,8 @@ static void changing_senders(void)
             MPI_Recv(data, COUNT_OF(data), MPI_INT, MPI_ANY_SOURCE, 1, MPI_COMM_WORLD, &status);
             EXPECT(data[0] == next[status.MPI_SOURCE]++, "%d from %d", data[0], status.MPI_SOURCE);
         }
-        MPI_Barrier(MPI_COMM_WORLD);
+        moves = (int)counter_read(rings);
+        MPI_Bcast(&moves, 1, MPI_INT, 0, MPI_COMM_WORLD);
     }
     print_sum("rings_of_rank_0", rank ? 0 : counter_read(rings));
     free(next);

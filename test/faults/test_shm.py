@@ -5,8 +5,7 @@ import pytest
 
 def test_only_ring_moves_to_each_newly_busy_sender(run, each_build):
     outcome = run(each_build, "node", "changing_senders", ranks=4, mca={"btl_tern_shm_rings": 1})
-    # There are six turns. One is lost if the ring's holder is off its core for all of it.
-    assert outcome["rings_of_rank_0"] >= 3
+    assert outcome["rings_of_rank_0"] >= 6
 
 
 def test_order_is_kept_without_rings(run, tern):
