@@ -58,11 +58,16 @@ def test_one_sided_in_shared_memory(tern, cma):
     tern.job("layers", "one_sided", ranks=3, mca={"btl_tern_shm_cma": cma}, timeout=60)
 
 
-@pytest.mark.parametrize("case", PAIR_CASES, ids=lambda case: case[0])
+@pytest.mark.parametrize(
+    "case", [*PAIR_CASES, ["sizes", "small", "powers"]], ids=lambda case: case[0]
+)
 @pytest.mark.parametrize(
     ("pml", "btl"), [("ob1", "tern_self,tern_shm"), ("tern", "self,tcp"), ("tern", "self,vader")]
 )
 def test_with_stock_components(tern, pml, btl, case):
+    if pml == "ob1" and case == ["modes"]:
+        # On any BTL, ob1 delivers wrong data when a long persistent buffered send is restarted.
+        case = ["modes", "synchronous_waits", "buffered_is_local"]
     tern.plain_job(*case, mca={"pml": pml, "btl": btl}, timeout=60)
 
 
