@@ -31,10 +31,12 @@
 #error "tern copies with the CPU and cannot serve an Open MPI that was built for CUDA"
 #endif
 
+// NOLINTBEGIN(bugprone-macro-parentheses): the name initializes an array
 #define TERN_HOST_COMPONENT(name)                                                                  \
     .mca_component_name = name, .mca_component_major_version = TERN_VERSION_MAJOR,                 \
     .mca_component_minor_version = TERN_VERSION_MINOR,                                             \
     .mca_component_release_version = TERN_VERSION_RELEASE
+// NOLINTEND(bugprone-macro-parentheses)
 #define TERN_HOST_PML(name) MCA_PML_BASE_VERSION_2_0_0, TERN_HOST_COMPONENT(name)
 #define TERN_HOST_BTL(name) MCA_BTL_BASE_VERSION_3_1_0, TERN_HOST_COMPONENT(name)
 

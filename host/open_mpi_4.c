@@ -39,8 +39,7 @@ size_t tern_host_local_rank(void)
 
 bool tern_host_is_neighbour(const opal_proc_t *proc)
 {
-    const opal_proc_t *self = tern_host_self();
-    return proc != self && proc->proc_name.jobid == self->proc_name.jobid &&
+    return proc->proc_name.jobid == tern_host_self()->proc_name.jobid &&
            OPAL_PROC_ON_LOCAL_NODE(proc->proc_flags);
 }
 

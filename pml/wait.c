@@ -5,7 +5,8 @@ enum {
     HOST_TURN = 32,
     MOST_SPINS = 4096,
     /* Nanoseconds */
-    SLOW_YIELD = 1500, /* a yield that took this long ran somebody else */
+    SLOW_YIELD = 1500,       /* a yield that took this long ran somebody else */
+    COSTLY_YIELD = 1000000, /* and this long, somebody who keeps the core for a whole time slice */
     YIELD_TIME = 5000000,
     FIRST_NAP = 50000,
     LONGEST_NAP = 1000000,
@@ -14,7 +15,8 @@ enum {
 
 static _Thread_local unsigned turns;
 
-/* Zero while the core is shared, since a peer then gets on only when this rank does not. */
+/* It falls to zero while ranks take turns on this core, since a peer then gets on only when this
+ * rank does not. It grows when a spin pays, or when nobody else wants the core. */
 static _Thread_local unsigned spin_limit;
 
 /* Changes whenever something has happened, in whichever thread or nested call. */
@@ -43,10 +45,21 @@ int tern_progress(void)
     return poll_all(NULL);
 }
 
+TERN_INLINE void spin_longer(void)
+{
+    spin_limit = tern_min(2 * spin_limit + 16, MOST_SPINS);
+}
+
 static void yield(int64_t before)
 {
     sched_yield();
-    spin_limit = now() - before > SLOW_YIELD ? 0 : tern_min(2 * spin_limit + 16, MOST_SPINS);
+    int64_t took = now() - before;
+    if (took > COSTLY_YIELD)
+        spin_limit = tern_max(spin_limit, MOST_SPINS / 2);
+    else if (took > SLOW_YIELD)
+        spin_limit /= 4;
+    else
+        spin_longer();
 }
 
 /* Naps are bounded, because nothing rings for room in a peer's ring, for a file or for a
@@ -86,8 +99,9 @@ TERN_INLINE void turn(tern_waiter_t *waiter, tern_until_t until)
     if (TERN_UNLIKELY(hosts_turn))
         opal_progress();
     if (events || (until && *until)) {
-        waiter->idle_turns = 0;
-        return;
+        if (waiter->idle_turns && waiter->idle_turns <= spin_limit)
+ spin_longer();
+ waiter->idle_turns = 0; return;
     }
     /* The host sets its flag only after MPI_Init has enabled the PML. */
     if (++waiter->idle_turns > spin_limit || opal_progress_yield_when_idle)

@@ -168,7 +168,7 @@ void tern_btl_post(tern_btl_t *btl, tern_endpoint_t *endpoint, uint8_t tag, cons
     mca_btl_base_descriptor_t *descriptor =
         btl_alloc(&btl->module.super, endpoint, MCA_BTL_NO_ORDER, header_size,
                   MCA_BTL_DES_FLAGS_BTL_OWNERSHIP);
-    memcpy(descriptor_of(descriptor)->data, header, header_size);
+    memcpy(descriptor_of(tern_allocated(descriptor, header_size))->data, header, header_size);
     attach_payload(descriptor, payload, payload_size);
     btl_send(&btl->module.super, endpoint, descriptor, tag);
 }

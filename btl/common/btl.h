@@ -8,7 +8,7 @@
 #include "tern/btl.h"
 
 /* Above stock self and shared memory. */
-enum { TERN_EXCLUSIVITY_ON_NODE = MCA_BTL_EXCLUSIVITY_HIGH + 1 };
+enum { TERN_EXCLUSIVITY_SHM = MCA_BTL_EXCLUSIVITY_HIGH + 1, TERN_EXCLUSIVITY_SELF = MCA_BTL_EXCLUSIVITY_HIGH + 100 };
 
 /* The first member of each transport's endpoint. */
 typedef struct mca_btl_base_endpoint_t {

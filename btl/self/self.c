@@ -88,7 +88,7 @@ static mca_btl_base_module_t **self_init(int *count, bool progress_threads, bool
         .module.super = {.btl_component = &mca_btl_tern_self_component,
                          .btl_eager_limit = 4 * TERN_KIB,
                          .btl_max_send_size = PACKET_LIMIT,
-                         .btl_exclusivity = TERN_EXCLUSIVITY_ON_NODE,
+                         .btl_exclusivity = TERN_EXCLUSIVITY_SELF,
                          .btl_bandwidth = 100000,
                          .btl_finalize = self_finalize},
         .entries = &entries,

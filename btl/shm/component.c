@@ -78,12 +78,14 @@ static bool is_usable(const tern_shm_address_t *address, size_t size)
            !(address->bulk_lines & (address->bulk_lines - 1));
 }
 
+/* The rank itself is reached too: a window needs one BTL for all its ranks. */
 static tern_endpoint_t *shm_endpoint_of(opal_proc_t *proc)
 {
     if (!tern_host_is_neighbour(proc))
         return NULL;
-    size_t size;
-    tern_shm_address_t *address = tern_host_lookup(component, proc, &size);
+    size_t size = sizeof tern_shm.address;
+    tern_shm_address_t *found = proc == tern_host_self() ? NULL : tern_host_lookup(component, proc, &size);
+    const tern_shm_address_t *address = proc == tern_host_self() ? &tern_shm.address : found;
     tern_endpoint_t *endpoint = NULL;
     if (address && is_usable(address, size)) {
         tern_shm_endpoint_t **known = &tern_shm.endpoints[address->local_rank];
@@ -94,7 +96,7 @@ static tern_endpoint_t *shm_endpoint_of(opal_proc_t *proc)
         }
         endpoint = &(*known)->super;
     }
-    free(address);
+    free(found);
     return endpoint;
 }
 
@@ -155,7 +157,7 @@ static mca_btl_base_module_t **shm_init(int *count, bool progress_threads, bool 
         .btl = {.module.super = {.btl_component = &mca_btl_tern_shm_component,
                                  .btl_eager_limit = 4 * TERN_KIB,
                                  .btl_max_send_size = TERN_SHM_MAX_PACKET,
-                                 .btl_exclusivity = TERN_EXCLUSIVITY_ON_NODE,
+                                 .btl_exclusivity = TERN_EXCLUSIVITY_SHM,
                                  .btl_latency = 1,
                                  .btl_bandwidth = 80000,
                                  .btl_finalize = shm_finalize},

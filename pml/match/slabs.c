@@ -128,7 +128,7 @@ void tern_slabs_release(tern_slabs_t *slabs, void *block, size_t size)
 
 void tern_slabs_destruct(tern_slabs_t *slabs)
 {
-    for (; slabs->spare_count; slabs->spare_count--) {
+    for (; slabs->spare; slabs->spare_count--) {
         slab_t *slab = slabs->spare;
         tern_chain_remove(&slabs->spare, &slab->link);
         unmap_slab(slabs, slab);

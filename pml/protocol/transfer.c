@@ -109,7 +109,8 @@ bool tern_transfer_expose(tern_request_t *request, const tern_rail_t *rail, tern
     const void *handle = *tern_transfer_registration(request, rail);
     *region = (tern_region_t){.address = (uintptr_t)request->buffer.base,
                               .key_size = handle ? rail->btl->btl_registration_handle_size : 0};
-    tern_copy(region->key, handle, region->key_size);
+    if (handle)
+ memcpy(region->key, handle, region->key_size);
     return true;
 }
 
