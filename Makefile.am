@@ -2,7 +2,8 @@ ACLOCAL_AMFLAGS = -I m4
 
 AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir) -I$(srcdir)/include $(VERSION_CPPFLAGS) \
 	$(MPI_CPPFLAGS) $(HWLOC_CFLAGS) $(PMIX_CFLAGS)
-AM_CFLAGS = -std=gnu11 -fvisibility=hidden -fno-plt -ftls-model=initial-exec -pthread \
+# Vectorized copies of structures that have just been written stall: see tern_copy_header.
+AM_CFLAGS = -std=gnu11 -fvisibility=hidden -fno-plt -fno-tree-slp-vectorize -ftls-model=initial-exec -pthread \
 	$(ARCH_CFLAGS) $(WARNING_CFLAGS)
 
 # Open MPI unloads components one by one, so each has its own copy of the shared code.
@@ -20,7 +21,8 @@ noinst_HEADERS = \
 	include/tern/doorbell.h include/tern/lock.h include/tern/receive.h
 
 libcommon_la_SOURCES = \
-	common/base.h common/copy.h common/fifo.h common/ids.h common/memory.h common/threads.h \
+	common/base.h common/clock.h common/copy.h common/fifo.h \
+	common/ids.h common/memory.h common/threads.h \
 	common/help.c common/help.h \
 	common/params.c common/params.h \
 	common/parse.c common/parse.h \
@@ -69,7 +71,7 @@ mca_btl_tern_self_la_LIBADD = libbtl.la $(HOST_LIBS)
 
 mca_btl_tern_shm_la_SOURCES = \
 	btl/shm/cma.c btl/shm/component.c btl/shm/receive.c btl/shm/send.c btl/shm/shm.h \
-	btl/shm/ring.h btl/shm/space.h btl/shm/segment.c btl/shm/segment.h
+	btl/shm/ring.h btl/shm/space.h btl/shm/streaming.h btl/shm/segment.c btl/shm/segment.h
 mca_btl_tern_shm_la_LDFLAGS = $(COMPONENT_LDFLAGS)
 mca_btl_tern_shm_la_LIBADD = libbtl.la $(HOST_LIBS)
 

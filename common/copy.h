@@ -33,3 +33,19 @@ TERN_INLINE void tern_copy(void *to, const void *from, size_t size)
         memcpy(to, from, size);
     }
 }
+
+/* For a header that has just been written. A load wider than the store that it reads has to wait
+ * until all earlier stores are in the cache, the last message's miss on its ring included. */
+TERN_INLINE void tern_copy_header(void *to, const void *from, size_t size)
+{
+    if (size % 8) {
+        tern_copy(to, from, size);
+        return;
+    }
+    for (size_t at = 0; at < size; at += 8) {
+        uint64_t word;
+        memcpy(&word, (const char *)from + at, 8);
+        __asm__("" : "+r"(word)); /* keeps the compiler from widening the moves */
+        memcpy((char *)to + at, &word, 8);
+    }
+}

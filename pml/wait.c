@@ -1,11 +1,13 @@
 #include "pml/wait.h"
 
+#include "common/clock.h"
+
 enum {
     /* Nonblocking collectives and unknown peers' stock BTLs get one turn in so many. */
     HOST_TURN = 32,
     MOST_SPINS = 4096,
     /* Nanoseconds */
-    SLOW_YIELD = 1500,       /* a yield that took this long ran somebody else */
+    SLOW_YIELD = 1500,      /* a yield that took this long ran somebody else */
     COSTLY_YIELD = 1000000, /* and this long, somebody who keeps the core for a whole time slice */
     YIELD_TIME = 5000000,
     FIRST_NAP = 50000,
@@ -21,13 +23,6 @@ static _Thread_local unsigned spin_limit;
 
 /* Changes whenever something has happened, in whichever thread or nested call. */
 static tern_count_t activity;
-
-static int64_t now(void)
-{
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return time.tv_sec * INT64_C(1000000000) + time.tv_nsec;
-}
 
 TERN_INLINE int poll_all(tern_until_t until)
 {
@@ -53,7 +48,7 @@ TERN_INLINE void spin_longer(void)
 static void yield(int64_t before)
 {
     sched_yield();
-    int64_t took = now() - before;
+    int64_t took = tern_now() - before;
     if (took > COSTLY_YIELD)
         spin_limit = tern_max(spin_limit, MOST_SPINS / 2);
     else if (took > SLOW_YIELD)
@@ -79,7 +74,7 @@ static void nap(tern_waiter_t *waiter)
 
 static __attribute__((noinline)) void rest(tern_waiter_t *waiter, bool host_has_yielded)
 {
-    int64_t time = now(), seen = tern_count_get(&activity);
+    int64_t time = tern_now(), seen = tern_count_get(&activity);
     if (!waiter->idle_since || waiter->activity != seen) {
         waiter->idle_since = time;
         waiter->activity = seen;
@@ -100,8 +95,9 @@ TERN_INLINE void turn(tern_waiter_t *waiter, tern_until_t until)
         opal_progress();
     if (events || (until && *until)) {
         if (waiter->idle_turns && waiter->idle_turns <= spin_limit)
- spin_longer();
- waiter->idle_turns = 0; return;
+            spin_longer();
+        waiter->idle_turns = 0;
+        return;
     }
     /* The host sets its flag only after MPI_Init has enabled the PML. */
     if (++waiter->idle_turns > spin_limit || opal_progress_yield_when_idle)
@@ -125,14 +121,14 @@ void tern_wait_slowly(const ompi_request_t *request)
  * An orphan that nothing moves has no partner, and the program is at fault. */
 void tern_wait_for_orphans(void)
 {
-    int64_t last_change = now(), seen = -1;
+    int64_t last_change = tern_now(), seen = -1;
     tern_waiter_t waiter = {.needs_host = true};
     for (int64_t orphans; (orphans = tern_count_get(&tern_orphans));) {
         tern_wait_turn(&waiter, NULL);
         int64_t state = tern_count_get(&activity) - orphans;
         if (state != seen)
-            last_change = now();
-        else if (now() - last_change > ORPHAN_PATIENCE)
+            last_change = tern_now();
+        else if (tern_now() - last_change > ORPHAN_PATIENCE)
             return;
         seen = state;
     }

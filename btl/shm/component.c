@@ -12,7 +12,7 @@ static const mca_base_component_t *const component = &mca_btl_tern_shm_component
 tern_shm_t tern_shm;
 
 static struct {
-    size_t cma, rings, bulk_size;
+    size_t cma, streaming, rings, bulk_size;
 } settings;
 
 static tern_param_t params[] = {
@@ -22,6 +22,14 @@ static tern_param_t params[] = {
      .value = &settings.cma,
      .kind = TERN_PARAM_SWITCH,
      .level = OPAL_INFO_LVL_3},
+    {.name = "streaming",
+     .preset = "auto",
+     .help = "Whether long packets bypass the sender's cache, on x86-64: auto (where the receiver "
+             "measures that to be faster), always or never",
+     .value = &settings.streaming,
+     .kind = TERN_PARAM_WORD,
+     .level = OPAL_INFO_LVL_5,
+     .words = (const char *const[]){"auto", "always", "never", NULL}},
     {.name = "rings",
      .preset = "16",
      .help = "How many of its busiest senders a rank gives a ring of their own, at 66 KiB each",
@@ -39,6 +47,8 @@ static tern_param_t params[] = {
     {0},
 };
 
+/* Two copies that overlap, through a cached area, beat the kernel's one for as long as the message
+ * stays in the two ranks' share of the caches. */
 static void shm_tune(mca_btl_base_module_t *module, tern_tuning_t *tuning)
 {
     (void)module;
@@ -46,7 +56,8 @@ static void shm_tune(mca_btl_base_module_t *module, tern_tuning_t *tuning)
     *tuning = (tern_tuning_t){.eager_limit = 8 * TERN_KIB,
                               .medium_limit = 64 * TERN_KIB,
                               .fragment_size = 8 * TERN_KIB,
-                              .zero_copy_from = 8 * caches.private_size,
+                              .zero_copy_from = tern_max(
+                                  256 * TERN_KIB, 2 * caches.shared_size / tern_shm.endpoint_count),
                               .split_from = 0};
 }
 
@@ -84,7 +95,8 @@ static tern_endpoint_t *shm_endpoint_of(opal_proc_t *proc)
     if (!tern_host_is_neighbour(proc))
         return NULL;
     size_t size = sizeof tern_shm.address;
-    tern_shm_address_t *found = proc == tern_host_self() ? NULL : tern_host_lookup(component, proc, &size);
+    tern_shm_address_t *found =
+        proc == tern_host_self() ? NULL : tern_host_lookup(component, proc, &size);
     const tern_shm_address_t *address = proc == tern_host_self() ? &tern_shm.address : found;
     tern_endpoint_t *endpoint = NULL;
     if (address && is_usable(address, size)) {
@@ -154,6 +166,7 @@ static mca_btl_base_module_t **shm_init(int *count, bool progress_threads, bool 
     tern_shm = (tern_shm_t){
         .endpoints = tern_calloc(tern_host_local_count(), sizeof(tern_shm_endpoint_t *)),
         .endpoint_count = tern_host_local_count(),
+        .streaming = TERN_CAN_STREAM ? settings.streaming : TERN_STREAMING_NEVER,
         .btl = {.module.super = {.btl_component = &mca_btl_tern_shm_component,
                                  .btl_eager_limit = 4 * TERN_KIB,
                                  .btl_max_send_size = TERN_SHM_MAX_PACKET,
@@ -183,6 +196,8 @@ static int shm_register(void)
     static const tern_counter_t counters[] = {
         {"packets", "Packets that this rank received through shared memory",
          &tern_shm.packets_received, NULL},
+        {"streamed_packets", "Packets received that had bypassed their sender's cache",
+         &tern_shm.streamed_packets, NULL},
         {"cma_bytes", "Bytes that this rank moved by cross-memory attach", &tern_shm.cma_bytes,
          NULL},
         {"rings_opened", "Times that a sender took one of this rank's rings",

@@ -1,4 +1,5 @@
 #include "btl/shm/shm.h"
+#include "common/clock.h"
 
 enum {
     BATCH = 64,          /* records from one ring in one poll */
@@ -18,7 +19,7 @@ TERN_INLINE void deliver(tern_record_t record, tern_segment_t first, tern_segmen
     tern_btl_deliver(&tern_shm.btl, &sender_of(record)->super, record.tag, first, second);
 }
 
-static void deliver_bulk(tern_record_t record, const char *body)
+static size_t deliver_bulk(tern_record_t record, const char *body)
 {
     tern_bulk_reference_t reference;
     memcpy(&reference, body, sizeof reference);
@@ -34,6 +35,19 @@ static void deliver_bulk(tern_record_t record, const char *body)
     else
         deliver(record, rest, (tern_segment_t){0});
     tern_space_release(&tern_shm.bulk, reference.first_line, reference.lines);
+    return reference.size;
+}
+
+static void deliver_and_judge(tern_record_t record, const char *body)
+{
+    bool streamed = record.kind == TERN_RECORD_STREAMED;
+    tern_count_add_alone(&tern_shm.streamed_packets, streamed);
+    tern_stream_judge_t *judge = &sender_of(record)->judge;
+    int64_t start = tern_judge_wants_time(judge, streamed) ? tern_now() : 0;
+    size_t size = deliver_bulk(record, body);
+    if (start && size && tern_judge_record(judge, streamed, tern_now() - start, size))
+        atomic_store(&tern_shm.segment->wants_streaming[record.sender % TERN_SHM_STREAM_WISHES],
+                     judge->prefers_streaming);
 }
 
 /* False for a record that manages the rings. */
@@ -45,6 +59,8 @@ TERN_INLINE bool deliver_record(tern_record_t record, const char *body)
         deliver(record, (tern_segment_t){body, record.size}, (tern_segment_t){0});
     else if (record.kind == TERN_RECORD_BULK)
         deliver_bulk(record, body);
+    else if (record.kind == TERN_RECORD_CACHED || record.kind == TERN_RECORD_STREAMED)
+        deliver_and_judge(record, body);
     else
         return record.kind == TERN_RECORD_SKIP;
     return true;
@@ -60,7 +76,7 @@ static int drain_ring(tern_reader_t *reader, tern_until_t until)
         if (++count == BATCH || (until && *until))
             break;
     }
-    tern_reader_release(reader);
+    tern_reader_reclaim(reader);
     return count;
 }
 
@@ -93,6 +109,7 @@ static TERN_COLD void manage_rings(tern_record_t record)
     } else if (record.kind == TERN_RECORD_CLOSE && channel) {
         while (drain_ring(&channel->reader, NULL))
             continue;
+        tern_reader_release(&channel->reader);
         *channel = tern_shm.rings[--tern_shm.ring_count];
         atomic_store(&tern_shm.segment->ring_taken[record.tag], false);
     } else {

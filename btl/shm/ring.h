@@ -1,5 +1,5 @@
-/* A ring of records, each a whole number of cache lines. Only senders write to the lines, so a
- * short record costs one line crossing between two cores, and nothing else.
+/* A ring of records, each a whole number of cache lines. A short record is one line, which
+ * crosses once between two cores.
  *
  * A record is ready when its first word shows the lap of its position. A record that runs over the
  * end of the ring goes on into the slack behind it. A ring has either one sender, or many, whose
@@ -13,6 +13,8 @@
 enum {
     TERN_RING_LINES = 1024,
     TERN_RECORD_LINES = 17, /* at most */
+    TERN_WARM_LINES = 6,
+    TERN_RECLAIM_LINES = 64,
     TERN_LINE_BODY = TERN_CACHE_LINE - sizeof(uint64_t),
     TERN_RECORD_BODY = TERN_RECORD_LINES * TERN_CACHE_LINE - sizeof(uint64_t),
 };
@@ -65,11 +67,21 @@ TERN_INLINE void tern_ring_publish(tern_ring_t *ring, uint64_t position, tern_re
     atomic_store_explicit(&tern_ring_line(ring, position)->word, word, memory_order_release);
 }
 
+/* Takes free lines into this core's cache. A store to a line that both cores hold waits for the
+ * other core, and only stores that stand close together wait at the same time; a prefetch does not
+ * help, since the line is there. */
+TERN_INLINE void tern_ring_take_lines(tern_ring_t *ring, uint64_t from, uint64_t to)
+{
+    for (; from < to; from++)
+        *(volatile char *)tern_ring_body(ring, from) = 0;
+}
+
 /* The only sender of a ring. */
 typedef struct tern_writer {
     tern_ring_t *ring;
     uint64_t position;
     tern_claimant_t claimant;
+    uint64_t warm_until;
     uint64_t clean_from; /* no line holds a body's bytes in its first word from this position on */
 } tern_writer_t;
 
@@ -105,12 +117,20 @@ TERN_INLINE void tern_writer_commit(tern_writer_t *writer, tern_record_t record)
     if (lines > 1)
         writer->clean_from = next + TERN_RING_LINES;
     tern_ring_publish(writer->ring, position, record);
+    /* Only a few, and not the line that is being polled: the receiver's prefetcher would take more
+     * back before they are used. */
+    uint64_t warm_until = next + 1 + TERN_WARM_LINES;
+    if (TERN_UNLIKELY(next + 1 >= writer->warm_until) && warm_until <= writer->claimant.limit) {
+        tern_ring_take_lines(writer->ring, next + 1, warm_until);
+        writer->warm_until = warm_until;
+    }
 }
 
 typedef struct tern_reader {
     tern_line_t *line; /* at `position`, so that an idle poll is two loads and a compare */
     uint16_t lap;
     uint64_t position;
+    uint64_t released;
     tern_ring_t *ring;
 } tern_reader_t;
 
@@ -125,6 +145,7 @@ static inline tern_reader_t tern_reader_of(tern_ring_t *ring)
 {
     tern_reader_t reader = {.ring = ring};
     tern_reader_seek(&reader, atomic_load_explicit(&ring->space.released, memory_order_relaxed));
+    reader.released = reader.position;
     return reader;
 }
 
@@ -149,7 +170,18 @@ TERN_INLINE void tern_reader_skip(tern_reader_t *reader, tern_record_t record)
 }
 
 /* Lets senders reuse what has been skipped. */
-TERN_INLINE void tern_reader_release(const tern_reader_t *reader)
+TERN_INLINE void tern_reader_release(tern_reader_t *reader)
 {
+    reader->released = reader->position;
     tern_space_release_to(&reader->ring->space, reader->position);
+}
+
+/* Releases in batches, and first takes the lines out of the sender's cache, whose prefetcher can
+ * then fetch them ahead of a long record. */
+TERN_INLINE void tern_reader_reclaim(tern_reader_t *reader)
+{
+    if (TERN_LIKELY(reader->position - reader->released < TERN_RECLAIM_LINES))
+        return;
+    tern_ring_take_lines(reader->ring, reader->released, reader->position);
+    tern_reader_release(reader);
 }

@@ -11,6 +11,7 @@
 enum {
     TERN_SHM_LAYOUT = 1,
     TERN_SHM_MAX_RINGS = 64,
+    TERN_SHM_STREAM_WISHES = 1024,
     TERN_SHM_MAX_PACKET = (32 << 10) + 512,
 };
 
@@ -18,9 +19,11 @@ typedef enum {
     TERN_RECORD_INLINE, /* the body is the packet */
     TERN_RECORD_BULK,   /* the body is a tern_bulk_reference_t, then the start of the packet */
     TERN_RECORD_SKIP,
-    TERN_RECORD_OPEN,  /* the sender goes on in the ring that the tag names */
-    TERN_RECORD_CLOSE, /* the sender has left that ring */
-    TERN_RECORD_EVICT, /* the sender wants back the ring that it lent to the receiver */
+    TERN_RECORD_OPEN,   /* the sender goes on in the ring that the tag names */
+    TERN_RECORD_CLOSE,  /* the sender has left that ring */
+    TERN_RECORD_EVICT,  /* the sender wants back the ring that it lent to the receiver */
+    TERN_RECORD_CACHED, /* bulk records that have a part in the choice of streaming.h */
+    TERN_RECORD_STREAMED,
 } tern_record_kind_t;
 
 typedef struct tern_bulk_reference {
@@ -34,6 +37,7 @@ typedef struct tern_segment_header {
     _Alignas(TERN_APART) tern_doorbell_t doorbell;
     _Alignas(TERN_APART) atomic_bool ring_taken[TERN_SHM_MAX_RINGS];
     atomic_bool told_of_cma;
+    _Alignas(TERN_APART) atomic_bool wants_streaming[TERN_SHM_STREAM_WISHES]; /* by sender */
     tern_space_t bulk_space;
     tern_ring_t inbox;
     tern_ring_t rings[];

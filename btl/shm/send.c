@@ -124,15 +124,27 @@ static char *open_bulk(tern_shm_endpoint_t *endpoint, size_t size)
     return endpoint->bulk_area + (size_t)endpoint->reference.first_line * TERN_CACHE_LINE;
 }
 
-static void close_bulk(tern_shm_endpoint_t *endpoint, uint8_t tag, const void *header,
-                       size_t header_size, size_t bulk_size)
+static void close_bulk(tern_shm_endpoint_t *endpoint, tern_record_kind_t kind, uint8_t tag,
+                       const void *header, size_t header_size, size_t bulk_size)
 {
     tern_bulk_reference_t reference = endpoint->reference;
     reference.size = (uint16_t)bulk_size;
     char *body = open_body(endpoint);
     memcpy(body, &reference, sizeof reference);
-    tern_copy(body + sizeof reference, header, header_size);
-    close_record(endpoint, record_of(TERN_RECORD_BULK, tag, sizeof reference + header_size));
+    tern_copy_header(body + sizeof reference, header, header_size);
+    close_record(endpoint, record_of(kind, tag, sizeof reference + header_size));
+}
+
+static tern_record_kind_t way_for(tern_shm_endpoint_t *endpoint, size_t size)
+{
+    if (size < TERN_STREAM_FROM || tern_shm.streaming == TERN_STREAMING_NEVER)
+        return TERN_RECORD_BULK;
+    const atomic_bool *wish =
+        &endpoint->segment->wants_streaming[tern_shm.address.local_rank % TERN_SHM_STREAM_WISHES];
+    bool is_trial = ++endpoint->long_packets % TERN_TRIAL_EVERY == 0;
+    bool streams = tern_shm.streaming == TERN_STREAMING_ALWAYS ||
+                   atomic_load_explicit(wish, memory_order_relaxed) != is_trial;
+    return streams ? TERN_RECORD_STREAMED : TERN_RECORD_CACHED;
 }
 
 static bool send_bulk(tern_shm_endpoint_t *endpoint, uint8_t tag, const void *header,
@@ -145,9 +157,13 @@ static bool send_bulk(tern_shm_endpoint_t *endpoint, uint8_t tag, const void *he
     char *bulk = open_bulk(endpoint, ahead + payload_size);
     if (!bulk)
         return false;
+    tern_record_kind_t kind = ahead ? TERN_RECORD_BULK : way_for(endpoint, payload_size);
     tern_copy(bulk, header, ahead);
-    tern_copy(bulk + ahead, payload, payload_size);
-    close_bulk(endpoint, tag, header, in_record, ahead + payload_size);
+    if (kind == TERN_RECORD_STREAMED)
+        tern_copy_streaming(bulk, payload, payload_size);
+    else
+        tern_copy(bulk + ahead, payload, payload_size);
+    close_bulk(endpoint, kind, tag, header, in_record, ahead + payload_size);
     return true;
 }
 
@@ -166,7 +182,7 @@ static __attribute__((noinline)) bool send_any(tern_shm_endpoint_t *endpoint, ui
     size_t lead = tern_min(payload_size, TERN_LINE_BODY - tern_min(header_size, TERN_LINE_BODY));
     if (lead < payload_size)
         tern_copy(body + header_size + lead, payload + lead, payload_size - lead);
-    tern_copy(body, header, header_size);
+    tern_copy_header(body, header, header_size);
     tern_copy(body + header_size, payload, lead);
     close_record(endpoint, record_of(TERN_RECORD_INLINE, tag, size));
     return true;
@@ -185,7 +201,7 @@ bool tern_shm_send(tern_endpoint_t *super, uint8_t tag, const void *header, size
     if (TERN_UNLIKELY(!tern_writer_has_room(writer, TERN_LINE_BODY)))
         return false;
     char *body = tern_ring_body(writer->ring, writer->position);
-    tern_copy(body, header, header_size);
+    tern_copy_header(body, header, header_size);
     tern_copy(body + header_size, payload, payload_size);
     tern_writer_commit(writer, record_of(TERN_RECORD_INLINE, tag, size));
     tern_doorbell_ring(&endpoint->segment->doorbell);
@@ -204,7 +220,7 @@ void tern_shm_commit(tern_endpoint_t *super, uint8_t tag, size_t size)
 {
     tern_shm_endpoint_t *endpoint = tern_shm_endpoint_of(super);
     if (endpoint->reference.lines)
-        close_bulk(endpoint, tag, NULL, 0, size);
+        close_bulk(endpoint, TERN_RECORD_BULK, tag, NULL, 0, size);
     else
         close_record(endpoint, record_of(TERN_RECORD_INLINE, tag, size));
 }

@@ -7,6 +7,7 @@
 
 #include "btl/common/rma.h"
 #include "btl/shm/segment.h"
+#include "btl/shm/streaming.h"
 
 typedef struct tern_shm_endpoint {
     tern_endpoint_t super;
@@ -14,12 +15,15 @@ typedef struct tern_shm_endpoint {
     tern_writer_t writer;           /* its ring is null while this sender uses the inbox */
     tern_claimant_t inbox, bulk;
     char *bulk_area;
-    uint32_t inbox_records;
+    uint32_t inbox_records, long_packets;
     /* The record that is being written */
     uint64_t position;
     tern_bulk_reference_t reference;
     tern_shm_address_t address;
+    tern_stream_judge_t judge; /* of what this peer sends */
 } tern_shm_endpoint_t;
+
+typedef enum { TERN_STREAMING_AUTO, TERN_STREAMING_ALWAYS, TERN_STREAMING_NEVER } tern_streaming_t;
 
 /* A ring that this rank polls. */
 typedef struct tern_shm_channel {
@@ -41,8 +45,9 @@ typedef struct tern_shm {
     tern_shm_address_t address;
     tern_shm_endpoint_t **endpoints; /* by local rank */
     size_t endpoint_count;
+    size_t streaming; /* a tern_streaming_t */
     atomic_bool cma_allowed;
-    tern_count_t cma_bytes, rings_opened;
+    tern_count_t streamed_packets, cma_bytes, rings_opened;
     tern_btl_t btl;
 } tern_shm_t;
 

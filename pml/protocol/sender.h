@@ -4,6 +4,16 @@
 #include "pml/context.h"
 #include "pml/request.h"
 
+/* In whole words, which the BTL's loads can take straight from the stores: see tern_copy_header. */
+TERN_INLINE void tern_match_header_write(uint64_t words[3], const tern_match_header_t *common,
+                                         int32_t tag, uint32_t sequence)
+{
+    _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "the wire is little-endian");
+    memcpy(words, common, sizeof *words);
+    words[1] = (uint32_t)common->source | (uint64_t)(uint32_t)tag << 32;
+    words[2] = sequence;
+}
+
 /* Sends a message of one packet with no request, if it can leave now. The number is taken under the
  * same lock as the room, so threads cannot overtake each other.
  * Budget: one call, into the BTL; no allocation, convertor, atomic or lock without threads. */
@@ -13,12 +23,11 @@ TERN_INLINE bool tern_sender_try_direct(const tern_context_t *context, tern_part
     tern_peer_t *peer = tern_partner_peer(partner);
     if (TERN_UNLIKELY(size >= peer->direct_below))
         return false;
-    tern_match_header_t header = context->header;
-    header.tag = tag;
     tern_lock(peer->lock);
-    header.sequence = partner->next_to_send;
+    uint64_t header[3];
+    tern_match_header_write(header, &context->header, tag, partner->next_to_send);
     bool sent = TERN_LIKELY(!tern_count_get(&peer->backlog)) &&
-                peer->send(peer->endpoint, TERN_TAG_MATCH, &header, sizeof header, payload, size);
+                peer->send(peer->endpoint, TERN_TAG_MATCH, header, sizeof header, payload, size);
     partner->next_to_send += sent;
     tern_count_add_alone(&peer->direct_sends, sent);
     tern_unlock(peer->lock);
