@@ -41,6 +41,7 @@ MATCH_FILES = \
 	pml/match/chain.h \
 	pml/match/cant_match.c pml/match/cant_match.h \
 	pml/match/posted.c pml/match/posted.h \
+	pml/match/reassembly.c pml/match/reassembly.h \
 	pml/match/slabs.c pml/match/slabs.h \
 	pml/match/unexpected.c pml/match/unexpected.h
 
@@ -54,7 +55,7 @@ mca_pml_tern_la_SOURCES = $(MATCH_FILES) \
 	pml/settings.c pml/settings.h \
 	pml/transports.c pml/transports.h \
 	pml/wait.c pml/wait.h pml/wait_calls.c \
-	pml/protocol/arrival.c pml/protocol/assembly.c \
+	pml/protocol/arrival.c pml/protocol/assembly.c pml/protocol/batch.c \
 	pml/protocol/packets.c pml/protocol/rdma.c \
 	pml/protocol/handlers.c pml/protocol/handlers.h \
 	pml/protocol/message.c pml/protocol/message.h \
@@ -74,6 +75,18 @@ mca_btl_tern_shm_la_SOURCES = \
 	btl/shm/ring.h btl/shm/space.h btl/shm/streaming.h btl/shm/segment.c btl/shm/segment.h
 mca_btl_tern_shm_la_LDFLAGS = $(COMPONENT_LDFLAGS)
 mca_btl_tern_shm_la_LIBADD = libbtl.la $(HOST_LIBS)
+
+if HAVE_LIBFABRIC
+component_LTLIBRARIES += mca_btl_tern_ofi.la
+endif
+mca_btl_tern_ofi_la_SOURCES = \
+	btl/ofi/choice.c btl/ofi/complete.c btl/ofi/component.c btl/ofi/library.c btl/ofi/library.h \
+	btl/ofi/memory.c btl/ofi/ofi.h btl/ofi/peers.c btl/ofi/post.c btl/ofi/rail.c \
+	btl/ofi/receive.c btl/ofi/tickets.c btl/ofi/watch.c
+mca_btl_tern_ofi_la_CFLAGS = $(AM_CFLAGS) $(LIBFABRIC_CFLAGS)
+mca_btl_tern_ofi_la_CPPFLAGS = $(AM_CPPFLAGS) -DTERN_LIBFABRIC_DIR='"$(LIBFABRIC_DIR)"'
+mca_btl_tern_ofi_la_LDFLAGS = $(COMPONENT_LDFLAGS)
+mca_btl_tern_ofi_la_LIBADD = libbtl.la $(HOST_LIBS)
 
 tern_run_SOURCES = cli/arguments.c cli/arguments.h cli/transports.c cli/transports.h cli/tern_run.c
 tern_run_CPPFLAGS = $(AM_CPPFLAGS) \
@@ -98,6 +111,8 @@ EXTRA_DIST = autogen.sh
 include test/unit/unit.am
 include test/mpi/mpi.am
 include test/faults/faults.am
+include test/ofi/ofi.am
+include test/nodes/nodes.am
 
 .PHONY: test-programs
 test-programs: all $(check_PROGRAMS) $(check_LTLIBRARIES)

@@ -22,6 +22,12 @@ PKG_CHECK_MODULES([HWLOC], [hwloc >= 2], [],
     [AC_MSG_ERROR([hwloc 2 is missing: install the package libhwloc-dev (hwloc-devel)])])
 PKG_CHECK_MODULES([PMIX], [pmix], [],
     [AC_MSG_ERROR([PMIx is missing: install the package libpmix-dev (pmix-devel)])])
+AC_ARG_WITH([libfabric], [AS_HELP_STRING([--without-libfabric], [leave the ofi transport out])])
+AS_IF([test "$with_libfabric" != no], [
+    PKG_CHECK_MODULES([LIBFABRIC], [libfabric >= 1.17], [],
+        [AC_MSG_ERROR([libfabric 1.17 or later is missing: install the package libfabric-dev (libfabric-devel), or give --without-libfabric])])
+    PKG_CHECK_VAR([LIBFABRIC_DIR], [libfabric], [libdir])])
+AM_CONDITIONAL([HAVE_LIBFABRIC], [test "$with_libfabric" != no])
 PKG_CHECK_MODULES([CMOCKA], [cmocka], [have_cmocka=yes], [have_cmocka=no])
 AM_CONDITIONAL([HAVE_CMOCKA], [test $have_cmocka = yes])
 

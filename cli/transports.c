@@ -98,7 +98,8 @@ static void append_transport(char **list, const char *name, const char *componen
 char *tern_btl_list(const char *transports, const char *components)
 {
     static const char separators[] = ", \t\r\n";
-    char *names = tern_format("%s", transports ? transports : "self,shm,tcp");
+    const char *usual = is_installed("ofi", components) ? "self,shm,ofi,tcp" : "self,shm,tcp";
+    char *names = tern_format("%s", transports ? transports : usual);
     if (!names[strspn(names, separators)])
         tern_refuse("--transports is empty. Give it a list, as in --transports self,shm");
     for (char *at = names; *at; at++)

@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "common/help.h"
+#include "common/memory.h"
 #include "common/parse.h"
 
 void tern_params_register(const mca_base_component_t *component, tern_param_t *params)
@@ -20,8 +21,21 @@ static bool takes_auto(const tern_param_t *param)
     return strcmp(param->preset, "auto") == 0;
 }
 
+static char **split_list(const char *text)
+{
+    char **names = NULL, *copy = tern_allocated(strdup(text), strlen(text)), *rest;
+    for (char *name = strtok_r(copy, ", \t", &rest); name; name = strtok_r(NULL, ", \t", &rest))
+        opal_argv_append_nosize(&names, name);
+    free(copy);
+    return names;
+}
+
 static bool parse(const tern_param_t *param, const char *text)
 {
+    if (param->kind == TERN_PARAM_LIST) {
+        *param->list = split_list(text);
+        return true;
+    }
     if (param->kind == TERN_PARAM_SWITCH)
         return tern_parse_switch(text, param->value);
     if (param->kind == TERN_PARAM_WORD)

@@ -9,7 +9,12 @@
 /* The value of a size that is set to "auto". */
 #define TERN_AUTO SIZE_MAX
 
-typedef enum { TERN_PARAM_SIZE, TERN_PARAM_SWITCH, TERN_PARAM_WORD } tern_param_kind_t;
+typedef enum {
+    TERN_PARAM_SIZE,
+    TERN_PARAM_SWITCH,
+    TERN_PARAM_WORD,
+    TERN_PARAM_LIST
+} tern_param_kind_t;
 
 typedef struct tern_param {
     const char *name;
@@ -19,6 +24,7 @@ typedef struct tern_param {
     tern_param_kind_t kind;
     mca_base_var_info_lvl_t level;
     size_t least, most;       /* of a size */
+    char ***list;             /* in place of a value: the names between commas, or null for none */
     const char *const *words; /* the value is a position among these */
     char *text;               /* the host's */
 } tern_param_t;

@@ -24,3 +24,21 @@ tern_caches_t tern_topology_caches(void)
     }
     return caches;
 }
+
+unsigned tern_topology_distance(unsigned domain, unsigned bus, unsigned device, unsigned function)
+{
+    hwloc_topology_t topology = tern_host_topology();
+    hwloc_obj_t pci =
+        topology ? hwloc_get_pcidev_by_busid(topology, domain, bus, device, function) : NULL;
+    hwloc_bitmap_t cores = hwloc_bitmap_alloc();
+    unsigned distance = UINT_MAX;
+    if (pci && cores && hwloc_get_cpubind(topology, cores, HWLOC_CPUBIND_PROCESS) == 0) {
+        /* The lower the first part of the machine that holds both, the nearer they are. */
+        hwloc_obj_t part = hwloc_get_non_io_ancestor_obj(topology, pci);
+        while (part->parent && !hwloc_bitmap_intersects(part->cpuset, cores))
+            part = part->parent;
+        distance = (unsigned)hwloc_bitmap_weight(part->cpuset);
+    }
+    hwloc_bitmap_free(cores);
+    return distance;
+}

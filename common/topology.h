@@ -9,3 +9,7 @@ typedef struct tern_caches {
 } tern_caches_t;
 
 tern_caches_t tern_topology_caches(void);
+
+/* How far a PCI device is from the cores that this process may run on. Less is nearer, and devices
+ * that hwloc does not know are all equally far. */
+unsigned tern_topology_distance(unsigned domain, unsigned bus, unsigned device, unsigned function);

@@ -18,6 +18,7 @@
 #include "opal/mca/btl/base/base.h"
 #include "opal/mca/btl/btl.h"
 #include "opal/mca/hwloc/base/base.h"
+#include "opal/mca/rcache/base/base.h"
 #include "opal/runtime/opal_progress.h"
 #include "opal/util/argv.h"
 #include "opal/util/show_help.h"
@@ -65,6 +66,11 @@ const char *tern_host_name(const opal_proc_t *proc);
 size_t tern_host_local_count(void);
 size_t tern_host_local_rank(void);
 bool tern_host_is_neighbour(const opal_proc_t *proc);
+bool tern_host_is_on_node(const opal_proc_t *proc);
+bool tern_host_job_spans_nodes(void);
+
+/* Whether the parameter btl lists this component, as against merely not excluding it. */
+bool tern_host_btl_is_named(const char *name);
 
 /* The modex, through PMIx. Publish in a component's init. */
 void tern_host_publish(const mca_base_component_t *component, bool beyond_node, const void *data,

@@ -39,8 +39,23 @@ size_t tern_host_local_rank(void)
 
 bool tern_host_is_neighbour(const opal_proc_t *proc)
 {
-    return proc->proc_name.jobid == tern_host_self()->proc_name.jobid &&
-           OPAL_PROC_ON_LOCAL_NODE(proc->proc_flags);
+    return proc->proc_name.jobid == tern_host_self()->proc_name.jobid && tern_host_is_on_node(proc);
+}
+
+bool tern_host_is_on_node(const opal_proc_t *proc)
+{
+    return OPAL_PROC_ON_LOCAL_NODE(proc->proc_flags);
+}
+
+bool tern_host_job_spans_nodes(void)
+{
+    return ompi_process_info.num_procs > tern_host_local_count();
+}
+
+bool tern_host_btl_is_named(const char *name)
+{
+    const char *selection = opal_btl_base_framework.framework_selection;
+    return selection && selection[0] != '^' && strstr(selection, name);
 }
 
 void tern_host_publish(const mca_base_component_t *component, bool beyond_node, const void *data,

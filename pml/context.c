@@ -28,6 +28,7 @@ tern_context_t *tern_context_create(uint32_t id)
     if (!context) {
         context = tern_calloc_lines(sizeof *context);
         context->store = &stores[tern_threaded() ? id % TERN_COUNT_OF(stores) : 0];
+        context->store->assemblies.capacity = tern_settings.map_entries;
         id_bound = tern_max(id_bound, id + 1);
         atomic_store(&tern_contexts[id], context);
     }
@@ -152,7 +153,9 @@ static void clear(tern_context_t *context)
             drop(context, message);
         free(partner);
     }
-    tern_assemblies_destruct(context);
+    tern_lock(&context->store->lock);
+    tern_reassembly_destruct(&context->assemblies, &context->store->assemblies);
+    tern_unlock(&context->store->lock);
     tern_unexpected_destruct(&context->unexpected);
     tern_posted_destruct(&context->posted);
     free(context->partners);
@@ -183,7 +186,9 @@ void tern_contexts_destruct(void)
             free(tern_fifo_pop(&context->parked));
         free(context);
     }
-    for (size_t i = 0; i < TERN_COUNT_OF(stores); i++)
+    for (size_t i = 0; i < TERN_COUNT_OF(stores); i++) {
         tern_slabs_destruct(&stores[i].slabs);
+        tern_assembly_pool_destruct(&stores[i].assemblies);
+    }
     tern_table_destruct(&incarnations);
 }

@@ -6,6 +6,7 @@
 
 #include "pml/match/cant_match.h"
 #include "pml/match/posted.h"
+#include "pml/match/reassembly.h"
 #include "pml/match/slabs.h"
 #include "pml/match/unexpected.h"
 #include "pml/peer.h"
@@ -24,6 +25,7 @@ typedef struct tern_partner {
 typedef struct tern_store {
     _Alignas(TERN_CACHE_LINE) tern_lock_t lock;
     tern_slabs_t slabs;
+    tern_assembly_pool_t assemblies;
 } tern_store_t;
 
 typedef struct mca_pml_comm_t {
@@ -34,8 +36,8 @@ typedef struct mca_pml_comm_t {
     tern_store_t *store;
     tern_posted_t posted;
     tern_unexpected_t unexpected;
-    tern_table_t assemblies; /* messages of which eager packets are missing */
-    tern_fifo_t parked;      /* packets that came while there was no communicator */
+    tern_reassembly_t assemblies; /* messages of which eager packets are missing */
+    tern_fifo_t parked;           /* packets that came while there was no communicator */
 } tern_context_t;
 
 extern tern_context_t *_Atomic tern_contexts[TERN_MAX_CONTEXT_ID + 1];

@@ -8,6 +8,9 @@
 /* Room for the longest header, and for enough payload that a convertor gets on. */
 enum { LEAST_PACKET = sizeof(tern_get_header_t) + 64 };
 
+/* Microseconds. A stock BTL that states so much makes a system call for each packet. */
+enum { NETWORK_LATENCY = 50 };
+
 static tern_lock_t peers_lock;
 static tern_peer_t *peers;
 
@@ -26,15 +29,16 @@ static _Noreturn void fail_to_reach(const ompi_proc_t *proc)
 
 void tern_peers_greet(void)
 {
-    tern_greeting_t greeting = {.wire_version = TERN_WIRE_VERSION};
+    tern_greeting_t greeting = {.wire_version = TERN_WIRE_VERSION, .features = TERN_FEATURE_BATCH};
     tern_host_publish(&mca_pml_tern_component.pmlm_version, true, &greeting, sizeof greeting);
 }
 
-static void check_greeting(const opal_proc_t *proc)
+/* Returns the features that the process has. */
+static uint32_t check_greeting(const opal_proc_t *proc)
 {
     const opal_proc_t *self = tern_host_self();
     if (proc == self)
-        return;
+        return TERN_FEATURE_BATCH;
     size_t size;
     tern_greeting_t *greeting = tern_host_lookup(&mca_pml_tern_component.pmlm_version, proc, &size);
     if (!greeting || size < sizeof *greeting)
@@ -43,7 +47,9 @@ static void check_greeting(const opal_proc_t *proc)
     if (greeting->wire_version != TERN_WIRE_VERSION)
         tern_fatal("wire-version", tern_host_rank(self), tern_host_name(self), TERN_WIRE_VERSION,
                    tern_host_rank(proc), tern_host_name(proc), (int)greeting->wire_version);
+    uint32_t features = greeting->features;
     free(greeting);
+    return features;
 }
 
 static void construct_rail(tern_rail_t *rail, const mca_bml_base_btl_t *way, tern_lock_t *own_lock)
@@ -56,7 +62,7 @@ static void construct_rail(tern_rail_t *rail, const mca_bml_base_btl_t *way, ter
     rail->btl = btl;
     rail->endpoint = way->btl_endpoint;
     rail->entries = tern_transports_entries(btl);
-    rail->lock = rail->entries ? rail->entries->lock_of(rail->endpoint) : own_lock;
+    rail->lock = tern_rail_sends_in_place(rail) ? rail->entries->lock_of(rail->endpoint) : own_lock;
     rail->can_get = way->btl_flags & MCA_BTL_FLAGS_GET && btl->btl_get_alignment <= 1;
     rail->can_put = way->btl_flags & MCA_BTL_FLAGS_PUT && btl->btl_put_alignment <= 1;
     tern_transports_use(btl);
@@ -69,7 +75,8 @@ static tern_tuning_t stock_tuning(const tern_rail_t *rail)
                            .medium_limit = rail->can_get ? 0 : btl->btl_max_send_size,
                            .fragment_size = btl->btl_max_send_size,
                            .zero_copy_from = rail->can_get ? 0 : btl->btl_min_rdma_pipeline_size,
-                           .split_from = SIZE_MAX};
+                           .split_from = SIZE_MAX,
+                           .coalesce_limit = btl->btl_latency >= NETWORK_LATENCY ? TERN_KIB : 0};
 }
 
 static void force_protocol(tern_peer_t *peer, tern_protocol_t protocol)
@@ -78,9 +85,13 @@ static void force_protocol(tern_peer_t *peer, tern_protocol_t protocol)
     tuning->medium_limit = protocol == TERN_PROTOCOL_MEDIUM ? TERN_MEDIUM_MOST : 0;
     tuning->zero_copy_from = protocol == TERN_PROTOCOL_COPY ? SIZE_MAX : 0;
     tuning->split_from = protocol == TERN_PROTOCOL_SPLIT ? 0 : SIZE_MAX;
+    tuning->put_from = 0;
+    tuning->runt_size = protocol == TERN_PROTOCOL_RUNT
+                            ? tern_unless_auto(tern_settings.runt_size, 2 * tuning->fragment_size)
+                            : 0;
     for (size_t i = 0; i < peer->rail_count; i++) {
         peer->rails[i].can_get &= protocol != TERN_PROTOCOL_PUT;
-        peer->rails[i].can_put &= protocol != TERN_PROTOCOL_GET;
+        peer->rails[i].can_put &= protocol != TERN_PROTOCOL_GET && protocol != TERN_PROTOCOL_RUNT;
     }
 }
 
@@ -97,6 +108,8 @@ static void tune(tern_peer_t *peer)
     tuning->medium_limit = tern_unless_auto(tern_settings.medium_limit, tuning->medium_limit);
     tuning->fragment_size = tern_unless_auto(tern_settings.fragment_size, tuning->fragment_size);
     tuning->zero_copy_from = tern_unless_auto(tern_settings.zero_copy_from, tuning->zero_copy_from);
+    tuning->runt_size = tern_unless_auto(tern_settings.runt_size, tuning->runt_size);
+    tuning->coalesce_limit = tern_unless_auto(tern_settings.coalesce_limit, tuning->coalesce_limit);
     if (tern_settings.protocol != TERN_PROTOCOL_AUTO)
         force_protocol(peer, tern_settings.protocol);
 
@@ -109,7 +122,7 @@ static void tune(tern_peer_t *peer)
 
 static tern_peer_t *peer_new(ompi_proc_t *proc)
 {
-    check_greeting(&proc->super);
+    uint32_t features = check_greeting(&proc->super);
     mca_bml_base_endpoint_t *ways = mca_bml_base_get_endpoint(proc);
     if (!ways || !ways->btl_send.arr_size)
         fail_to_reach(proc);
@@ -120,10 +133,12 @@ static tern_peer_t *peer_new(ompi_proc_t *proc)
     for (size_t i = 0; i < peer->rail_count; i++)
         construct_rail(&peer->rails[i], &ways->btl_send.bml_btls[i], &peer->own_lock);
     tune(peer);
+    if (!(features & TERN_FEATURE_BATCH))
+        peer->tuning.coalesce_limit = 0;
 
     const tern_rail_t *first = &peer->rails[0];
     peer->lock = first->lock;
-    if (first->entries) {
+    if (tern_rail_sends_in_place(first)) {
         peer->send = first->entries->send;
         peer->endpoint = first->endpoint;
         peer->direct_below = peer->tuning.eager_limit + 1;

@@ -12,7 +12,7 @@ typedef struct tern_rail {
     struct mca_btl_base_endpoint_t *endpoint;
     const tern_btl_entries_t *entries; /* null for a stock BTL */
     tern_lock_t *lock;
-    tern_count_t in_flight; /* descriptors of a stock BTL */
+    tern_count_t in_flight; /* descriptors */
     bool can_get, can_put;
 } tern_rail_t;
 
@@ -29,6 +29,11 @@ typedef struct tern_peer {
     tern_count_t direct_sends;
 
     tern_tuning_t tuning;
+    tern_count_t runt_bytes; /* under way */
+
+    /* The present burst of small sends, under `lock` */
+    int64_t last_send;
+    size_t burst_length, held_bytes;
     size_t rail_count;
     tern_rail_t rails[TERN_MAX_RAILS];
     tern_lock_t own_lock;
@@ -58,6 +63,11 @@ static inline tern_rail_t *tern_peer_rail(tern_peer_t *peer, const mca_btl_base_
         if (peer->rails[i].btl == btl)
             return &peer->rails[i];
     return NULL;
+}
+
+static inline bool tern_rail_sends_in_place(const tern_rail_t *rail)
+{
+    return rail->entries && rail->entries->send;
 }
 
 /* Whether a put or get of this process's would now be better than packets. */

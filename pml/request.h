@@ -12,7 +12,9 @@ typedef struct tern_transfer {
     tern_count_t awaited; /* bytes to arrive, or for which a sender awaits an answer */
     uint64_t id;          /* zero unless the peer has been told one */
     size_t size, eager_size;
+    size_t runt_size; /* taken from the peer's budget */
     tern_peer_t *peer;
+    uint32_t tickets[TERN_MAX_RAILS];
     mca_btl_base_registration_handle_t *registrations[TERN_MAX_RAILS];
     void (*free_copy)(void *copy); /* of a buffered send */
 } tern_transfer_t;

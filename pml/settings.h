@@ -10,6 +10,7 @@ typedef enum {
     TERN_PROTOCOL_GET,
     TERN_PROTOCOL_PUT,
     TERN_PROTOCOL_SPLIT,
+    TERN_PROTOCOL_RUNT,
 } tern_protocol_t;
 
 /* The header has 32 bits for what is sent without an answer. */
@@ -18,11 +19,13 @@ typedef enum {
 typedef struct tern_settings {
     size_t protocol;
     size_t eager_limit, medium_limit, fragment_size, zero_copy_from;
-    size_t unexpected_limit;
+    size_t runt_size, runt_budget, coalesce_limit;
+    size_t unexpected_limit, map_entries;
 } tern_settings_t;
 
 typedef struct tern_counters {
     tern_count_t eager, medium, rendezvous;
+    tern_count_t runts, notified_writes, coalesced, map_overflows;
     tern_count_t copied_bytes, got_bytes, put_bytes;
     tern_count_t out_of_order, retries, parked, stale;
 } tern_counters_t;

@@ -25,7 +25,11 @@ static void bind_transport(mca_btl_base_module_t *btl)
         !entries->bind(btl, &tern_callbacks.contract, &refusal))
         tern_fatal("contract", tern_transport_name(btl), refusal.text);
     bound[bound_count++].btl = btl;
-    if (entries->poll)
+    /* One poll serves all modules of a component. */
+    bool is_polled = !entries->poll;
+    for (size_t i = 0; i < tern_transports.poll_count; i++)
+        is_polled |= tern_transports.polls[i] == entries->poll;
+    if (!is_polled)
         tern_transports.polls[tern_transports.poll_count++] = entries->poll;
     if (entries->doorbell)
         tern_transports.doorbell = entries->doorbell();

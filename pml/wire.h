@@ -15,6 +15,8 @@ typedef struct tern_greeting {
     uint32_t features; /* a feature is used only between two that have its bit */
 } tern_greeting_t;
 
+enum { TERN_FEATURE_BATCH = 1 << 0 };
+
 enum {
     TERN_FLAG_CAN_PUT = 1 << 0,
     TERN_FLAGS_KNOWN = TERN_FLAG_CAN_PUT,
@@ -44,7 +46,7 @@ enum { TERN_KEY_LIMIT = 256 };
 typedef struct tern_region {
     uint64_t address; /* of the message's first byte */
     uint32_t key_size;
-    uint32_t reserved;
+    uint32_t ticket; /* in a put request: for a notified write, or zero */
     uint64_t key[TERN_KEY_LIMIT / sizeof(uint64_t)];
 } tern_region_t;
 
@@ -80,6 +82,14 @@ typedef struct tern_fin_header {
     uint64_t length;
 } tern_fin_header_t;
 
+/* Before each match packet in a batch, and before the batch as a whole with its payload's size.
+ * Each packet is padded to a multiple of 8 bytes. */
+typedef struct tern_batch_header {
+    uint32_t size;
+    uint32_t reserved;
+} tern_batch_header_t;
+
+_Static_assert(sizeof(tern_batch_header_t) == 8, "wire format");
 _Static_assert(sizeof(tern_match_header_t) == 24, "wire format");
 _Static_assert(sizeof(tern_rendezvous_header_t) == 48, "wire format");
 _Static_assert(offsetof(tern_get_header_t, region.key) == 64, "wire format");

@@ -16,6 +16,10 @@ ENVIRONMENT = {
     "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
     "OMPI_MCA_oob_tcp_if_include": "lo",
     "OMPI_MCA_btl_tcp_if_include": "lo",
+    "FI_TCP_IFACE": "lo",
+    "FI_NET_IFACE": "lo",
+    "FI_SOCKETS_IFACE": "lo",
+    "FI_UDP_IFACE": "lo",
     "OMPI_MCA_rmaps_base_oversubscribe": "1",
     # mpirun would wait a second between the signals with which it ends a failed job.
     "OMPI_MCA_odls_base_sigkill_timeout": "0",

@@ -4,7 +4,7 @@
 #include "common/help.h"
 #include "common/memory.h"
 
-enum { SMALL_DESCRIPTOR = 512 };
+enum { SMALL_DESCRIPTOR = 512, DESCRIPTOR_LIMIT = 4096 };
 
 typedef struct descriptor {
     tern_fifo_item_t link;
@@ -28,14 +28,9 @@ static void descriptor_construct(void *item, tern_pool_t *pool)
     descriptor->super.des_segments = descriptor->segments;
 }
 
-static mca_btl_base_descriptor_t *btl_alloc(mca_btl_base_module_t *module,
-                                            tern_endpoint_t *endpoint, uint8_t order, size_t size,
-                                            uint32_t flags)
+static mca_btl_base_descriptor_t *descriptor_new(tern_btl_t *btl, size_t size, uint32_t flags)
 {
-    (void)endpoint, (void)order;
-    if (size > module->btl_max_send_size)
-        return NULL;
-    tern_btl_t *btl = tern_btl_of(module);
+    tern_count_add(&btl->descriptors, 1);
     descriptor_t *descriptor = tern_pool_alloc(size <= SMALL_DESCRIPTOR ? &btl->small_descriptors
                                                                         : &btl->large_descriptors);
     descriptor->segments[0].seg_addr.pval = descriptor->data;
@@ -48,9 +43,22 @@ static mca_btl_base_descriptor_t *btl_alloc(mca_btl_base_module_t *module,
     return &descriptor->super;
 }
 
+static mca_btl_base_descriptor_t *btl_alloc(mca_btl_base_module_t *module,
+                                            tern_endpoint_t *endpoint, uint8_t order, size_t size,
+                                            uint32_t flags)
+{
+    (void)order;
+    tern_btl_t *btl = tern_btl_of(module);
+    /* Only a peer that has a queue is made to wait, so that it cannot starve the others. */
+    if (size > module->btl_max_send_size ||
+        (tern_count_get(&btl->descriptors) >= DESCRIPTOR_LIMIT && atomic_load(&endpoint->blocked)))
+        return NULL;
+    return descriptor_new(btl, size, flags);
+}
+
 static int btl_free(mca_btl_base_module_t *module, mca_btl_base_descriptor_t *super)
 {
-    (void)module;
+    tern_count_add(&tern_btl_of(module)->descriptors, -1);
     descriptor_t *descriptor = descriptor_of(super);
     tern_pool_release(descriptor->pool, descriptor);
     return OPAL_SUCCESS;
@@ -85,11 +93,15 @@ static mca_btl_base_descriptor_t *btl_prepare_src(mca_btl_base_module_t *module,
     return descriptor;
 }
 
-static bool transmit(tern_btl_t *btl, tern_endpoint_t *endpoint, const descriptor_t *descriptor)
+static bool transmit(tern_btl_t *btl, tern_endpoint_t *endpoint, descriptor_t *descriptor)
 {
-    const mca_btl_base_segment_t *segments = descriptor->segments;
-    return btl->entries->send(endpoint, descriptor->tag, segments[0].seg_addr.pval,
-                              segments[0].seg_len, segments[1].seg_addr.pval, segments[1].seg_len);
+    const mca_btl_base_segment_t *from = descriptor->segments;
+    const tern_segment_t segments[2] = {{from[0].seg_addr.pval, from[0].seg_len},
+                                        {from[1].seg_addr.pval, from[1].seg_len}};
+    if (btl->submit)
+        return btl->submit(endpoint, descriptor->tag, segments, descriptor);
+    return btl->entries->send(endpoint, descriptor->tag, segments[0].data, segments[0].size,
+                              segments[1].data, segments[1].size);
 }
 
 static void finish(tern_btl_t *btl, tern_endpoint_t *endpoint, descriptor_t *descriptor,
@@ -101,6 +113,11 @@ static void finish(tern_btl_t *btl, tern_endpoint_t *endpoint, descriptor_t *des
         super->des_cbfunc(&btl->module.super, endpoint, super, OPAL_SUCCESS);
     if (flags & MCA_BTL_DES_FLAGS_BTL_OWNERSHIP)
         btl_free(&btl->module.super, super);
+}
+
+void tern_btl_sent(tern_btl_t *btl, tern_endpoint_t *endpoint, void *token)
+{
+    finish(btl, endpoint, token, true);
 }
 
 static void block(tern_btl_t *btl, tern_endpoint_t *endpoint)
@@ -131,9 +148,10 @@ static int btl_send(mca_btl_base_module_t *module, tern_endpoint_t *endpoint,
         }
         tern_unlock(&endpoint->lock);
     }
-    if (sent)
-        finish(btl, endpoint, descriptor, false);
-    return sent;
+    if (!sent || btl->submit)
+        return 0;
+    finish(btl, endpoint, descriptor, false);
+    return 1;
 }
 
 static int btl_sendi(mca_btl_base_module_t *module, tern_endpoint_t *endpoint,
@@ -166,9 +184,8 @@ void tern_btl_post(tern_btl_t *btl, tern_endpoint_t *endpoint, uint8_t tag, cons
                    size_t header_size, const void *payload, size_t payload_size)
 {
     mca_btl_base_descriptor_t *descriptor =
-        btl_alloc(&btl->module.super, endpoint, MCA_BTL_NO_ORDER, header_size,
-                  MCA_BTL_DES_FLAGS_BTL_OWNERSHIP);
-    memcpy(descriptor_of(tern_allocated(descriptor, header_size))->data, header, header_size);
+        descriptor_new(btl, header_size, MCA_BTL_DES_FLAGS_BTL_OWNERSHIP);
+    memcpy(descriptor_of(descriptor)->data, header, header_size);
     attach_payload(descriptor, payload, payload_size);
     btl_send(&btl->module.super, endpoint, descriptor, tag);
 }
@@ -178,16 +195,21 @@ static int retry_endpoint(tern_btl_t *btl, tern_endpoint_t *endpoint)
 {
     tern_fifo_t sent = {0};
     tern_lock(&endpoint->lock);
-    while (endpoint->unsent.first &&
-           transmit(btl, endpoint, (descriptor_t *)endpoint->unsent.first))
-        tern_fifo_push(&sent, tern_fifo_pop(&endpoint->unsent));
+    int count = 0;
+    for (descriptor_t *descriptor; (descriptor = tern_fifo_pop(&endpoint->unsent)); count++) {
+        if (!transmit(btl, endpoint, descriptor)) {
+            tern_fifo_push_front(&endpoint->unsent, &descriptor->link);
+            break;
+        }
+        if (!btl->submit)
+            tern_fifo_push(&sent, &descriptor->link);
+    }
     endpoint->blocked = endpoint->unsent.first;
     if (endpoint->blocked)
         block(btl, endpoint);
     tern_unlock(&endpoint->lock);
 
-    int count = 0;
-    for (descriptor_t *descriptor; (descriptor = tern_fifo_pop(&sent)); count++)
+    for (descriptor_t *descriptor; (descriptor = tern_fifo_pop(&sent));)
         finish(btl, endpoint, descriptor, true);
     return count;
 }
@@ -235,7 +257,7 @@ static int btl_add_procs(mca_btl_base_module_t *module, size_t count, opal_proc_
                          tern_endpoint_t **endpoints, opal_bitmap_t *reachable)
 {
     for (size_t i = 0; i < count; i++) {
-        endpoints[i] = tern_btl_of(module)->endpoint_of(procs[i]);
+        endpoints[i] = tern_btl_of(module)->endpoint_of(tern_btl_of(module), procs[i]);
         if (endpoints[i] && reachable)
             opal_bitmap_set_bit(reachable, (int)i);
     }
@@ -269,7 +291,7 @@ void tern_btl_construct(tern_btl_t *btl)
     module->btl_free = btl_free;
     module->btl_prepare_src = btl_prepare_src;
     module->btl_send = btl_send;
-    module->btl_sendi = btl_sendi;
+    module->btl_sendi = btl->submit ? NULL : btl_sendi;
     module->btl_dump = mca_btl_base_dump;
     tern_rma_construct(btl);
     mca_btl_base_param_verify(module);

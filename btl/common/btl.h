@@ -8,33 +8,52 @@
 #include "tern/btl.h"
 
 /* Above stock self and shared memory. */
-enum { TERN_EXCLUSIVITY_SHM = MCA_BTL_EXCLUSIVITY_HIGH + 1, TERN_EXCLUSIVITY_SELF = MCA_BTL_EXCLUSIVITY_HIGH + 100 };
+enum {
+    TERN_EXCLUSIVITY_SHM = MCA_BTL_EXCLUSIVITY_HIGH + 1,
+    TERN_EXCLUSIVITY_SELF = MCA_BTL_EXCLUSIVITY_HIGH + 100
+};
 
 /* The first member of each transport's endpoint. */
 typedef struct mca_btl_base_endpoint_t {
     tern_fifo_item_t blocked_link;
-    tern_fifo_t unsent; /* descriptors for which the transport had no room */
-    bool blocked;       /* on its BTL's list */
+    tern_fifo_t unsent;  /* descriptors for which the transport had no room */
+    atomic_bool blocked; /* on its BTL's list */
     tern_lock_t lock;
     opal_proc_t *proc;
 } tern_endpoint_t;
 
 struct tern_rma;
 
+typedef enum {
+    TERN_RMA_DONE,
+    TERN_RMA_STARTED, /* tern_rma_complete will follow */
+    TERN_RMA_NO_ROOM,
+    TERN_RMA_EMULATE,
+} tern_rma_outcome_t;
+
 typedef struct tern_btl {
     tern_btl_module_t module;
     const tern_btl_entries_t *entries;
     /* Null for a peer that the transport does not reach. */
-    tern_endpoint_t *(*endpoint_of)(opal_proc_t *proc);
-    /* Carries out a put, get or atomic before it returns. False has it emulated. */
-    bool (*perform)(const struct tern_rma *rma);
+    tern_endpoint_t *(*endpoint_of)(struct tern_btl *btl, opal_proc_t *proc);
+    tern_rma_outcome_t (*perform)(const struct tern_rma *rma);
+    /* For a transport without `send`. False if there is no room; otherwise the segments stay as
+     * they are until it calls tern_btl_sent with the token. */
+    bool (*submit)(tern_endpoint_t *endpoint, uint8_t tag, const tern_segment_t segments[2],
+                   void *token);
+    /* For a transport whose device needs to know the memory. */
+    bool (*pin)(struct tern_btl *btl, mca_btl_base_registration_handle_t *region, uint32_t access);
+    void (*unpin)(struct tern_btl *btl, mca_btl_base_registration_handle_t *region);
     bool sends_inline; /* `send` runs the handlers itself, never fails and needs no lock */
+
     bool bound;
     tern_callback_table_t callbacks;
     tern_pool_t small_descriptors, large_descriptors;
+    tern_count_t descriptors; /* in use */
     tern_lock_t blocked_lock;
     tern_fifo_t blocked;
     tern_count_t blocked_count;
+    tern_count_t rma_under_way;
     tern_ids_t regions, operations; /* of emulated RMA */
 } tern_btl_t;
 
@@ -58,6 +77,9 @@ tern_lock_t *tern_btl_lock_of(tern_endpoint_t *endpoint);
 /* Sends now or when there is room. The payload must stay as it is until the peer has answered. */
 void tern_btl_post(tern_btl_t *btl, tern_endpoint_t *endpoint, uint8_t tag, const void *header,
                    size_t header_size, const void *payload, size_t payload_size);
+
+/* With no lock held. */
+void tern_btl_sent(tern_btl_t *btl, tern_endpoint_t *endpoint, void *token);
 
 int tern_btl_retry_blocked(tern_btl_t *btl);
 

@@ -27,10 +27,12 @@ typedef struct operation {
     size_t done;
 } operation_t;
 
-static void complete(tern_btl_t *btl, const tern_rma_t *rma)
+void tern_rma_complete(tern_btl_t *btl, const tern_rma_t *rma)
 {
-    rma->callback(&btl->module.super, rma->endpoint, rma->local, rma->local_handle, rma->context,
-                  rma->data, OPAL_SUCCESS);
+    if (rma->callback)
+        rma->callback(&btl->module.super, rma->endpoint, rma->local, rma->local_handle,
+                      rma->context, rma->data, OPAL_SUCCESS);
+    tern_count_add(&btl->rma_under_way, -1);
 }
 
 static size_t piece_size(const tern_btl_t *btl, const operation_t *operation)
@@ -53,21 +55,31 @@ static void request_piece(tern_btl_t *btl, const operation_t *operation)
                   put ? rma->local + operation->done : NULL, put ? request.size : 0);
 }
 
-static int start(mca_btl_base_module_t *module, tern_rma_t rma,
-                 const mca_btl_base_registration_handle_t *remote_handle)
+int tern_rma_start(tern_btl_t *btl, tern_rma_t rma,
+                   const mca_btl_base_registration_handle_t *remote_handle)
 {
-    tern_btl_t *btl = tern_btl_of(module);
     if (rma.kind == TERN_RMA_ATOMIC) {
         if (!tern_atomic_is_supported(&rma.atomic))
             return OPAL_ERR_NOT_SUPPORTED;
         rma.size = rma.atomic.width;
     }
-    if (btl->perform(&rma)) {
-        complete(btl, &rma);
-        return OPAL_SUCCESS;
-    }
     /* The handle is a copy in somebody's packet, of any alignment. */
-    memcpy(&rma.key, (const char *)remote_handle, sizeof rma.key);
+    const char *handle = (const char *)remote_handle;
+    if (handle)
+        memcpy(&rma.key, handle, sizeof rma.key);
+    if (handle && btl->pin)
+        memcpy(&rma.device, handle + sizeof rma.key, sizeof rma.device);
+
+    tern_count_add(&btl->rma_under_way, 1);
+    tern_rma_outcome_t outcome = btl->perform(&rma);
+    if (outcome == TERN_RMA_NO_ROOM) {
+        tern_count_add(&btl->rma_under_way, -1);
+        return OPAL_ERR_OUT_OF_RESOURCE;
+    }
+    if (outcome == TERN_RMA_DONE)
+        tern_rma_complete(btl, &rma);
+    if (outcome != TERN_RMA_EMULATE)
+        return OPAL_SUCCESS;
     operation_t *operation = tern_malloc(sizeof *operation);
     *operation = (operation_t){.rma = rma};
     operation->id = tern_ids_add(&btl->operations, operation);
@@ -132,7 +144,7 @@ static void on_reply(tern_btl_t *btl, const tern_receive_descriptor_t *arrival)
         return;
     }
     tern_ids_remove(&btl->operations, operation->id);
-    complete(btl, rma);
+    tern_rma_complete(btl, rma);
     free(operation);
 }
 
@@ -152,17 +164,35 @@ typedef mca_btl_base_registration_handle_t handle_t;
 static handle_t *btl_register_mem(mca_btl_base_module_t *module, tern_endpoint_t *endpoint,
                                   void *base, size_t size, uint32_t flags)
 {
-    (void)endpoint, (void)flags;
+    (void)endpoint;
+    tern_btl_t *btl = tern_btl_of(module);
     handle_t *region = tern_malloc(sizeof *region);
     *region = (handle_t){.base = base, .size = size};
-    region->key = tern_ids_add(&tern_btl_of(module)->regions, region);
+    if (btl->pin && !btl->pin(btl, region, flags)) {
+        free(region);
+        return NULL;
+    }
+    region->key = tern_ids_add(&btl->regions, region);
     return region;
 }
 
 static int btl_deregister_mem(mca_btl_base_module_t *module, handle_t *region)
 {
-    tern_ids_remove(&tern_btl_of(module)->regions, region->key);
+    tern_btl_t *btl = tern_btl_of(module);
+    tern_ids_remove(&btl->regions, region->key);
+    if (btl->unpin)
+        btl->unpin(btl, region);
     free(region);
+    return OPAL_SUCCESS;
+}
+
+/* Waits for all peers. The one-sided component counts on at least one poll. */
+static int btl_flush(mca_btl_base_module_t *module, tern_endpoint_t *endpoint)
+{
+    (void)endpoint;
+    do
+        opal_progress();
+    while (atomic_load(&tern_btl_of(module)->rma_under_way));
     return OPAL_SUCCESS;
 }
 
@@ -189,7 +219,7 @@ static int btl_put(mca_btl_base_module_t *module, tern_endpoint_t *endpoint, voi
     tern_rma_t rma =
         rma_of(TERN_RMA_PUT, endpoint, local, remote, local_handle, callback, context, data);
     rma.size = size;
-    return start(module, rma, remote_handle);
+    return tern_rma_start(tern_btl_of(module), rma, remote_handle);
 }
 
 static int btl_get(mca_btl_base_module_t *module, tern_endpoint_t *endpoint, void *local,
@@ -201,7 +231,7 @@ static int btl_get(mca_btl_base_module_t *module, tern_endpoint_t *endpoint, voi
     tern_rma_t rma =
         rma_of(TERN_RMA_GET, endpoint, local, remote, local_handle, callback, context, data);
     rma.size = size;
-    return start(module, rma, remote_handle);
+    return tern_rma_start(tern_btl_of(module), rma, remote_handle);
 }
 
 static int btl_atomic_fop(mca_btl_base_module_t *module, tern_endpoint_t *endpoint, void *local,
@@ -214,7 +244,7 @@ static int btl_atomic_fop(mca_btl_base_module_t *module, tern_endpoint_t *endpoi
     tern_rma_t rma =
         rma_of(TERN_RMA_ATOMIC, endpoint, local, remote, local_handle, callback, context, data);
     rma.atomic = tern_atomic_of(operation, operand, 0, flags);
-    return start(module, rma, remote_handle);
+    return tern_rma_start(tern_btl_of(module), rma, remote_handle);
 }
 
 static int btl_atomic_op(mca_btl_base_module_t *module, tern_endpoint_t *endpoint, uint64_t remote,
@@ -235,7 +265,7 @@ static int btl_atomic_cswap(mca_btl_base_module_t *module, tern_endpoint_t *endp
     tern_rma_t rma =
         rma_of(TERN_RMA_ATOMIC, endpoint, local, remote, local_handle, callback, context, data);
     rma.atomic = tern_atomic_of(TERN_ATOMIC_COMPARE_SWAP, value, compare, flags);
-    return start(module, rma, remote_handle);
+    return tern_rma_start(tern_btl_of(module), rma, remote_handle);
 }
 
 void tern_rma_construct(tern_btl_t *btl)
@@ -243,8 +273,10 @@ void tern_rma_construct(tern_btl_t *btl)
     mca_btl_base_module_t *module = &btl->module.super;
     module->btl_flags |= MCA_BTL_FLAGS_RDMA | MCA_BTL_FLAGS_ATOMIC_OPS | MCA_BTL_FLAGS_ATOMIC_FOPS;
     module->btl_atomic_flags = TERN_ATOMIC_SUPPORT;
-    module->btl_registration_handle_size = sizeof(uint64_t);
-    module->btl_get_limit = module->btl_put_limit = SIZE_MAX;
+    module->btl_registration_handle_size =
+        sizeof(uint64_t) + (btl->pin ? sizeof(tern_device_key_t) : 0);
+    if (module->btl_flags & MCA_BTL_FLAGS_RDMA_FLUSH)
+        module->btl_flush = btl_flush;
     module->btl_get_local_registration_threshold = SIZE_MAX;
     module->btl_put_local_registration_threshold = SIZE_MAX;
     module->btl_register_mem = btl_register_mem;

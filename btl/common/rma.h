@@ -5,11 +5,20 @@
 #include "btl/common/atomics.h"
 #include "btl/common/btl.h"
 
-/* Only the key travels. The target looks it up, and checks each access against its own record. */
+/* What a device needs to reach a region of another process's. */
+typedef struct tern_device_key {
+    uint64_t key;
+    uint64_t origin; /* the address that the device counts from */
+} tern_device_key_t;
+
+/* The key travels and, if the transport pins memory, the device's key too. For an emulated access
+ * the target looks the key up, and checks the range against its own record. */
 struct mca_btl_base_registration_handle_t {
     uint64_t key;
+    tern_device_key_t device;
     char *base;
     size_t size;
+    void *pinned; /* the transport's */
 };
 
 typedef enum { TERN_RMA_PUT = 1, TERN_RMA_GET, TERN_RMA_ATOMIC } tern_rma_kind_t;
@@ -21,6 +30,8 @@ typedef struct tern_rma {
     mca_btl_base_registration_handle_t *local_handle;
     uint64_t remote;
     uint64_t key;
+    tern_device_key_t device;
+    uint32_t ticket; /* of a notified write */
     size_t size;
     tern_atomic_t atomic;
     mca_btl_base_rdma_completion_fn_t callback;
@@ -29,6 +40,11 @@ typedef struct tern_rma {
 
 /* Fills in the module's RMA interface. */
 void tern_rma_construct(tern_btl_t *btl);
+
+/* Returns an OPAL code. The callback may run before it does. */
+int tern_rma_start(tern_btl_t *btl, tern_rma_t rma,
+                   const mca_btl_base_registration_handle_t *remote_handle);
+void tern_rma_complete(tern_btl_t *btl, const tern_rma_t *rma);
 
 /* False if the packet is not one of the emulation's. */
 bool tern_rma_deliver(tern_btl_t *btl, const tern_receive_descriptor_t *arrival);

@@ -52,7 +52,7 @@ static const tern_btl_entries_t entries = {
     .commit = self_commit,
 };
 
-static bool self_perform(const tern_rma_t *rma)
+static tern_rma_outcome_t self_perform(const tern_rma_t *rma)
 {
     /* The address is one of this process's own. */
     void *remote = (void *)(uintptr_t)rma->remote; // NOLINT(performance-no-int-to-ptr)
@@ -64,11 +64,12 @@ static bool self_perform(const tern_rma_t *rma)
     else
         tern_atomic_apply(&rma->atomic, remote, rma->local ? rma->local : (char *)&discarded);
     tern_count_add(&bytes_moved, (int64_t)rma->size);
-    return true;
+    return TERN_RMA_DONE;
 }
 
-static tern_endpoint_t *self_endpoint_of(opal_proc_t *proc)
+static tern_endpoint_t *self_endpoint_of(tern_btl_t *btl, opal_proc_t *proc)
 {
+    (void)btl;
     if (proc != tern_host_self())
         return NULL;
     only_endpoint.proc = proc;

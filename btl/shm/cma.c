@@ -42,10 +42,10 @@ static TERN_COLD void on_failure(int error)
         tern_notice("no-cma", tern_host_name(tern_host_self()), strerror(error));
 }
 
-bool tern_shm_cma_perform(const tern_rma_t *rma)
+tern_rma_outcome_t tern_shm_cma_perform(const tern_rma_t *rma)
 {
     if (rma->kind == TERN_RMA_ATOMIC || !tern_shm_cma_reaches(rma->endpoint))
-        return false;
+        return TERN_RMA_EMULATE;
     pid_t pid = tern_shm_endpoint_of(rma->endpoint)->address.pid;
     /* One call moves a little under 2 GiB at most. */
     for (size_t done = 0; done < rma->size;) {
@@ -56,10 +56,10 @@ bool tern_shm_cma_perform(const tern_rma_t *rma)
                                                   : process_vm_readv(pid, &local, 1, &remote, 1, 0);
         if (moved <= 0) {
             on_failure(moved < 0 ? errno : EFAULT);
-            return false;
+            return TERN_RMA_EMULATE;
         }
         done += (size_t)moved;
     }
     tern_count_add(&tern_shm.cma_bytes, (int64_t)rma->size);
-    return true;
+    return TERN_RMA_DONE;
 }

@@ -90,8 +90,9 @@ static bool is_usable(const tern_shm_address_t *address, size_t size)
 }
 
 /* The rank itself is reached too: a window needs one BTL for all its ranks. */
-static tern_endpoint_t *shm_endpoint_of(opal_proc_t *proc)
+static tern_endpoint_t *shm_endpoint_of(tern_btl_t *btl, opal_proc_t *proc)
 {
+    (void)btl;
     if (!tern_host_is_neighbour(proc))
         return NULL;
     size_t size = sizeof tern_shm.address;

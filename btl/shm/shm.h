@@ -77,4 +77,4 @@ int tern_shm_poll(tern_until_t until);
 /* cma.c */
 void tern_shm_cma_enable(void);
 bool tern_shm_cma_reaches(tern_endpoint_t *super);
-bool tern_shm_cma_perform(const tern_rma_t *rma);
+tern_rma_outcome_t tern_shm_cma_perform(const tern_rma_t *rma);

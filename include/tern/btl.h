@@ -9,7 +9,7 @@
 #include "tern/doorbell.h"
 #include "tern/lock.h"
 
-enum { TERN_BTL_MAJOR = 1, TERN_BTL_MINOR = 0 };
+enum { TERN_BTL_MAJOR = 1, TERN_BTL_MINOR = 1 };
 
 /* The sizes, in bytes of payload, at which a transport wants the protocols to change. */
 typedef struct tern_tuning {
@@ -18,7 +18,14 @@ typedef struct tern_tuning {
     size_t fragment_size;  /* in each packet of a longer message */
     size_t zero_copy_from; /* least for which put or get beats copying */
     size_t split_from;     /* least for which both sides should move half each */
+                           /* Since 1.1. They are zero unless the transport sets them. */
+    size_t runt_size;      /* sent eagerly while the receiver reads the rest */
+    size_t coalesce_limit; /* most in a message that may share its packet with others */
+    size_t put_from;       /* least for which a put beats a get; zero for none */
 } tern_tuning_t;
+
+/* Most bytes in the packet that is left with a ticket. */
+enum { TERN_NOTIFICATION_LIMIT = 16 };
 
 /* Non-null once the caller of a poll has what it is waiting for. */
 typedef volatile void *const volatile *tern_until_t;
@@ -37,7 +44,7 @@ typedef struct tern_btl_entries {
 
     /* These send a packet of up to btl_max_send_size bytes, which then arrives with no further
      * call. False and null mean that there is no room now. A commit may be shorter than its
-     * reservation. */
+     * reservation. A BTL that cannot promise this leaves all three null, and gets descriptors. */
     bool (*send)(struct mca_btl_base_endpoint_t *endpoint, uint8_t tag, const void *header,
                  size_t header_size, const void *payload, size_t payload_size);
     void *(*reserve)(struct mca_btl_base_endpoint_t *endpoint, size_t size);
@@ -55,6 +62,18 @@ typedef struct tern_btl_entries {
 
     /* False while put and get to this peer would only be emulated by copying. */
     bool (*zero_copy)(struct mca_btl_base_endpoint_t *endpoint);
+
+    /* Since 1.1: the notified write, all three or none. The target takes a ticket, or gets zero if
+     * there is none to be had. When the write that names the ticket has landed, the target's BTL
+     * delivers the packet that was left with it. The ticket is returned, used or not. */
+    uint32_t (*expect_write)(struct mca_btl_base_endpoint_t *endpoint, uint8_t tag,
+                             const void *packet, size_t size);
+    void (*return_ticket)(struct mca_btl_base_endpoint_t *endpoint, uint32_t ticket);
+    int (*write_and_notify)(struct mca_btl_base_endpoint_t *endpoint, void *local, uint64_t remote,
+                            mca_btl_base_registration_handle_t *local_handle,
+                            mca_btl_base_registration_handle_t *remote_handle, size_t size,
+                            uint32_t ticket, mca_btl_base_rdma_completion_fn_t callback,
+                            void *data);
 } tern_btl_entries_t;
 
 #define TERN_BTL_CONTRACT                                                                          \

@@ -4,7 +4,7 @@
 #include "tern/contract.h"
 #include "tern/receive.h"
 
-enum { TERN_CALLBACKS_MAJOR = 1, TERN_CALLBACKS_MINOR = 0 };
+enum { TERN_CALLBACKS_MAJOR = 1, TERN_CALLBACKS_MINOR = 1 };
 
 /* BTL tags, from the start of the range that Open MPI keeps for the PML. */
 enum {
@@ -16,6 +16,7 @@ enum {
     TERN_TAG_FRAGMENT,
     TERN_TAG_PUT,
     TERN_TAG_FIN,
+    TERN_TAG_BATCH,
     TERN_TAG_END
 };
 
@@ -33,6 +34,7 @@ typedef struct tern_callback_table {
             tern_handler_t fragment;
             tern_handler_t put;
             tern_handler_t fin;
+            tern_handler_t batch; /* since 1.1 */
         };
         tern_handler_t by_tag[TERN_TAG_END - TERN_TAG_FIRST];
     };

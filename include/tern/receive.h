@@ -17,7 +17,7 @@ typedef struct tern_segment {
  * What the sender gave as its header lies wholly in the first. */
 typedef struct tern_receive_descriptor {
     struct mca_btl_base_module_t *btl;
-    struct mca_btl_base_endpoint_t *endpoint; /* null from a stock BTL of Open MPI 4.1 */
+    struct mca_btl_base_endpoint_t *endpoint; /* null if the BTL has none for the sender yet */
     tern_segment_t segments[2];
     void *callback_data;
     uint8_t tag;

@@ -5,7 +5,7 @@
 static uint64_t key_of(const tern_offer_t *offer)
 {
     const tern_match_header_t *match = &offer->header.rendezvous.match;
-    return (uint64_t)match->source << 32 | match->sequence;
+    return tern_reassembly_key(match->source, match->sequence);
 }
 
 tern_assembly_t *tern_assembly_begin(tern_context_t *context, const tern_offer_t *offer,
@@ -14,44 +14,39 @@ tern_assembly_t *tern_assembly_begin(tern_context_t *context, const tern_offer_t
     size_t missing = offer->header.rendezvous.eager_size - payload_size;
     if (!missing)
         return NULL;
-    tern_assembly_t *assembly = tern_context_alloc(context, sizeof *assembly);
-    *assembly = (tern_assembly_t){.missing = missing};
-    tern_table_claim(&context->assemblies, key_of(offer))->value = assembly;
+    tern_lock(&context->store->lock);
+    tern_assembly_t *assembly = tern_reassembly_begin(
+        &context->assemblies, &context->store->assemblies, key_of(offer), missing);
+    tern_unlock(&context->store->lock);
+    if (!assembly->pooled)
+        tern_count_add(&tern_counters.map_overflows, 1);
     return assembly;
 }
 
 bool tern_assembly_continue(tern_context_t *context, const tern_offer_t *offer,
                             tern_segment_t payload, tern_request_t **receive)
 {
-    tern_slot_t *slot = tern_table_find(&context->assemblies, key_of(offer));
-    if (!slot)
+    const tern_assembly_t *assembly = tern_reassembly_find(&context->assemblies, key_of(offer));
+    if (!assembly)
         return false;
-    tern_assembly_t *assembly = slot->value;
-    if (payload.size > assembly->missing)
-        tern_malformed(offer->btl, "more eager bytes than its message has");
-    assembly->missing -= payload.size;
+    tern_waiting_offer_t *waiting = assembly->waiting;
     *receive = assembly->receive;
-    if (assembly->waiting) {
+    size_t eager_size =
+        waiting ? waiting->offer.header.rendezvous.eager_size : (*receive)->transfer.eager_size;
+    if (payload.size > assembly->missing || offer->header.rendezvous.eager_size != eager_size)
+        tern_malformed(offer->btl, "more eager bytes than its message has");
+    if (waiting) {
         tern_piece_t *piece = tern_context_alloc(context, sizeof *piece + payload.size);
         piece->offset = offer->header.rendezvous.offset;
         piece->size = payload.size;
         tern_copy(piece->data, payload.data, payload.size);
-        tern_fifo_push(&assembly->waiting->pieces, &piece->link);
+        tern_fifo_push(&waiting->pieces, &piece->link);
     }
-    if (!assembly->missing) {
-        if (assembly->waiting)
-            assembly->waiting->assembly = NULL;
-        tern_table_remove(&context->assemblies, slot);
-        tern_context_release(context, assembly, sizeof *assembly);
-    }
+    tern_lock(&context->store->lock);
+    bool is_whole = tern_reassembly_count(&context->assemblies, &context->store->assemblies,
+                                          key_of(offer), payload.size);
+    tern_unlock(&context->store->lock);
+    if (is_whole && waiting)
+        waiting->assembly = NULL;
     return true;
-}
-
-void tern_assemblies_destruct(tern_context_t *context)
-{
-    tern_table_t *map = &context->assemblies;
-    for (size_t at = 0; at < map->capacity; at++)
-        if (map->slots[at].value)
-            tern_context_release(context, map->slots[at].value, sizeof(tern_assembly_t));
-    tern_table_destruct(map);
 }

@@ -9,6 +9,7 @@ const tern_callback_table_t tern_callbacks = {
     .fragment = tern_on_fragment,
     .put = tern_on_put,
     .fin = tern_on_fin,
+    .batch = tern_on_batch,
 };
 
 tern_segment_t tern_read_header_with_region(const tern_receive_descriptor_t *arrival, void *header,

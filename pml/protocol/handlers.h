@@ -18,6 +18,9 @@ void tern_on_put(const tern_receive_descriptor_t *arrival);
 /* receiver.c */
 void tern_on_fragment(const tern_receive_descriptor_t *arrival);
 
+/* batch.c */
+void tern_on_batch(const tern_receive_descriptor_t *arrival);
+
 /* transfer.c */
 void tern_on_fin(const tern_receive_descriptor_t *arrival);
 

@@ -27,17 +27,9 @@ typedef struct tern_piece {
 
 typedef struct tern_waiting_offer {
     tern_fifo_t pieces;
-    struct tern_assembly *assembly; /* null once all eager packets are there */
-    tern_offer_t offer;             /* cut to its size */
+    tern_assembly_t *assembly; /* null once all eager packets are there */
+    tern_offer_t offer;        /* cut to its size */
 } tern_waiting_offer_t;
-
-/* In the context's map, by source and sequence number, while eager packets are missing. They go to
- * the receive if there is one yet, and otherwise to the waiting message. */
-typedef struct tern_assembly {
-    size_t missing;
-    tern_request_t *receive;
-    tern_waiting_offer_t *waiting;
-} tern_assembly_t;
 
 typedef struct tern_message {
     union {
@@ -91,5 +83,3 @@ tern_assembly_t *tern_assembly_begin(tern_context_t *context, const tern_offer_t
  * the caller to give to `*receive`. */
 bool tern_assembly_continue(tern_context_t *context, const tern_offer_t *offer,
                             tern_segment_t payload, tern_request_t **receive);
-
-void tern_assemblies_destruct(tern_context_t *context);

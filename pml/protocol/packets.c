@@ -75,7 +75,8 @@ static mca_btl_base_descriptor_t *pack_stock(tern_task_t *task, const tern_rail_
     mca_btl_base_descriptor_t *descriptor;
     /* A BTL may shorten what it prepares, which a message of one packet cannot bear. */
     if (!buffer->layout && size > STOCK_COPY_LIMIT &&
-        (task->tag != TERN_TAG_MATCH || btl->btl_flags & MCA_BTL_FLAGS_SEND_INPLACE)) {
+        ((task->tag != TERN_TAG_MATCH && task->tag != TERN_TAG_BATCH) ||
+         btl->btl_flags & MCA_BTL_FLAGS_SEND_INPLACE)) {
         opal_convertor_t convertor;
         convert_bytes(&convertor, task, size);
         descriptor = btl->btl_prepare_src(btl, rail->endpoint, &convertor, MCA_BTL_NO_ORDER,
@@ -134,7 +135,8 @@ static bool send_stock(tern_task_t *task, tern_rail_t *rail, size_t *size)
 
 static bool carries_match_header(uint8_t tag)
 {
-    return tag == TERN_TAG_MATCH || tag == TERN_TAG_RENDEZVOUS || tag == TERN_TAG_GET_REQUEST;
+    return tag == TERN_TAG_MATCH || tag == TERN_TAG_RENDEZVOUS || tag == TERN_TAG_GET_REQUEST ||
+           tag == TERN_TAG_BATCH;
 }
 
 static tern_task_outcome_t advance_packets(tern_task_t *task)
@@ -151,7 +153,8 @@ static tern_task_outcome_t advance_packets(tern_task_t *task)
         tern_rail_t *rail =
             task->rail ? task->rail : &peer->rails[task->packets % peer->rail_count];
         size_t size = tern_min(task->piece_size, task->end - task->offset);
-        if (!(rail->entries ? send_natively(task, rail, &size) : send_stock(task, rail, &size))) {
+        if (!(tern_rail_sends_in_place(rail) ? send_natively(task, rail, &size)
+                                             : send_stock(task, rail, &size))) {
             tern_count_add(&tern_counters.retries, 1);
             return TERN_TASK_BLOCKED;
         }
@@ -175,6 +178,9 @@ void tern_task_set_packets(tern_task_t *task, tern_rail_t *rail, uint8_t tag, si
     task->end = end;
     task->piece_size =
         carries_match_header(tag) && end <= tuning->eager_limit ? end : tuning->fragment_size;
+    /* The tuning leaves room for a rendezvous header, and a key is longer than that. */
+    if (tag == TERN_TAG_GET_REQUEST)
+        task->piece_size = tern_min(task->piece_size, rail->btl->btl_max_send_size - header_size);
     task->header_size = header_size;
     task->packets = 0;
     task->refused = NULL;

@@ -15,6 +15,11 @@ static void conclude(tern_task_t *task)
     if (!atomic_load(&task->failed)) {
         tern_count_add(request->is_send ? &tern_counters.put_bytes : &tern_counters.got_bytes,
                        (int64_t)range.length);
+        if (task->header.put.region.ticket) {
+            tern_count_add(&tern_counters.notified_writes, 1);
+            tern_task_end(task);
+            return;
+        }
         if (!request->is_send)
             tern_transfer_settle(request, task->rail->btl, range.length);
         task->header.fin = (tern_fin_header_t){
@@ -54,22 +59,40 @@ static bool is_possible(tern_task_t *task)
            tern_rail_is_zero_copy(rail) && tern_transfer_register(task->request, rail);
 }
 
+/* Returns an OPAL code, and in `*size` how much it took on. */
+static int issue_piece(tern_task_t *task, size_t *size)
+{
+    tern_request_t *request = task->request;
+    const tern_rail_t *rail = task->rail;
+    mca_btl_base_module_t *btl = rail->btl;
+    tern_region_t *region = &task->header.put.region;
+    size_t limit = request->is_send ? btl->btl_put_limit : btl->btl_get_limit;
+    *size = tern_min(task->end - task->offset, tern_min(limit, largest_piece));
+    char *local = request->buffer.base + task->offset;
+    uint64_t remote = region->address + task->offset;
+    mca_btl_base_registration_handle_t *local_key = *tern_transfer_registration(request, rail);
+    mca_btl_base_registration_handle_t *remote_key = (void *)region->key;
+
+    /* Pieces may land in any order, so only a range that goes in one can speak for itself. */
+    if (!request->is_send || *size < task->header.put.range.length || !rail->entries ||
+        !rail->entries->write_and_notify)
+        region->ticket = 0;
+    if (region->ticket)
+        return rail->entries->write_and_notify(rail->endpoint, local, remote, local_key, remote_key,
+                                               *size, region->ticket, on_completion, task);
+    return (request->is_send ? btl->btl_put : btl->btl_get)(
+        btl, rail->endpoint, local, remote, local_key, remote_key, *size, 0, MCA_BTL_NO_ORDER,
+        on_completion, NULL, task);
+}
+
 static tern_task_outcome_t advance_rdma(tern_task_t *task)
 {
     if (!is_possible(task))
         atomic_store(&task->failed, true);
-    tern_request_t *request = task->request;
-    tern_region_t *region = &task->header.put.region;
     while (task->offset < task->end && !atomic_load(&task->failed)) {
-        mca_btl_base_module_t *btl = task->rail->btl;
-        size_t limit = request->is_send ? btl->btl_put_limit : btl->btl_get_limit;
-        size_t size = tern_min(task->end - task->offset, tern_min(limit, largest_piece));
+        size_t size;
         tern_count_add(&task->in_flight, 1);
-        int result = (request->is_send ? btl->btl_put : btl->btl_get)(
-            btl, task->rail->endpoint, request->buffer.base + task->offset,
-            region->address + task->offset, *tern_transfer_registration(request, task->rail),
-            (mca_btl_base_registration_handle_t *)region->key, size, 0, MCA_BTL_NO_ORDER,
-            on_completion, NULL, task);
+        int result = issue_piece(task, &size);
         if (result >= 0) {
             task->offset += size;
             continue;
@@ -89,6 +112,7 @@ void tern_task_set_rdma(tern_task_t *task, tern_rail_t *rail)
 {
     const tern_ack_header_t *range = &task->header.put.range;
     task->advance = advance_rdma;
+    task->tag = 0;
     task->rail = rail;
     task->offset = range->offset;
     task->end = range->offset + range->length;

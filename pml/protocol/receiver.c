@@ -22,17 +22,31 @@ static tern_task_t *task_for(tern_request_t *receive, tern_ack_header_t range)
     return task;
 }
 
+/* Leaves with the BTL the fin that the sender then need not send. */
+static uint32_t take_ticket(tern_request_t *receive, tern_ack_header_t range,
+                            const tern_rail_t *rail)
+{
+    if (!rail->entries || !rail->entries->expect_write)
+        return 0;
+    tern_fin_header_t fin = {.id = range.receive_id, .length = range.length};
+    uint32_t *ticket = &receive->transfer.tickets[rail - receive->transfer.peer->rails];
+    *ticket = rail->entries->expect_write(rail->endpoint, TERN_TAG_FIN, &fin, sizeof fin);
+    return *ticket;
+}
+
 /* Asks the sender to put the range over this rail or, without one, to copy it. */
 static void ask_for(tern_request_t *receive, tern_ack_header_t range, tern_rail_t *rail)
 {
     tern_task_t *task = task_for(receive, range);
     tern_put_header_t *header = &task->header.put;
-    if (rail && rail->can_put && tern_transfer_expose(receive, rail, &header->region))
+    if (rail && rail->can_put && tern_transfer_expose(receive, rail, &header->region)) {
+        header->region.ticket = take_ticket(receive, range, rail);
         tern_task_set_packets(task, rail, TERN_TAG_PUT,
                               sizeof header->range + tern_region_size(&header->region), 0, 0);
-    else
+    } else {
         tern_task_set_packets(task, &receive->transfer.peer->rails[0], TERN_TAG_ACK,
                               sizeof header->range, 0, 0);
+    }
     tern_task_start(task);
 }
 

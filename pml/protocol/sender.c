@@ -10,7 +10,19 @@ typedef struct plan {
     bool offers_get, offers_put;
 } plan_t;
 
-static plan_t plan_for(const tern_buffer_t *buffer, const tern_peer_t *peer, bool synchronous)
+/* As much as the peer's budget has left, and at most half: the rest is to be read. */
+static size_t take_runt(tern_peer_t *peer, size_t message_size)
+{
+    int64_t wanted = (int64_t)tern_min(peer->tuning.runt_size, message_size / 2);
+    if (!wanted)
+        return 0;
+    int64_t over = tern_count_add(&peer->runt_bytes, wanted) - (int64_t)tern_settings.runt_budget;
+    int64_t refused = over <= 0 ? 0 : over < wanted ? over : wanted;
+    tern_count_add(&peer->runt_bytes, -refused);
+    return (size_t)(wanted - refused);
+}
+
+static plan_t plan_for(const tern_buffer_t *buffer, tern_peer_t *peer, bool synchronous)
 {
     const tern_tuning_t *tuning = &peer->tuning;
     if (buffer->size <= tern_max(tuning->eager_limit, tuning->medium_limit))
@@ -22,12 +34,13 @@ static plan_t plan_for(const tern_buffer_t *buffer, const tern_peer_t *peer, boo
         return plan;
     const tern_rail_t *rail = &peer->rails[0];
     if (buffer->size >= tuning->zero_copy_from && tern_rail_is_zero_copy(rail)) {
-        plan.offers_get = rail->can_get;
+        bool prefers_put = rail->can_put && tuning->put_from && buffer->size >= tuning->put_from;
+        plan.offers_get = rail->can_get && !prefers_put;
         plan.offers_put = rail->can_put;
     }
     /* The first packet gives the receiver something to copy while its answer travels. */
-    if (!plan.offers_get)
-        plan.eager_size = tern_min(tuning->eager_limit, tuning->fragment_size);
+    plan.eager_size = plan.offers_get ? take_runt(peer, buffer->size)
+                                      : tern_min(tuning->eager_limit, tuning->fragment_size);
     return plan;
 }
 
@@ -47,6 +60,8 @@ static void set_offer(tern_task_t *task, plan_t plan)
     else
         tern_task_set_packets(task, rail, TERN_TAG_RENDEZVOUS, sizeof header->rendezvous, 0,
                               plan.eager_size);
+    if (task->tag == TERN_TAG_GET_REQUEST && plan.eager_size)
+        tern_count_add(&tern_counters.runts, 1);
     tern_count_add(plan.wants_answer ? &tern_counters.rendezvous : &tern_counters.medium, 1);
 }
 
@@ -66,6 +81,7 @@ void tern_sender_start(tern_request_t *request, tern_partner_t *partner, int tag
                        plan.wants_answer ? tern_max(size - plan.eager_size, 1) : 0);
     request->transfer.peer = peer;
     request->transfer.free_copy = free_copy;
+    request->transfer.runt_size = plan.offers_get ? plan.eager_size : 0;
 
     tern_task_t *task = tern_task_new(request);
     task->header.match = context->header;
@@ -80,14 +96,17 @@ void tern_sender_start(tern_request_t *request, tern_partner_t *partner, int tag
 
     tern_lock(peer->lock);
     task->header.match.sequence = partner->next_to_send++;
-    bool is_first = tern_count_add(&peer->backlog, 1) == 1;
-    if (!is_first)
+    /* The application has still to wait for this send, and that is when it leaves at the latest. */
+    bool is_held = request->handle && !free_copy && tern_batch_holds_back(peer, task);
+    bool starts_now = tern_count_add(&peer->backlog, 1) == 1 && !is_held;
+    if (!starts_now)
         tern_task_queue(task, TERN_LANE_ORDERED);
     tern_unlock(peer->lock);
-    if (is_first)
+    if (starts_now)
         tern_task_start(task);
     /* Gets the backlog moving, or the answer to a message that this rank has sent itself. */
-    tern_tasks_run();
+    if (!is_held)
+        tern_tasks_run();
 }
 
 static tern_request_t *find_sender(const tern_receive_descriptor_t *arrival,

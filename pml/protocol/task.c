@@ -75,8 +75,12 @@ static bool run_lane(tern_fifo_t *lane, int *count)
 {
     for (;;) {
         tern_lock(&queue_lock);
-        tern_task_t *task = tern_fifo_pop(lane);
+        tern_fifo_t members;
+        bool is_batch = tern_batch_gather(lane, &members);
+        tern_task_t *task = is_batch ? NULL : tern_fifo_pop(lane);
         tern_unlock(&queue_lock);
+        if (is_batch)
+            task = tern_batch_pack(members);
         if (!task)
             return true;
         size_t before = task->offset;

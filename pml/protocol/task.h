@@ -39,6 +39,7 @@ typedef struct tern_task {
         tern_put_header_t put;
         tern_fragment_header_t fragment;
         tern_fin_header_t fin;
+        tern_batch_header_t batch;
         tern_offer_t offer; /* for the chore that answers it */
     } header;
 } tern_task_t;
@@ -76,3 +77,15 @@ void tern_task_set_fragments(tern_task_t *task, tern_ack_header_t range);
 
 /* rdma.c: sets a task up to put, if it is a sender's, or else to get what `header.put` says. */
 void tern_task_set_rdma(tern_task_t *task, tern_rail_t *rail);
+
+/* batch.c */
+
+/* Whether a send should wait for the ones that will follow it. The peer is locked. */
+bool tern_batch_holds_back(tern_peer_t *peer, const tern_task_t *task);
+
+/* Moves from the head of the lane to `members` the tasks that can share one packet, if there are
+ * several. The lane is locked. */
+bool tern_batch_gather(tern_fifo_t *lane, tern_fifo_t *members);
+
+/* The task that sends them, and ends them when it ends. */
+tern_task_t *tern_batch_pack(tern_fifo_t members);

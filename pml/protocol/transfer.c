@@ -14,14 +14,17 @@ void tern_transfer_open(tern_request_t *request, size_t size, size_t eager_size,
                                           .eager_size = eager_size};
 }
 
-static void deregister_and_finish(tern_task_t *chore)
+static void release_rails_and_close(tern_task_t *chore)
 {
     tern_transfer_t *transfer = &chore->request->transfer;
     for (size_t i = 0; i < TERN_MAX_RAILS; i++) {
-        mca_btl_base_module_t *btl = transfer->peer->rails[i].btl;
+        const tern_rail_t *rail = &transfer->peer->rails[i];
         if (transfer->registrations[i])
-            btl->btl_deregister_mem(btl, transfer->registrations[i]);
+            rail->btl->btl_deregister_mem(rail->btl, transfer->registrations[i]);
+        if (transfer->tickets[i])
+            rail->entries->return_ticket(rail->endpoint, transfer->tickets[i]);
         transfer->registrations[i] = NULL;
+        transfer->tickets[i] = 0;
     }
     tern_transfer_close(chore->request);
 }
@@ -30,11 +33,13 @@ void tern_transfer_close(tern_request_t *request)
 {
     tern_transfer_t *transfer = &request->transfer;
     for (size_t i = 0; i < TERN_MAX_RAILS; i++) {
-        if (transfer->registrations[i]) {
-            tern_chore_defer(tern_task_new(request), deregister_and_finish);
+        if (transfer->registrations[i] || transfer->tickets[i]) {
+            tern_chore_defer(tern_task_new(request), release_rails_and_close);
             return;
         }
     }
+    if (transfer->runt_size)
+        tern_count_add(&transfer->peer->runt_bytes, -(int64_t)transfer->runt_size);
     if (transfer->id)
         tern_ids_remove(&ids, transfer->id);
     if (transfer->free_copy)
@@ -110,7 +115,7 @@ bool tern_transfer_expose(tern_request_t *request, const tern_rail_t *rail, tern
     *region = (tern_region_t){.address = (uintptr_t)request->buffer.base,
                               .key_size = handle ? rail->btl->btl_registration_handle_size : 0};
     if (handle)
- memcpy(region->key, handle, region->key_size);
+        memcpy(region->key, handle, region->key_size);
     return true;
 }
 

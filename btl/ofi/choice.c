@@ -1,0 +1,200 @@
+/* Which provider, and which of its devices. */
+#include <net/if.h>
+#include <strings.h>
+
+#include "btl/ofi/ofi.h"
+#include "common/help.h"
+#include "common/memory.h"
+#include "common/topology.h"
+
+#define API_VERSION FI_VERSION(1, 17)
+
+static const char *const hardware[] = {"efa", "cxi", "opx", "psm3", "psm2", NULL};
+
+/* They reach one node only, or are slow. */
+static const char *const last_resorts[] = {"shm", "sm2", "sockets", "ofi_rxd", NULL};
+
+bool tern_ofi_is_one_of(const char *provider, const char *const *names)
+{
+    for (; names && *names; names++) {
+        size_t length = strlen(*names);
+        for (const char *layer = provider; layer; layer = strchr(layer, ';')) {
+            layer += *layer == ';';
+            if (strncasecmp(layer, *names, length) == 0 && (!layer[length] || layer[length] == ';'))
+                return true;
+        }
+    }
+    return false;
+}
+
+static struct fi_info *offers(uint64_t capabilities)
+{
+    struct fi_info *hints = tern_allocated(tern_libfabric.dupinfo(NULL), sizeof *hints);
+    hints->caps = FI_MSG | capabilities;
+    hints->mode = FI_CONTEXT | FI_CONTEXT2 | FI_RX_CQ_DATA;
+    hints->ep_attr->type = FI_EP_RDM;
+    hints->domain_attr->threading = FI_THREAD_DOMAIN;
+    hints->domain_attr->data_progress = FI_PROGRESS_MANUAL;
+    hints->domain_attr->resource_mgmt = FI_RM_ENABLED;
+    hints->domain_attr->mr_mode =
+        FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY | FI_MR_ENDPOINT;
+    struct fi_info *found = NULL;
+    int result = tern_libfabric.getinfo(API_VERSION, NULL, NULL, 0, hints, &found);
+    tern_libfabric.freeinfo(hints);
+    return result == 0 ? found : NULL;
+}
+
+static bool has_pci_address(const struct fi_info *info)
+{
+    return info->nic && info->nic->bus_attr && info->nic->bus_attr->bus_type == FI_BUS_PCI;
+}
+
+static bool is_hardware(const struct fi_info *info)
+{
+    /* psm3 also runs over any Ethernet interface's sockets, and then names the interface. */
+    const char *provider = tern_ofi_provider(info);
+    return tern_ofi_is_one_of(provider, hardware) &&
+           (strcmp(provider, "psm3") != 0 || !if_nametoindex(info->domain_attr->name));
+}
+
+/* Higher is better, and zero is out. */
+static int merit(const struct fi_info *info, bool required)
+{
+    const tern_ofi_settings_t *settings = &tern_ofi_settings;
+    const char *provider = tern_ofi_provider(info);
+    const char *const *include = (const char *const *)settings->provider_include;
+    const char *const *devices = (const char *const *)settings->if_include;
+    if ((include && !tern_ofi_is_one_of(provider, include)) ||
+        tern_ofi_is_one_of(provider, (const char *const *)settings->provider_exclude) ||
+        (devices && !tern_ofi_is_one_of(info->domain_attr->name, devices)))
+        return 0;
+    if (is_hardware(info))
+        return 3;
+    if (!required)
+        return 0;
+    return tern_ofi_is_one_of(provider, last_resorts) || tern_ofi_is_one_of(provider, hardware) ? 1
+                                                                                                : 2;
+}
+
+static const struct fi_info *best_of(const struct fi_info *list, bool required)
+{
+    const struct fi_info *best = NULL;
+    for (const struct fi_info *info = list; info; info = info->next)
+        if (merit(info, required) > (best ? merit(best, required) : 0))
+            best = info;
+    return best;
+}
+
+static unsigned distance(const struct fi_info *info)
+{
+    if (!has_pci_address(info))
+        return UINT_MAX;
+    const struct fi_pci_attr *pci = &info->nic->bus_attr->attr.pci;
+    return tern_topology_distance(pci->domain_id, pci->bus_id, pci->device_id, pci->function_id);
+}
+
+/* A device is listed once for each of its addresses and protocols, the best first. */
+static bool is_another_device(const struct fi_info *best, const struct fi_info *info)
+{
+    if (strcmp(tern_ofi_provider(info), tern_ofi_provider(best)) != 0 || !merit(info, true))
+        return false;
+    for (const struct fi_info *earlier = best; earlier != info; earlier = earlier->next)
+        if (strcmp(earlier->domain_attr->name, info->domain_attr->name) == 0 &&
+            strcmp(tern_ofi_provider(earlier), tern_ofi_provider(info)) == 0)
+            return false;
+    return true;
+}
+
+static struct fi_info *copy(const struct fi_info *info)
+{
+    return tern_allocated(tern_libfabric.dupinfo(info), sizeof *info);
+}
+
+/* In the user's order, which pairs the rails of two nodes. */
+static size_t named_devices(const struct fi_info *best, struct fi_info **chosen)
+{
+    size_t count = 0;
+    for (char **name = tern_ofi_settings.if_include; *name && count < TERN_OFI_MAX_RAILS; name++)
+        for (const struct fi_info *info = best; info; info = info->next)
+            if (strcasecmp(info->domain_attr->name, *name) == 0 && is_another_device(best, info))
+                chosen[count++] = copy(info);
+    return count;
+}
+
+/* Each rank starts at another of the nearest, so that together they load all alike. */
+static size_t nearest_devices(const struct fi_info *best, struct fi_info **chosen)
+{
+    const struct fi_info *nearest[64];
+    size_t count = 0;
+    unsigned least = UINT_MAX;
+    for (const struct fi_info *info = best; info; info = info->next) {
+        if (!is_another_device(best, info) || distance(info) > least)
+            continue;
+        if (distance(info) < least)
+            count = 0;
+        least = distance(info);
+        if (count < TERN_COUNT_OF(nearest))
+            nearest[count++] = info;
+    }
+    /* Ethernet interfaces need not reach each other, so there the provider's first stands alone. */
+    size_t rails = tern_min(count, is_hardware(best) ? TERN_OFI_MAX_RAILS : 1);
+    size_t first = is_hardware(best) ? tern_host_local_rank() : 0;
+    for (size_t i = 0; i < rails; i++)
+        chosen[i] = copy(nearest[(first + i) % count]);
+    return rails;
+}
+
+static const char *joined(char **names)
+{
+    return names ? opal_argv_join(names, ',') : "";
+}
+
+static _Noreturn void report_none(void)
+{
+    char **providers = NULL, **devices = NULL;
+    struct fi_info *all = NULL;
+    tern_libfabric.getinfo(API_VERSION, NULL, NULL, FI_PROV_ATTR_ONLY, NULL, &all);
+    for (const struct fi_info *info = all; info; info = info->next)
+        if (strncmp(tern_ofi_provider(info), "ofi_hook", strlen("ofi_hook")) != 0)
+            opal_argv_append_unique_nosize(&providers, tern_ofi_provider(info), false);
+    for (const struct fi_info *info = offers(0); info; info = info->next) {
+        char device[256];
+        snprintf(device, sizeof device, " %s (%s)", tern_ofi_provider(info),
+                 info->domain_attr->name);
+        opal_argv_append_unique_nosize(&devices, device, false);
+    }
+    const tern_ofi_settings_t *settings = &tern_ofi_settings;
+    tern_fatal("ofi-no-provider", tern_host_name(tern_host_self()),
+               getenv("FI_PROVIDER") ? getenv("FI_PROVIDER") : "",
+               joined(settings->provider_include), joined(settings->provider_exclude),
+               joined(settings->if_include), joined(providers),
+               devices ? joined(devices) : " none");
+}
+
+size_t tern_ofi_choose(bool required, struct fi_info *chosen[TERN_OFI_MAX_RAILS])
+{
+    /* A better provider is worth more than RMA, and that more than multi-receive buffers. */
+    static const uint64_t extras[] = {FI_RMA | FI_MULTI_RECV, FI_RMA, FI_MULTI_RECV, 0};
+    uint64_t allowed = (tern_ofi_settings.rma ? FI_RMA : 0) |
+                       (tern_ofi_settings.multi_receive ? FI_MULTI_RECV : 0);
+    struct fi_info *kept = NULL;
+    const struct fi_info *best = NULL;
+    for (size_t i = 0; i < TERN_COUNT_OF(extras); i++) {
+        struct fi_info *list = extras[i] & ~allowed ? NULL : offers(extras[i]);
+        const struct fi_info *candidate = best_of(list, required);
+        if (candidate && (!best || merit(candidate, required) > merit(best, required))) {
+            struct fi_info *before = kept;
+            kept = list;
+            best = candidate;
+            list = before;
+        }
+        tern_libfabric.freeinfo(list);
+    }
+    if (!best && required)
+        report_none();
+    size_t count = !best                          ? 0
+                   : tern_ofi_settings.if_include ? named_devices(best, chosen)
+                                                  : nearest_devices(best, chosen);
+    tern_libfabric.freeinfo(kept);
+    return count;
+}

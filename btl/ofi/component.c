@@ -1,0 +1,249 @@
+#include "btl/ofi/ofi.h"
+#include "common/help.h"
+#include "common/memory.h"
+
+enum {
+    /* Until a rail has carried something, it gets one poll in so many. */
+    UNUSED_POLL_TURN = 16,
+    LEAST_PACKET = 1024,
+};
+
+tern_ofi_settings_t tern_ofi_settings;
+tern_ofi_counters_t tern_ofi_counters;
+
+static const mca_base_component_t *const component = &mca_btl_tern_ofi_component.btl_version;
+static tern_ofi_rail_t rails[TERN_OFI_MAX_RAILS];
+static size_t rail_count;
+
+static tern_param_t params[] = {
+    {.name = "use",
+     .preset = "auto",
+     .help = "always: on any provider, and stop if there is none; hardware: only in a job on "
+             "several nodes, and on a provider with hardware of its own; auto: always if the "
+             "parameter btl names tern_ofi, otherwise hardware",
+     .value = &tern_ofi_settings.use,
+     .kind = TERN_PARAM_WORD,
+     .level = OPAL_INFO_LVL_3,
+     .words = (const char *const[]){"auto", "always", "hardware", NULL}},
+    {.name = "provider_include",
+     .preset = "",
+     .help = "The libfabric providers to choose from, with commas between them (empty: all)",
+     .list = &tern_ofi_settings.provider_include,
+     .kind = TERN_PARAM_LIST,
+     .level = OPAL_INFO_LVL_1},
+    {.name = "provider_exclude",
+     .preset = "",
+     .help = "The libfabric providers not to use",
+     .list = &tern_ofi_settings.provider_exclude,
+     .kind = TERN_PARAM_LIST,
+     .level = OPAL_INFO_LVL_1},
+    {.name = "if_include",
+     .preset = "",
+     .help = "The devices to use, as the domains that fi_info shows. Each is a rail, up to four, "
+             "and talks to the peer's of the same position (empty: the nearest)",
+     .list = &tern_ofi_settings.if_include,
+     .kind = TERN_PARAM_LIST,
+     .level = OPAL_INFO_LVL_1},
+    {.name = "packet_size",
+     .preset = "auto",
+     .help = "Most bytes in a packet, headers included; the same on all ranks",
+     .value = &tern_ofi_settings.packet_size,
+     .level = OPAL_INFO_LVL_5,
+     .least = LEAST_PACKET,
+     .most = 4 * TERN_MIB},
+    {.name = "operations",
+     .preset = "128",
+     .help = "Most sends, reads and writes under way on a rail, each with a packet's buffer",
+     .value = &tern_ofi_settings.operations,
+     .level = OPAL_INFO_LVL_5,
+     .least = 1,
+     .most = 64 * TERN_KIB},
+    {.name = "multi_receive",
+     .preset = "true",
+     .help = "Whether to receive many packets in one buffer, where the provider can",
+     .value = &tern_ofi_settings.multi_receive,
+     .kind = TERN_PARAM_SWITCH,
+     .level = OPAL_INFO_LVL_5},
+    {.name = "rma",
+     .preset = "true",
+     .help = "Whether to use the provider's reads and writes; without them all data is in packets",
+     .value = &tern_ofi_settings.rma,
+     .kind = TERN_PARAM_SWITCH,
+     .level = OPAL_INFO_LVL_5},
+    {.name = "notified_write",
+     .preset = "true",
+     .help = "Whether a write may carry its own completion, in place of a packet after it",
+     .value = &tern_ofi_settings.notified_write,
+     .kind = TERN_PARAM_SWITCH,
+     .level = OPAL_INFO_LVL_5},
+    {.name = "timeout",
+     .preset = "5",
+     .help = "On providers over TCP: seconds that a stalled peer's host has to accept a test "
+             "connection before the job ends (0: make no such test)",
+     .value = &tern_ofi_settings.timeout,
+     .level = OPAL_INFO_LVL_3,
+     .most = 86400},
+    {0},
+};
+
+static int ofi_poll(tern_until_t until)
+{
+    (void)until;
+    static _Thread_local unsigned turn;
+    bool all = ++turn % UNUSED_POLL_TURN == 0;
+    int count = 0;
+    for (size_t i = 0; i < rail_count; i++)
+        if (all || atomic_load_explicit(&rails[i].in_use, memory_order_relaxed))
+            count += tern_ofi_rail_poll(&rails[i]);
+    return count;
+}
+
+static int ofi_progress(void)
+{
+    return rails[0].btl.bound ? 0 : ofi_poll(NULL);
+}
+
+static void ofi_tune(mca_btl_base_module_t *module, tern_tuning_t *tuning)
+{
+    *tuning = (tern_tuning_t){.eager_limit = module->btl_max_send_size,
+                              .medium_limit = 64 * TERN_KIB,
+                              .fragment_size = module->btl_max_send_size,
+                              .split_from = SIZE_MAX,
+                              .coalesce_limit = TERN_KIB};
+}
+
+static const tern_btl_entries_t entries = {
+    .contract = TERN_BTL_CONTRACT,
+    .bind = tern_btl_bind,
+    .tune = ofi_tune,
+    .lock_of = tern_btl_lock_of,
+    .poll = ofi_poll,
+    .zero_copy = tern_ofi_has_rma,
+    .expect_write = tern_ofi_expect_write,
+    .return_ticket = tern_ofi_return_ticket,
+    .write_and_notify = tern_ofi_write_and_notify,
+};
+
+static int ofi_finalize(mca_btl_base_module_t *module)
+{
+    tern_ofi_rail_t *rail = tern_ofi_rail_of(tern_btl_of(module));
+    rail_count = 0;
+    tern_ofi_rail_close(rail);
+    tern_btl_destruct(&rail->btl);
+    return OPAL_SUCCESS;
+}
+
+static void construct_module(tern_ofi_rail_t *rail)
+{
+    size_t room = rail->address.packet_size - sizeof(tern_ofi_header_t);
+    size_t largest = rail->info->ep_attr->max_msg_size;
+    rail->btl = (tern_btl_t){
+        .module.super = {.btl_component = &mca_btl_tern_ofi_component,
+                         .btl_eager_limit = room,
+                         .btl_max_send_size = room,
+                         .btl_exclusivity = MCA_BTL_EXCLUSIVITY_DEFAULT + 1,
+                         .btl_latency = 5,
+                         .btl_bandwidth = 10000,
+                         .btl_flags = MCA_BTL_FLAGS_RDMA_FLUSH,
+                         .btl_get_limit = largest,
+                         .btl_put_limit = largest,
+                         .btl_finalize = ofi_finalize},
+        .entries = &entries,
+        .endpoint_of = tern_ofi_reach,
+        .perform = tern_ofi_perform,
+        .submit = tern_ofi_submit,
+        .pin = tern_ofi_pin,
+        .unpin = tern_ofi_unpin,
+    };
+    tern_btl_construct(&rail->btl);
+    if (tern_ofi_needs(rail, FI_MR_LOCAL)) {
+        rail->btl.module.super.btl_get_local_registration_threshold = 0;
+        rail->btl.module.super.btl_put_local_registration_threshold = 0;
+    }
+}
+
+/* Hardware that is there and does not open is worth a word, even where ofi is only a choice. */
+static void add_rail(struct fi_info *info, bool required)
+{
+    tern_ofi_rail_t *rail = &rails[rail_count];
+    *rail = (tern_ofi_rail_t){.index = rail_count};
+    int error = 0;
+    const char *failed = tern_ofi_rail_open(rail, info, &error);
+    if (!failed) {
+        construct_module(rail);
+        rail_count++;
+        return;
+    }
+    if (required || !tern_host_local_rank())
+        (required ? tern_fatal : tern_notice)(
+            "ofi-open", info->domain_attr->name, tern_ofi_provider(info),
+            tern_host_name(tern_host_self()), failed, tern_libfabric.strerror(-error));
+    tern_ofi_rail_close(rail);
+}
+
+static void open_rails(void)
+{
+    tern_ofi_use_t use = tern_ofi_settings.use;
+    bool required = use == TERN_OFI_USE_ALWAYS ||
+                    (use == TERN_OFI_USE_AUTO && tern_host_btl_is_named("tern_ofi"));
+    if (!required && !tern_host_job_spans_nodes())
+        return;
+    const char *missing = tern_libfabric_load();
+    if (missing && required)
+        tern_fatal("ofi-no-library", tern_host_name(tern_host_self()), missing);
+    struct fi_info *chosen[TERN_OFI_MAX_RAILS];
+    size_t count = missing ? 0 : tern_ofi_choose(required, chosen);
+    for (size_t i = 0; i < count; i++)
+        add_rail(chosen[i], required);
+}
+
+static mca_btl_base_module_t **ofi_init(int *count, bool progress_threads, bool mpi_threads)
+{
+    (void)progress_threads, (void)mpi_threads;
+    tern_params_read(component, params);
+    rail_count = 0;
+    open_rails();
+    opal_argv_free(tern_ofi_settings.provider_include);
+    opal_argv_free(tern_ofi_settings.provider_exclude);
+    opal_argv_free(tern_ofi_settings.if_include);
+    *count = (int)rail_count;
+    if (!rail_count)
+        return NULL;
+
+    tern_ofi_address_t addresses[TERN_OFI_MAX_RAILS];
+    mca_btl_base_module_t **modules = tern_calloc(rail_count, sizeof(mca_btl_base_module_t *));
+    for (size_t i = 0; i < rail_count; i++) {
+        addresses[i] = rails[i].address;
+        modules[i] = &rails[i].btl.module.super;
+    }
+    tern_host_publish(component, true, addresses, rail_count * sizeof *addresses);
+    return modules;
+}
+
+static int ofi_register(void)
+{
+    static const tern_counter_t counters[] = {
+        {"packets", "Packets that this rank received through libfabric", &tern_ofi_counters.packets,
+         NULL},
+        {"rma_bytes", "Bytes that this rank read or wrote through libfabric",
+         &tern_ofi_counters.rma_bytes, NULL},
+        {"notifications", "Writes to this rank that carried their own completion",
+         &tern_ofi_counters.notifications, NULL},
+        {"refusals", "Times that the provider answered -FI_EAGAIN", &tern_ofi_counters.refusals,
+         NULL},
+        {"rail0_bytes", "Bytes sent or written on the first rail", &rails[0].bytes_sent, NULL},
+        {"rail1_bytes", "Bytes sent or written on the second rail", &rails[1].bytes_sent, NULL},
+        {"rail2_bytes", "Bytes sent or written on the third rail", &rails[2].bytes_sent, NULL},
+        {"rail3_bytes", "Bytes sent or written on the fourth rail", &rails[3].bytes_sent, NULL},
+        {0},
+    };
+    tern_params_register(component, params);
+    tern_counters_register(component, counters);
+    return OPAL_SUCCESS;
+}
+
+mca_btl_base_component_t mca_btl_tern_ofi_component = {
+    .btl_version = {TERN_HOST_BTL("tern_ofi"), .mca_register_component_params = ofi_register},
+    .btl_init = ofi_init,
+    .btl_progress = ofi_progress,
+};

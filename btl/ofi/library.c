@@ -1,0 +1,28 @@
+#include "btl/ofi/library.h"
+
+#include <dlfcn.h>
+#include <stdlib.h>
+
+tern_libfabric_t tern_libfabric;
+
+const char *tern_libfabric_load(void)
+{
+    /* The host's cache of registrations and libfabric's patch the same calls to learn of unmapped
+     * memory, and only one of them would hear. */
+    setenv("FI_MR_CACHE_MAX_COUNT", "0", 0);
+    setenv("FI_MR_CACHE_MONITOR", "disabled", 0);
+
+    const int mode = RTLD_NOW | RTLD_GLOBAL | RTLD_NODELETE;
+    if (!dlopen("libfabric.so.1", mode) && !dlopen(TERN_LIBFABRIC_DIR "/libfabric.so.1", mode))
+        return dlerror();
+    /* From the global scope, as a linked program would get them. */
+    tern_libfabric_t calls = {.getinfo = dlsym(RTLD_DEFAULT, "fi_getinfo"),
+                              .dupinfo = dlsym(RTLD_DEFAULT, "fi_dupinfo"),
+                              .freeinfo = dlsym(RTLD_DEFAULT, "fi_freeinfo"),
+                              .fabric = dlsym(RTLD_DEFAULT, "fi_fabric"),
+                              .strerror = dlsym(RTLD_DEFAULT, "fi_strerror")};
+    if (!calls.getinfo || !calls.dupinfo || !calls.freeinfo || !calls.fabric || !calls.strerror)
+        return "libfabric.so.1 lacks the calls of libfabric";
+    tern_libfabric = calls;
+    return NULL;
+}

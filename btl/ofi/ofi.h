@@ -1,0 +1,211 @@
+/* btl/tern_ofi: libfabric's reliable datagrams. Each device in use is a rail, and a BTL module.
+ *
+ * A provider may need this process's polling to get a packet out. So no send counts as done before
+ * its completion has been read, and this BTL takes descriptors in place of direct sends. */
+#pragma once
+
+#include "btl/common/rma.h"
+#include "btl/ofi/library.h"
+#include "common/params.h"
+
+enum {
+    TERN_OFI_LAYOUT = 1,
+    TERN_OFI_MAX_RAILS = 4,
+    TERN_OFI_NAME_LIMIT = 128,
+    TERN_OFI_TICKETS = 256,
+};
+
+typedef enum { TERN_OFI_USE_AUTO, TERN_OFI_USE_ALWAYS, TERN_OFI_USE_HARDWARE } tern_ofi_use_t;
+
+typedef struct tern_ofi_settings {
+    size_t use;
+    char **provider_include, **provider_exclude, **if_include;
+    size_t packet_size, operations, multi_receive, rma, notified_write, timeout;
+} tern_ofi_settings_t;
+
+/* Before every packet. A provider tells the sender only of those that are in the address vector. */
+typedef struct tern_ofi_header {
+    uint32_t job, rank;
+    uint32_t tag;
+    uint32_t reserved;
+} tern_ofi_header_t;
+
+enum { TERN_OFI_FEATURE_RMA = 1 << 0, TERN_OFI_FEATURE_NOTIFIED_WRITE = 1 << 1 };
+
+/* What a rank publishes for each rail. */
+typedef struct tern_ofi_address {
+    uint32_t layout;
+    uint32_t features;
+    uint32_t packet_size;
+    uint32_t name_size;
+    char provider[32];
+    char name[TERN_OFI_NAME_LIMIT];
+} tern_ofi_address_t;
+
+typedef struct tern_ofi_endpoint {
+    tern_endpoint_t super;
+    struct tern_ofi_rail *rail;
+    uint32_t features; /* that both ends have */
+    /* Under the rail's lock */
+    fi_addr_t destination; /* FI_ADDR_NOTAVAIL until first use */
+    size_t operations;     /* under way */
+    bool refused;          /* the provider would not take the last one */
+    bool moved;            /* one has completed since the watch last looked */
+    unsigned stalled_seconds;
+    tern_ofi_address_t address;
+} tern_ofi_endpoint_t;
+
+typedef enum { TERN_OFI_SEND, TERN_OFI_RMA, TERN_OFI_RECEIVE } tern_ofi_kind_t;
+
+/* The context of everything that is posted. */
+typedef struct tern_ofi_operation {
+    struct fi_context2 scratch; /* the provider's */
+    tern_ofi_kind_t kind;
+    char *buffer;
+    tern_fifo_item_t link;
+    tern_ofi_endpoint_t *endpoint;
+    union {
+        void *token;
+        tern_rma_t rma;
+        struct { /* of a buffer for many packets */
+            size_t received, furthest;
+            bool released;
+        };
+    };
+} tern_ofi_operation_t;
+
+typedef struct tern_ofi_ticket {
+    uint32_t number; /* its position, and above that how often it has been taken */
+    bool taken, awaited;
+    uint8_t tag, size;
+    tern_ofi_endpoint_t *endpoint;
+    char packet[TERN_NOTIFICATION_LIMIT];
+} tern_ofi_ticket_t;
+
+typedef struct tern_ofi_rail {
+    tern_btl_t btl;
+    size_t index;
+    struct fi_info *info;
+    tern_ofi_address_t address;
+
+    /* Taken around every call into the domain, and for all below. Nothing is called beneath it. */
+    tern_lock_t lock;
+    tern_lock_t polling;
+    atomic_bool in_use;
+    struct fid_fabric *fabric;
+    struct fid_domain *domain;
+    struct fid_av *addresses;
+    struct fid_cq *completions;
+    struct fid_ep *endpoint;
+    tern_table_t peers; /* by job and rank */
+
+    char *memory; /* all buffers */
+    struct fid_mr *memory_region;
+    void *memory_descriptor;
+    tern_ofi_operation_t *operations; /* sends and RMA, then receives */
+    size_t operation_count, receive_count, receive_size;
+    tern_fifo_t idle, unposted_rma, unposted_receives;
+    bool multi_receive, releases_early;
+
+    mca_rcache_base_module_t *cache;
+    uint64_t last_key;
+    tern_ofi_ticket_t tickets[TERN_OFI_TICKETS];
+    size_t next_ticket;
+    unsigned idle_polls;
+    int64_t last_watch;
+    tern_count_t bytes_sent;
+} tern_ofi_rail_t;
+
+typedef struct tern_ofi_counters {
+    tern_count_t packets, rma_bytes, notifications, refusals;
+} tern_ofi_counters_t;
+
+extern tern_ofi_settings_t tern_ofi_settings;
+extern tern_ofi_counters_t tern_ofi_counters;
+TERN_EXPORT extern mca_btl_base_component_t mca_btl_tern_ofi_component;
+
+static inline tern_ofi_endpoint_t *tern_ofi_endpoint_of(tern_endpoint_t *super)
+{
+    return (tern_ofi_endpoint_t *)super;
+}
+
+static inline tern_ofi_rail_t *tern_ofi_rail_of(tern_btl_t *btl)
+{
+    return (tern_ofi_rail_t *)btl;
+}
+
+static inline const char *tern_ofi_provider(const struct fi_info *info)
+{
+    return info->fabric_attr->prov_name;
+}
+
+static inline bool tern_ofi_needs(const tern_ofi_rail_t *rail, int mr_mode)
+{
+    return rail->info->domain_attr->mr_mode & mr_mode;
+}
+
+/* choice.c */
+
+/* Whether one of the names, in any letter case, is that of the provider or of one of its layers. */
+bool tern_ofi_is_one_of(const char *provider, const char *const *names);
+
+/* Returns how many of `chosen` it has set, for the caller to free. If `required`, it ends the job
+ * rather than find none; otherwise it takes only providers with hardware of their own. */
+size_t tern_ofi_choose(bool required, struct fi_info *chosen[TERN_OFI_MAX_RAILS]);
+
+/* rail.c */
+
+/* Takes `info` over. Null, or the call that failed, with its code in `*error`. Either way the rail
+ * has to be closed. */
+const char *tern_ofi_rail_open(tern_ofi_rail_t *rail, struct fi_info *info, int *error);
+void tern_ofi_rail_close(tern_ofi_rail_t *rail);
+
+/* Ends the job. The peer may be null. */
+_Noreturn TERN_COLD void tern_ofi_fail(const tern_ofi_rail_t *rail, const tern_ofi_endpoint_t *peer,
+                                       const char *action, const char *cause);
+
+/* memory.c */
+int tern_ofi_register(tern_ofi_rail_t *rail, void *base, size_t size, uint64_t access,
+                      struct fid_mr **region);
+bool tern_ofi_cache_open(tern_ofi_rail_t *rail);
+bool tern_ofi_pin(tern_btl_t *btl, mca_btl_base_registration_handle_t *region, uint32_t access);
+void tern_ofi_unpin(tern_btl_t *btl, mca_btl_base_registration_handle_t *region);
+void *tern_ofi_descriptor_of(const mca_btl_base_registration_handle_t *region);
+
+/* peers.c */
+tern_endpoint_t *tern_ofi_reach(tern_btl_t *btl, opal_proc_t *proc);
+tern_endpoint_t *tern_ofi_sender_of(tern_ofi_rail_t *rail, const tern_ofi_header_t *header);
+
+/* The rail is locked. */
+fi_addr_t tern_ofi_destination(tern_ofi_endpoint_t *endpoint);
+
+/* post.c */
+bool tern_ofi_submit(tern_endpoint_t *super, uint8_t tag, const tern_segment_t segments[2],
+                     void *token);
+tern_rma_outcome_t tern_ofi_perform(const tern_rma_t *rma);
+bool tern_ofi_has_rma(tern_endpoint_t *super);
+
+/* The rail is locked. */
+void tern_ofi_retry_rma(tern_ofi_rail_t *rail);
+
+/* receive.c. The rail is locked for the first. */
+void tern_ofi_post_receives(tern_ofi_rail_t *rail);
+void tern_ofi_on_receive(tern_ofi_rail_t *rail, tern_ofi_operation_t *receive,
+                         const struct fi_cq_data_entry *entry);
+
+/* complete.c */
+int tern_ofi_rail_poll(tern_ofi_rail_t *rail);
+
+/* tickets.c */
+uint32_t tern_ofi_expect_write(tern_endpoint_t *super, uint8_t tag, const void *packet,
+                               size_t size);
+void tern_ofi_return_ticket(tern_endpoint_t *super, uint32_t number);
+int tern_ofi_write_and_notify(tern_endpoint_t *super, void *local, uint64_t remote,
+                              mca_btl_base_registration_handle_t *local_handle,
+                              mca_btl_base_registration_handle_t *remote_handle, size_t size,
+                              uint32_t ticket, mca_btl_base_rdma_completion_fn_t callback,
+                              void *data);
+void tern_ofi_on_notification(tern_ofi_rail_t *rail, uint32_t number);
+
+/* watch.c. The rail is locked. */
+void tern_ofi_watch(tern_ofi_rail_t *rail);

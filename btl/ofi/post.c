@@ -1,0 +1,141 @@
+/* Sends, reads and writes on their way to the provider. */
+#include "btl/ofi/ofi.h"
+#include "common/copy.h"
+
+/* Below this, one buffer is cheaper for the provider than two. */
+enum { LEAST_IN_PLACE = 2048 };
+
+/* One peer gets a quarter of the pool, so that one that is not polling leaves room for others. */
+static tern_ofi_operation_t *take(tern_ofi_endpoint_t *endpoint, tern_ofi_kind_t kind)
+{
+    tern_ofi_rail_t *rail = endpoint->rail;
+    if (!rail->idle.first || endpoint->operations > rail->operation_count / 4)
+        return NULL;
+    tern_ofi_operation_t *operation =
+        TERN_CONTAINER_OF(tern_fifo_pop(&rail->idle), tern_ofi_operation_t, link);
+    operation->kind = kind;
+    operation->endpoint = endpoint;
+    endpoint->operations++;
+    return operation;
+}
+
+static bool accepted(tern_ofi_endpoint_t *endpoint, ssize_t result, const char *call)
+{
+    if (result && result != -FI_EAGAIN)
+        tern_ofi_fail(endpoint->rail, endpoint, call, tern_libfabric.strerror((int)-result));
+    endpoint->refused = result;
+    if (result)
+        tern_count_add(&tern_ofi_counters.refusals, 1);
+    return !result;
+}
+
+static bool post_send(tern_ofi_operation_t *send, uint8_t tag, const tern_segment_t segments[2])
+{
+    tern_ofi_endpoint_t *endpoint = send->endpoint;
+    tern_ofi_rail_t *rail = endpoint->rail;
+    const struct fi_tx_attr *limits = rail->info->tx_attr;
+    opal_process_name_t self = tern_host_self()->proc_name;
+    tern_ofi_header_t header = {.job = self.jobid, .rank = self.vpid, .tag = tag};
+    size_t ahead = sizeof header + segments[0].size, size = ahead + segments[1].size;
+    bool in_place = segments[1].size >= LEAST_IN_PLACE && limits->iov_limit > 1 &&
+                    !tern_ofi_needs(rail, FI_MR_LOCAL);
+    memcpy(send->buffer, &header, sizeof header);
+    tern_copy(send->buffer + sizeof header, segments[0].data, segments[0].size);
+    if (!in_place)
+        tern_copy(send->buffer + ahead, segments[1].data, segments[1].size);
+
+    struct iovec pieces[] = {{send->buffer, in_place ? ahead : size},
+                             {(void *)segments[1].data, segments[1].size}};
+    void *descriptors[] = {rail->memory_descriptor, NULL};
+    struct fi_msg message = {.msg_iov = pieces,
+                             .desc = descriptors,
+                             .iov_count = 1 + in_place,
+                             .addr = tern_ofi_destination(endpoint),
+                             .context = send};
+    /* Never injected: the buffer is this BTL's own anyway, and ofi_rxd drops the completion. */
+    if (!accepted(endpoint, fi_sendmsg(rail->endpoint, &message, FI_COMPLETION), "fi_sendmsg"))
+        return false;
+    tern_count_add_alone(&rail->bytes_sent, (int64_t)size);
+    return true;
+}
+
+bool tern_ofi_submit(tern_endpoint_t *super, uint8_t tag, const tern_segment_t segments[2],
+                     void *token)
+{
+    tern_ofi_endpoint_t *endpoint = tern_ofi_endpoint_of(super);
+    tern_ofi_rail_t *rail = endpoint->rail;
+    tern_lock(&rail->lock);
+    tern_ofi_operation_t *send = take(endpoint, TERN_OFI_SEND);
+    if (send)
+        send->token = token;
+    bool posted = send && post_send(send, tag, segments);
+    if (send && !posted) {
+        endpoint->operations--;
+        tern_fifo_push_front(&rail->idle, &send->link);
+    }
+    tern_unlock(&rail->lock);
+    return posted;
+}
+
+static bool post_rma(tern_ofi_operation_t *operation)
+{
+    const tern_rma_t *rma = &operation->rma;
+    tern_ofi_endpoint_t *endpoint = operation->endpoint;
+    tern_ofi_rail_t *rail = endpoint->rail;
+    struct iovec local = {rma->local, rma->size};
+    void *descriptor =
+        tern_ofi_needs(rail, FI_MR_LOCAL) ? tern_ofi_descriptor_of(rma->local_handle) : NULL;
+    struct fi_rma_iov remote = {rma->remote - rma->device.origin, rma->size, rma->device.key};
+    struct fi_msg_rma message = {.msg_iov = &local,
+                                 .desc = &descriptor,
+                                 .iov_count = 1,
+                                 .addr = tern_ofi_destination(endpoint),
+                                 .rma_iov = &remote,
+                                 .rma_iov_count = 1,
+                                 .context = operation,
+                                 .data = rma->ticket};
+    if (rma->kind == TERN_RMA_GET)
+        return accepted(endpoint, fi_readmsg(rail->endpoint, &message, FI_COMPLETION),
+                        "fi_readmsg");
+    /* Whatever tells the target of a plain write must not get there before the data. */
+    uint64_t flags = FI_COMPLETION | (rma->ticket ? FI_REMOTE_CQ_DATA : FI_DELIVERY_COMPLETE);
+    if (!accepted(endpoint, fi_writemsg(rail->endpoint, &message, flags), "fi_writemsg"))
+        return false;
+    tern_count_add_alone(&rail->bytes_sent, (int64_t)rma->size);
+    return true;
+}
+
+bool tern_ofi_has_rma(tern_endpoint_t *super)
+{
+    return tern_ofi_endpoint_of(super)->features & TERN_OFI_FEATURE_RMA;
+}
+
+/* Atomics are always emulated: a device's would not be coherent with those of the target's CPU. */
+tern_rma_outcome_t tern_ofi_perform(const tern_rma_t *rma)
+{
+    tern_ofi_endpoint_t *endpoint = tern_ofi_endpoint_of(rma->endpoint);
+    tern_ofi_rail_t *rail = endpoint->rail;
+    if (rma->kind == TERN_RMA_ATOMIC || !tern_ofi_has_rma(rma->endpoint) ||
+        (tern_ofi_needs(rail, FI_MR_LOCAL) && !tern_ofi_descriptor_of(rma->local_handle)))
+        return TERN_RMA_EMULATE;
+    if (!rma->size)
+        return TERN_RMA_DONE;
+    tern_lock(&rail->lock);
+    tern_ofi_operation_t *operation = take(endpoint, TERN_OFI_RMA);
+    if (operation) {
+        /* Kept if the provider refuses it: ob1 tries again only after some other completion. */
+        operation->rma = *rma;
+        if (!post_rma(operation))
+            tern_fifo_push(&rail->unposted_rma, &operation->link);
+    }
+    tern_unlock(&rail->lock);
+    return operation ? TERN_RMA_STARTED : TERN_RMA_NO_ROOM;
+}
+
+void tern_ofi_retry_rma(tern_ofi_rail_t *rail)
+{
+    tern_fifo_t waiting = tern_fifo_take_all(&rail->unposted_rma);
+    for (tern_fifo_item_t *link; (link = tern_fifo_pop(&waiting));)
+        if (!post_rma(TERN_CONTAINER_OF(link, tern_ofi_operation_t, link)))
+            tern_fifo_push(&rail->unposted_rma, link);
+}

@@ -1,0 +1,164 @@
+/* A rail's objects in libfabric, and its buffers. */
+#include "btl/ofi/ofi.h"
+#include "common/help.h"
+#include "common/memory.h"
+
+enum {
+    PAGE = 4096,
+    MULTI_BUFFERS = 4,
+    PACKETS_IN_MULTI_BUFFER = 8, /* of the largest */
+    SINGLE_BUFFERS = 64,
+    SPARE_COMPLETIONS = 4096, /* for the packets in multi-receive buffers */
+};
+
+/* These flag a multi-receive buffer as released when its last packet is in, although an earlier one
+ * may still be arriving. They put packets end to end, so counting bytes tells when it is over. */
+static const char *const early_releasers[] = {"ofi_rxm", "ofi_rxd", "net", "tcp", "shm", NULL};
+
+static size_t packet_size_for(const struct fi_info *info)
+{
+    /* A hardware provider would cut anything longer into its own packets, and copy it again. */
+    static const char *const streams[] = {"tcp", "net", "sockets", NULL};
+    size_t usual =
+        tern_ofi_is_one_of(tern_ofi_provider(info), streams) ? 65 * TERN_KIB : 8 * TERN_KIB;
+    return tern_min(tern_unless_auto(tern_ofi_settings.packet_size, usual),
+                    info->ep_attr->max_msg_size);
+}
+
+static void plan(tern_ofi_rail_t *rail)
+{
+    const struct fi_info *info = rail->info;
+    const tern_ofi_settings_t *settings = &tern_ofi_settings;
+    size_t packet_size = packet_size_for(info);
+    bool has_rma = settings->rma && info->caps & FI_RMA;
+    bool can_notify =
+        has_rma && settings->notified_write && info->domain_attr->cq_data_size >= sizeof(uint32_t);
+    rail->address =
+        (tern_ofi_address_t){.layout = TERN_OFI_LAYOUT,
+                             .features = (has_rma ? TERN_OFI_FEATURE_RMA : 0) |
+                                         (can_notify ? TERN_OFI_FEATURE_NOTIFIED_WRITE : 0),
+                             .packet_size = packet_size};
+    snprintf(rail->address.provider, sizeof rail->address.provider, "%s", tern_ofi_provider(info));
+
+    /* Under FI_RX_CQ_DATA a notification takes a whole receive. */
+    rail->multi_receive = settings->multi_receive && info->caps & FI_MULTI_RECV &&
+                          !((info->mode | info->rx_attr->mode) & FI_RX_CQ_DATA);
+    rail->releases_early = tern_ofi_is_one_of(tern_ofi_provider(info), early_releasers);
+    rail->operation_count = tern_min(settings->operations, info->tx_attr->size);
+    rail->receive_count =
+        tern_min(rail->multi_receive ? MULTI_BUFFERS : SINGLE_BUFFERS, info->rx_attr->size);
+    rail->receive_size = packet_size * (rail->multi_receive ? PACKETS_IN_MULTI_BUFFER : 1);
+}
+
+static const char *open_endpoint(tern_ofi_rail_t *rail, int *error)
+{
+    struct fi_av_attr addresses = {.type = FI_AV_TABLE};
+    /* Tickets bound the notifications, which may come with no receive behind them. */
+    struct fi_cq_attr completions = {.format = FI_CQ_FORMAT_DATA,
+                                     .size = rail->operation_count + rail->receive_count +
+                                             TERN_OFI_TICKETS +
+                                             (rail->multi_receive ? SPARE_COMPLETIONS : 0)};
+    size_t packet_size = rail->address.packet_size, name_size = sizeof rail->address.name;
+    if ((*error = tern_libfabric.fabric(rail->info->fabric_attr, &rail->fabric, NULL)))
+        return "fi_fabric";
+    if ((*error = fi_domain(rail->fabric, rail->info, &rail->domain, NULL)))
+        return "fi_domain";
+    if ((*error = fi_av_open(rail->domain, &addresses, &rail->addresses, NULL)))
+        return "fi_av_open";
+    if ((*error = fi_cq_open(rail->domain, &completions, &rail->completions, NULL)))
+        return "fi_cq_open";
+    if ((*error = fi_endpoint(rail->domain, rail->info, &rail->endpoint, NULL)))
+        return "fi_endpoint";
+    if ((*error = fi_ep_bind(rail->endpoint, &rail->addresses->fid, 0)) ||
+        (*error = fi_ep_bind(rail->endpoint, &rail->completions->fid, FI_TRANSMIT | FI_RECV)))
+        return "fi_ep_bind";
+    if ((*error = fi_enable(rail->endpoint)))
+        return "fi_enable";
+    /* Only now: the provider shm of libfabric 1.17 crashes on it before. */
+    if (rail->multi_receive &&
+        (*error = fi_setopt(&rail->endpoint->fid, FI_OPT_ENDPOINT, FI_OPT_MIN_MULTI_RECV,
+                            &packet_size, sizeof packet_size)))
+        return "fi_setopt";
+
+    if ((*error = fi_getname(&rail->endpoint->fid, rail->address.name, &name_size)))
+        return "fi_getname";
+    rail->address.name_size = name_size;
+    return NULL;
+}
+
+static int make_buffers(tern_ofi_rail_t *rail)
+{
+    size_t send_stride = tern_round_up(rail->address.packet_size, TERN_CACHE_LINE);
+    size_t receive_stride = tern_round_up(rail->receive_size, TERN_CACHE_LINE);
+    size_t size = tern_round_up(
+        rail->operation_count * send_stride + rail->receive_count * receive_stride, PAGE);
+    size_t count = rail->operation_count + rail->receive_count;
+    char *buffer = rail->memory = tern_allocated(aligned_alloc(PAGE, size), size);
+    rail->operations = tern_calloc(count, sizeof *rail->operations);
+    for (size_t i = 0; i < count; i++) {
+        bool receives = i >= rail->operation_count;
+        tern_ofi_operation_t *operation = &rail->operations[i];
+        operation->kind = receives ? TERN_OFI_RECEIVE : TERN_OFI_SEND;
+        operation->buffer = buffer;
+        buffer += receives ? receive_stride : send_stride;
+        tern_fifo_push(receives ? &rail->unposted_receives : &rail->idle, &operation->link);
+    }
+    if (!tern_ofi_needs(rail, FI_MR_LOCAL))
+        return 0;
+    int error =
+        tern_ofi_register(rail, rail->memory, size, FI_SEND | FI_RECV, &rail->memory_region);
+    if (!error)
+        rail->memory_descriptor = fi_mr_desc(rail->memory_region);
+    return error;
+}
+
+const char *tern_ofi_rail_open(tern_ofi_rail_t *rail, struct fi_info *info, int *error)
+{
+    rail->info = info;
+    plan(rail);
+    const char *failed = open_endpoint(rail, error);
+    if (failed)
+        return failed;
+    if ((*error = make_buffers(rail)))
+        return "fi_mr_reg";
+    if (rail->address.features & TERN_OFI_FEATURE_RMA && !tern_ofi_cache_open(rail))
+        rail->address.features = 0;
+    tern_ofi_post_receives(rail);
+    return NULL;
+}
+
+static void close_object(void *object)
+{
+    if (object)
+        fi_close(object);
+}
+
+void tern_ofi_rail_close(tern_ofi_rail_t *rail)
+{
+    /* A region that is bound to the endpoint goes after it, and so does memory with receives. */
+    close_object(rail->endpoint);
+    if (rail->cache)
+        mca_rcache_base_module_destroy(rail->cache);
+    close_object(rail->memory_region);
+    close_object(rail->completions);
+    close_object(rail->addresses);
+    close_object(rail->domain);
+    close_object(rail->fabric);
+    tern_libfabric.freeinfo(rail->info);
+    for (size_t at = 0; at < rail->peers.capacity; at++)
+        free(rail->peers.slots[at].value);
+    tern_table_destruct(&rail->peers);
+    free(rail->operations);
+    free(rail->memory);
+}
+
+void tern_ofi_fail(const tern_ofi_rail_t *rail, const tern_ofi_endpoint_t *peer, const char *action,
+                   const char *cause)
+{
+    char other[320] = "a peer that the provider did not name";
+    if (peer)
+        snprintf(other, sizeof other, "rank %d on %s", tern_host_rank(peer->super.proc),
+                 tern_host_name(peer->super.proc));
+    tern_fatal("ofi-failed", tern_host_rank(tern_host_self()), tern_host_name(tern_host_self()),
+               other, tern_ofi_provider(rail->info), rail->info->domain_attr->name, action, cause);
+}

@@ -1,0 +1,61 @@
+/* Finds peers that cannot be reached.
+ *
+ * The providers over TCP answer -FI_EAGAIN for ever to a connection that is refused, just as they
+ * do while a healthy peer computes outside MPI. Time alone cannot tell the two apart, but the
+ * peer's kernel can: it accepts a connection to the provider's port whatever the process is doing.
+ */
+#include <errno.h>
+#include <sys/socket.h>
+
+#include "btl/ofi/ofi.h"
+#include "common/clock.h"
+
+enum { POLLS_PER_LOOK = 256, FIRST_PROBE_SECONDS = 2 };
+
+/* Zero, or the error. */
+static int probe(const tern_ofi_address_t *address)
+{
+    struct sockaddr_storage peer = {0};
+    memcpy(&peer, address->name, tern_min(address->name_size, sizeof peer));
+    int connection = socket(peer.ss_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    if (connection < 0)
+        return 0; /* this says nothing about the peer */
+    struct timeval limit = {.tv_sec = (time_t)tern_ofi_settings.timeout};
+    setsockopt(connection, SOL_SOCKET, SO_SNDTIMEO, &limit, sizeof limit);
+    int error = connect(connection, (struct sockaddr *)&peer, address->name_size) ? errno : 0;
+    close(connection);
+    return error == EINPROGRESS ? ETIMEDOUT : error == EINTR ? 0 : error;
+}
+
+static void look_at(tern_ofi_endpoint_t *endpoint)
+{
+    bool stalled = (endpoint->refused || endpoint->operations) && !endpoint->moved;
+    endpoint->moved = false;
+    unsigned seconds = endpoint->stalled_seconds = stalled ? endpoint->stalled_seconds + 1 : 0;
+    /* Ever more rarely, since each probe waits in the queue of a peer that is only busy. */
+    if (seconds < FIRST_PROBE_SECONDS || seconds & (seconds - 1))
+        return;
+    int error = probe(&endpoint->address);
+    if (!error)
+        return;
+    char cause[256];
+    snprintf(cause, sizeof cause, "%s (the provider only says: %s)", strerror(error),
+             tern_libfabric.strerror(endpoint->refused ? FI_EAGAIN : FI_EINPROGRESS));
+    tern_ofi_fail(endpoint->rail, endpoint, "connecting", cause);
+}
+
+void tern_ofi_watch(tern_ofi_rail_t *rail)
+{
+    static const char *const over_tcp[] = {"tcp", "net", "sockets", NULL};
+    if (++rail->idle_polls % POLLS_PER_LOOK || !tern_ofi_settings.timeout)
+        return;
+    int64_t time = tern_now();
+    if (time - rail->last_watch < TERN_SECOND)
+        return;
+    rail->last_watch = time;
+    if (!tern_ofi_is_one_of(rail->address.provider, over_tcp))
+        return;
+    for (size_t at = 0; at < rail->peers.capacity; at++)
+        if (rail->peers.slots[at].value)
+            look_at(rail->peers.slots[at].value);
+}
