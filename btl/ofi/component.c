@@ -103,13 +103,18 @@ static int ofi_progress(void)
     return rails[0].btl.bound ? 0 : ofi_poll(NULL);
 }
 
+/* Over TCP every packet is a system call and a read is a round trip, so a notified write soon wins.
+ * Elsewhere a read needs nothing of the sender. */
 static void ofi_tune(mca_btl_base_module_t *module, tern_tuning_t *tuning)
 {
+    const tern_ofi_rail_t *rail = tern_ofi_rail_of(tern_btl_of(module));
+    bool notifies = rail->address.features & TERN_OFI_FEATURE_NOTIFIED_WRITE;
     *tuning = (tern_tuning_t){.eager_limit = module->btl_max_send_size,
-                              .medium_limit = 64 * TERN_KIB,
+                              .medium_limit = (rail->over_tcp ? 40 : 64) * TERN_KIB,
                               .fragment_size = module->btl_max_send_size,
                               .split_from = SIZE_MAX,
-                              .coalesce_limit = TERN_KIB};
+                              .coalesce_limit = TERN_KIB,
+                              .put_from = rail->over_tcp && notifies};
 }
 
 static const tern_btl_entries_t entries = {

@@ -105,7 +105,7 @@ typedef struct tern_ofi_rail {
     tern_ofi_operation_t *operations; /* sends and RMA, then receives */
     size_t operation_count, receive_count, receive_size;
     tern_fifo_t idle, unposted_rma, unposted_receives;
-    bool multi_receive, releases_early;
+    bool over_tcp, multi_receive, releases_early;
 
     mca_rcache_base_module_t *cache;
     uint64_t last_key;

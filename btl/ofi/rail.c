@@ -6,7 +6,7 @@
 enum {
     PAGE = 4096,
     MULTI_BUFFERS = 4,
-    PACKETS_IN_MULTI_BUFFER = 8, /* of the largest */
+    PACKETS_IN_MULTI_BUFFER = 32, /* of the largest */
     SINGLE_BUFFERS = 64,
     SPARE_COMPLETIONS = 4096, /* for the packets in multi-receive buffers */
 };
@@ -15,21 +15,17 @@ enum {
  * may still be arriving. They put packets end to end, so counting bytes tells when it is over. */
 static const char *const early_releasers[] = {"ofi_rxm", "ofi_rxd", "net", "tcp", "shm", NULL};
 
-static size_t packet_size_for(const struct fi_info *info)
-{
-    /* A hardware provider would cut anything longer into its own packets, and copy it again. */
-    static const char *const streams[] = {"tcp", "net", "sockets", NULL};
-    size_t usual =
-        tern_ofi_is_one_of(tern_ofi_provider(info), streams) ? 65 * TERN_KIB : 8 * TERN_KIB;
-    return tern_min(tern_unless_auto(tern_ofi_settings.packet_size, usual),
-                    info->ep_attr->max_msg_size);
-}
+static const char *const over_tcp[] = {"tcp", "net", "sockets", NULL};
 
 static void plan(tern_ofi_rail_t *rail)
 {
     const struct fi_info *info = rail->info;
     const tern_ofi_settings_t *settings = &tern_ofi_settings;
-    size_t packet_size = packet_size_for(info);
+    rail->over_tcp = tern_ofi_is_one_of(tern_ofi_provider(info), over_tcp);
+    /* Providers cut anything longer into packets of their own, and copy it again. */
+    size_t usual = rail->over_tcp ? 16 * TERN_KIB : 8 * TERN_KIB;
+    size_t packet_size =
+        tern_min(tern_unless_auto(settings->packet_size, usual), info->ep_attr->max_msg_size);
     bool has_rma = settings->rma && info->caps & FI_RMA;
     bool can_notify =
         has_rma && settings->notified_write && info->domain_attr->cq_data_size >= sizeof(uint32_t);

@@ -46,15 +46,12 @@ static void look_at(tern_ofi_endpoint_t *endpoint)
 
 void tern_ofi_watch(tern_ofi_rail_t *rail)
 {
-    static const char *const over_tcp[] = {"tcp", "net", "sockets", NULL};
-    if (++rail->idle_polls % POLLS_PER_LOOK || !tern_ofi_settings.timeout)
+    if (!rail->over_tcp || ++rail->idle_polls % POLLS_PER_LOOK || !tern_ofi_settings.timeout)
         return;
     int64_t time = tern_now();
     if (time - rail->last_watch < TERN_SECOND)
         return;
     rail->last_watch = time;
-    if (!tern_ofi_is_one_of(rail->address.provider, over_tcp))
-        return;
     for (size_t at = 0; at < rail->peers.capacity; at++)
         if (rail->peers.slots[at].value)
             look_at(rail->peers.slots[at].value);
