@@ -113,6 +113,7 @@ include test/mpi/mpi.am
 include test/faults/faults.am
 include test/ofi/ofi.am
 include test/nodes/nodes.am
+include test/overlap/overlap.am
 
 .PHONY: test-programs
 test-programs: all $(check_PROGRAMS) $(check_LTLIBRARIES)

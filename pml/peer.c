@@ -112,6 +112,9 @@ static void tune(tern_peer_t *peer)
     tuning->coalesce_limit = tern_unless_auto(tern_settings.coalesce_limit, tuning->coalesce_limit);
     if (tern_settings.protocol != TERN_PROTOCOL_AUTO)
         force_protocol(peer, tern_settings.protocol);
+    else
+        peer->shows_attendance = first->entries && first->entries->is_attending &&
+                                 tern_settings.zero_copy_from == TERN_AUTO;
 
     for (size_t i = 0; i < peer->rail_count; i++) {
         size_t room = peer->rails[i].btl->btl_max_send_size - sizeof(tern_rendezvous_header_t);

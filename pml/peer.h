@@ -29,6 +29,7 @@ typedef struct tern_peer {
     tern_count_t direct_sends;
 
     tern_tuning_t tuning;
+    bool shows_attendance;   /* and no setting has fixed the protocols */
     tern_count_t runt_bytes; /* under way */
 
     /* The present burst of small sends, under `lock` */

@@ -72,8 +72,16 @@ static __attribute__((noinline)) int send_and_wait(send_t send)
     if (send.mode == MCA_PML_BASE_SEND_BUFFERED)
         return send_buffered(&send);
     tern_request_t *request = request_for(&send);
+    const tern_peer_t *peer = tern_partner_peer(tern_partner_of(send.comm, send.destination));
+    bool may_be_split =
+        peer->shows_attendance && request->buffer.size >= peer->tuning.zero_copy_from;
+    if (may_be_split)
+        tern_attend(1);
     start(&send, request, NULL);
-    return tern_wait_and_recycle(request, MPI_STATUS_IGNORE);
+    int result = tern_wait_and_recycle(request, MPI_STATUS_IGNORE);
+    if (may_be_split)
+        tern_attend(-1);
+    return result;
 }
 
 int tern_send(const void *address, size_t count, ompi_datatype_t *datatype, int destination,

@@ -31,6 +31,8 @@ static void bind_transport(mca_btl_base_module_t *btl)
         is_polled |= tern_transports.polls[i] == entries->poll;
     if (!is_polled)
         tern_transports.polls[tern_transports.poll_count++] = entries->poll;
+    if (entries->attend)
+        tern_transports.attend = entries->attend;
     if (entries->doorbell)
         tern_transports.doorbell = entries->doorbell();
 }

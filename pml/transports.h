@@ -10,8 +10,9 @@ typedef struct tern_transports {
     size_t poll_count;
     int (*polls[TERN_MAX_TRANSPORTS])(tern_until_t until);
     tern_doorbell_t *doorbell;
-    atomic_bool host_polls;  /* some peer's BTL moves only in opal_progress */
-    atomic_bool never_sleep; /* some peer's BTL rings no bell */
+    void (*attend)(int change); /* or null */
+    atomic_bool host_polls;     /* some peer's BTL moves only in opal_progress */
+    atomic_bool never_sleep;    /* some peer's BTL rings no bell */
 } tern_transports_t;
 
 extern tern_transports_t tern_transports;

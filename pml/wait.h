@@ -23,6 +23,13 @@ int tern_progress(void);
 /* The caller looks at its condition between two turns, which is what makes sleeping safe. */
 void tern_wait_turn(tern_waiter_t *waiter, tern_until_t until);
 
+/* Around a wait that ends only when this thread's sends have. */
+static inline void tern_attend(int change)
+{
+    if (tern_transports.attend)
+        tern_transports.attend(change);
+}
+
 void tern_wait_slowly(const ompi_request_t *request);
 
 /* For one of tern's requests. */

@@ -1,6 +1,7 @@
 /* MPI_Wait and its relatives. Their arrays mix tern's requests with null, inactive, generalized,
  * collective and I/O ones, whose ending is left to the host. */
 #include "pml/persistent.h"
+#include "pml/protocol/transfer.h"
 #include "pml/wait.h"
 
 static ompi_request_fns_t hosts;
@@ -32,20 +33,46 @@ TERN_INLINE int conclude(ompi_request_t **handle, ompi_status_public_t *status)
     return MPI_SUCCESS;
 }
 
+TERN_INLINE bool is_pending(const ompi_request_t *request)
+{
+    return request->req_state != OMPI_REQUEST_INACTIVE && !tern_is_complete(request);
+}
+
+static bool has_sends(ompi_request_t *request)
+{
+    if (is_plain(request))
+        return tern_request_of(request)->is_send;
+    if (tern_is_persistent(request))
+        return ((mca_pml_base_request_t *)request)->req_type == MCA_PML_REQUEST_SEND;
+    return request->req_type == OMPI_REQUEST_COLL;
+}
+
+/* If it returns true, the caller has to take its attendance back. */
+TERN_INLINE bool attend_to(size_t count, ompi_request_t **requests)
+{
+    if (TERN_LIKELY(!tern_count_get(&tern_open_offers)))
+        return false;
+    for (size_t i = 0; i < count; i++) {
+        if (is_pending(requests[i]) && has_sends(requests[i])) {
+            tern_attend(1);
+            return true;
+        }
+    }
+    return false;
+}
+
 static int wait_one(ompi_request_t **handle, ompi_status_public_t *status)
 {
     const ompi_request_t *request = *handle;
+    bool attends = attend_to(1, handle);
     if (!needs_host(request))
         tern_wait_for(request);
     else
         for (tern_waiter_t waiter = {.needs_host = true}; !tern_is_complete(request);)
             tern_wait_turn(&waiter, NULL);
+    if (attends)
+        tern_attend(-1);
     return conclude(handle, status);
-}
-
-TERN_INLINE bool is_pending(const ompi_request_t *request)
-{
-    return request->req_state != OMPI_REQUEST_INACTIVE && !tern_is_complete(request);
 }
 
 static bool any_failed(size_t count, ompi_request_t **requests)
@@ -77,7 +104,10 @@ static void wait_for_all(size_t count, ompi_request_t **requests)
 
 static int wait_all(size_t count, ompi_request_t **requests, ompi_status_public_t *statuses)
 {
+    bool attends = attend_to(count, requests);
     wait_for_all(count, requests);
+    if (attends)
+        tern_attend(-1);
     int result = MPI_SUCCESS;
     for (size_t i = 0; i < count; i++) {
         ompi_status_public_t *status = statuses ? &statuses[i] : MPI_STATUS_IGNORE;

@@ -66,6 +66,20 @@ static tern_doorbell_t *shm_doorbell(void)
     return &tern_shm.segment->doorbell;
 }
 
+static void shm_attend(int change)
+{
+    atomic_fetch_add_explicit(&tern_shm.segment->attending, change, memory_order_relaxed);
+}
+
+static bool shm_is_attending(tern_endpoint_t *super)
+{
+    tern_shm_endpoint_t *endpoint = tern_shm_endpoint_of(super);
+    tern_lock(&super->lock);
+    tern_shm_attach(endpoint);
+    tern_unlock(&super->lock);
+    return atomic_load_explicit(&endpoint->segment->attending, memory_order_relaxed);
+}
+
 static const tern_btl_entries_t entries = {
     .contract = TERN_BTL_CONTRACT,
     .bind = tern_btl_bind,
@@ -77,6 +91,8 @@ static const tern_btl_entries_t entries = {
     .poll = tern_shm_poll,
     .doorbell = shm_doorbell,
     .zero_copy = tern_shm_cma_reaches,
+    .attend = shm_attend,
+    .is_attending = shm_is_attending,
 };
 
 static bool is_usable(const tern_shm_address_t *address, size_t size)

@@ -74,6 +74,11 @@ typedef struct tern_btl_entries {
                             mca_btl_base_registration_handle_t *remote_handle, size_t size,
                             uint32_t ticket, mca_btl_base_rdma_completion_fn_t callback,
                             void *data);
+
+    /* Since 1.1, both or none: whether a process is waiting for its sends, and so at hand to do its
+     * part of a transfer. `attend` counts this process's waiting threads up or down. */
+    void (*attend)(int change);
+    bool (*is_attending)(struct mca_btl_base_endpoint_t *endpoint);
 } tern_btl_entries_t;
 
 #define TERN_BTL_CONTRACT                                                                          \

@@ -81,6 +81,14 @@ static void choose_protocol(tern_request_t *receive, const tern_offer_t *offer,
     bool can_get = in_place && offer->readable && rail->can_get && tern_rail_is_zero_copy(rail);
     bool can_put = in_place && offer->header.rendezvous.match.flags & TERN_FLAG_CAN_PUT;
 
+    /* Copying and splitting are faster than a get, but only if the sender is there to do its part.
+     */
+    if (can_get && peer->shows_attendance && rail == peer->rails) {
+        bool attends = rail->entries->is_attending(rail->endpoint);
+        can_put &= attends;
+        can_get = !attends || receive->transfer.size >= peer->tuning.zero_copy_from;
+    }
+
     if (can_put && peer->rail_count > 1 && range.length >= peer->rail_count * LEAST_STRIPE) {
         for (size_t i = 0; i < peer->rail_count; i++)
             ask_for(receive, cut(&range, peer->rail_count - i), &peer->rails[i]);

@@ -22,8 +22,9 @@ static size_t take_runt(tern_peer_t *peer, size_t message_size)
     return (size_t)(wanted - refused);
 }
 
-static plan_t plan_for(const tern_buffer_t *buffer, tern_peer_t *peer, bool synchronous)
+static plan_t plan_for(const tern_request_t *request, tern_peer_t *peer, bool synchronous)
 {
+    const tern_buffer_t *buffer = &request->buffer;
     const tern_tuning_t *tuning = &peer->tuning;
     if (buffer->size <= tern_max(tuning->eager_limit, tuning->medium_limit))
         return (plan_t){.eager_size = buffer->size, .wants_answer = synchronous};
@@ -37,6 +38,9 @@ static plan_t plan_for(const tern_buffer_t *buffer, tern_peer_t *peer, bool sync
         bool prefers_put = rail->can_put && tuning->put_from && buffer->size >= tuning->put_from;
         plan.offers_get = rail->can_get && !prefers_put;
         plan.offers_put = rail->can_put;
+    } else if (peer->shows_attendance && request->handle) {
+        /* The application may be computing by the time that the receiver wants the message. */
+        plan.offers_get = rail->can_get && tern_rail_is_zero_copy(rail);
     }
     /* The first packet gives the receiver something to copy while its answer travels. */
     plan.eager_size = plan.offers_get ? take_runt(peer, buffer->size)
@@ -76,7 +80,7 @@ void tern_sender_start(tern_request_t *request, tern_partner_t *partner, int tag
     request->super.req_status._ucount = size;
 
     /* An answer that asks for no bytes counts as one. The task inherits the opening hold. */
-    plan_t plan = plan_for(&request->buffer, peer, synchronous);
+    plan_t plan = plan_for(request, peer, synchronous);
     tern_transfer_open(request, size, plan.eager_size,
                        plan.wants_answer ? tern_max(size - plan.eager_size, 1) : 0);
     request->transfer.peer = peer;

@@ -4,6 +4,8 @@
 #include "pml/protocol/handlers.h"
 #include "pml/protocol/task.h"
 
+tern_count_t tern_open_offers;
+
 static tern_ids_t ids;
 
 void tern_transfer_open(tern_request_t *request, size_t size, size_t eager_size, size_t awaited)
@@ -40,8 +42,10 @@ void tern_transfer_close(tern_request_t *request)
     }
     if (transfer->runt_size)
         tern_count_add(&transfer->peer->runt_bytes, -(int64_t)transfer->runt_size);
-    if (transfer->id)
+    if (transfer->id) {
         tern_ids_remove(&ids, transfer->id);
+        tern_count_add(&tern_open_offers, -request->is_send);
+    }
     if (transfer->free_copy)
         transfer->free_copy(request->buffer.base);
     tern_request_finish(request);
@@ -60,6 +64,7 @@ void tern_transfer_settle(tern_request_t *request, const mca_btl_base_module_t *
 
 uint64_t tern_transfer_assign_id(tern_request_t *request)
 {
+    tern_count_add(&tern_open_offers, request->is_send);
     request->transfer.id = tern_ids_add(&ids, request);
     return request->transfer.id;
 }

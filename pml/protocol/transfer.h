@@ -42,4 +42,7 @@ tern_transfer_registration(tern_request_t *request, const tern_rail_t *rail)
 /* Registers, and describes the buffer for the peer. */
 bool tern_transfer_expose(tern_request_t *request, const tern_rail_t *rail, tern_region_t *region);
 
+/* Sends that await an answer, or are still at work on one. */
+extern tern_count_t tern_open_offers;
+
 void tern_transfers_destruct(void);
