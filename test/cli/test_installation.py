@@ -49,3 +49,19 @@ def test_configure_names_the_package_of_a_library(tern, tmp_path, found, package
     env = {"PKG_CONFIG_LIBDIR": str(tmp_path), "PKG_CONFIG_PATH": ""} | found
     output = tern.run([CONFIGURE, "-q"], env=env, cwd=tmp_path, ok=False)
     assert f"install the package {package}" in output
+
+
+def test_libfabric_is_needed_unless_it_is_left_out(tern, tmp_path):
+    env = {"PKG_CONFIG_LIBDIR": str(tmp_path), "PKG_CONFIG_PATH": ""}
+    env |= {"HWLOC_CFLAGS": "-I.", "HWLOC_LIBS": "-lhwloc"}
+    env |= {"PMIX_CFLAGS": "-I.", "PMIX_LIBS": "-lpmix"}
+    configure = [CONFIGURE, "-q", "--config-cache"]
+    output = tern.run(configure, env=env, cwd=tmp_path, ok=False)
+    assert "install the package libfabric-dev" in output
+    assert "--without-libfabric" in output
+
+    tern.run([*configure, "--without-libfabric"], env=env, cwd=tmp_path)
+    show = ["make", "--eval", "show: ; @echo $(component_LTLIBRARIES)", "show"]
+    components = tern.run(show, cwd=tmp_path)
+    assert "mca_btl_tern_shm" in components
+    assert "mca_btl_tern_ofi" not in components

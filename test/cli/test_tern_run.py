@@ -27,7 +27,8 @@ def ran_on_tern(output):
 @pytest.mark.parametrize(
     ("words", "btls"),
     [
-        ([], "tern_self,tern_shm,tcp"),
+        ([], "tern_self,tern_shm,tern_ofi,tcp"),
+        (["--transports", "OFI"], "tern_self,tern_ofi"),
         (["--transports", "self,shm"], "tern_self,tern_shm"),
         (["--transports=self,shm"], "tern_self,tern_shm"),
         (["-transports", "shm"], "tern_self,tern_shm"),

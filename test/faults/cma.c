@@ -20,6 +20,7 @@ static ssize_t tally(long result)
 
 /* These two take the place of the C library's, in order to count. */
 __attribute__((visibility("default"))) ssize_t
+// NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name)
 process_vm_readv(pid_t pid, const struct iovec *local, unsigned long local_count,
                  const struct iovec *remote, unsigned long remote_count, unsigned long flags)
 {
@@ -28,6 +29,7 @@ process_vm_readv(pid_t pid, const struct iovec *local, unsigned long local_count
 }
 
 __attribute__((visibility("default"))) ssize_t
+// NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name)
 process_vm_writev(pid_t pid, const struct iovec *local, unsigned long local_count,
                   const struct iovec *remote, unsigned long remote_count, unsigned long flags)
 {

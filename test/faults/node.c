@@ -40,15 +40,18 @@ static void print_memory(void)
 {
     FILE *maps = fopen("/proc/self/smaps", "r");
     EXPECT(maps, "smaps");
-    unsigned long share = 0, segment = 0, start, end, kibibytes;
+    unsigned long share = 0, segment = 0;
     bool is_segment = false;
     for (char line[512]; fgets(line, sizeof line, maps);) {
-        if (sscanf(line, "%lx-%lx ", &start, &end) == 2) {
+        char *rest;
+        unsigned long start = strtoul(line, &rest, 16);
+        if (*rest == '-') {
+            unsigned long end = strtoul(rest + 1, NULL, 16);
             is_segment = strstr(line, "/SYSV");
             if (is_segment && end - start > segment)
                 segment = end - start;
-        } else if (is_segment && sscanf(line, "Pss: %lu", &kibibytes) == 1) {
-            share += kibibytes << 10;
+        } else if (is_segment && strncmp(line, "Pss:", 4) == 0) {
+            share += strtoul(line + 4, NULL, 10) << 10;
         }
     }
     fclose(maps);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stddef.h>
+#include <unistd.h>
 
 #include "test/mpi/harness.h"
 
@@ -40,11 +41,29 @@ static inline void poll_until(counter_t counter, unsigned long long least)
         MPI_Iprobe(0, 0, MPI_COMM_SELF, &found, MPI_STATUS_IGNORE);
 }
 
+/* Files in the working folder let a rank wait with no MPI call. */
+static inline void make_file(const char *name)
+{
+    FILE *file = fopen(name, "w");
+    EXPECT(file && !fclose(file), "%s", name);
+}
+
+static inline void await_file(const char *name)
+{
+    for (int naps = 0; access(name, F_OK); naps++) {
+        EXPECT(naps < 20000, "the file %s has not appeared", name);
+        usleep(1000);
+    }
+}
+
 static const char *const counter_names[] = {
-    "pml_tern_medium_messages", "pml_tern_copied_bytes",  "pml_tern_got_bytes",
-    "pml_tern_put_bytes",       "pml_tern_out_of_order",  "pml_tern_retries",
-    "pml_tern_parked_packets",  "pml_tern_stale_packets", "btl_tern_shm_cma_bytes",
-    "btl_tern_shm_rings_opened"};
+    "pml_tern_medium_messages",   "pml_tern_copied_bytes",         "pml_tern_got_bytes",
+    "pml_tern_put_bytes",         "pml_tern_out_of_order",         "pml_tern_retries",
+    "pml_tern_parked_packets",    "pml_tern_stale_packets",        "btl_tern_shm_cma_bytes",
+    "btl_tern_shm_rings_opened",  "pml_tern_rendezvous_messages",  "pml_tern_runt_messages",
+    "pml_tern_notified_writes",   "pml_tern_coalesced_messages",   "pml_tern_map_overflows",
+    "btl_tern_shm_packets",       "btl_tern_shm_streamed_packets", "btl_tern_ofi_packets",
+    "btl_tern_ofi_notifications", "btl_tern_ofi_rail0_bytes",      "btl_tern_ofi_rail1_bytes"};
 static counter_t counters[COUNT_OF(counter_names)];
 
 /* The first case of each program. */

@@ -120,3 +120,13 @@ def test_message_above_the_limit_of_one_operation(run, tern, protocol):
     outcome = run(tern, "traffic", "ten_mebibytes", chaos=chaos, mca=by(protocol))
     assert outcome["operations"] == 10
     assert outcome["copied_bytes"] == 0
+
+
+@pytest.mark.parametrize("entries", [0, 1, 1024])
+@pytest.mark.parametrize("protocol", ["medium", "runt"])
+def test_eager_packets_in_any_order_whatever_the_pool(run, tern, protocol, entries):
+    mca = by(protocol) | {"pml_tern_map_entries": entries, "pml_tern_runt_size": "40k"}
+    outcome = run(tern, "traffic", *MIXTURE, chaos={"reorder": 32, "seed": entries + 1}, mca=mca)
+    assert outcome[f"{protocol}_messages"] > 0
+    assert outcome["out_of_order"] > 0
+    assert (outcome["map_overflows"] > 0) == (entries < 1024)

@@ -1,5 +1,7 @@
 """How shm shares out its rings and its memory."""
 
+import platform
+
 import pytest
 
 
@@ -24,3 +26,11 @@ def test_memory_of_128_ranks(run, tern):
     assert 0 < outcome["largest_share"] < 8 << 20
     # A ring for each pair would make 127 a rank. There are 16, which may change hands.
     assert 0 < outcome["rings_opened"] <= 128 * 64
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="only x86-64 has streaming stores")
+@pytest.mark.parametrize("streaming", ["always", "never"])
+def test_streaming_at_odd_sizes(run, tern, streaming):
+    mca = {"btl_tern_shm_streaming": streaming}
+    outcome = run(tern, "traffic", "mixed_sizes", "odd_kilobytes", mca=mca)
+    assert (outcome["streamed_packets"] > 0) == (streaming == "always")

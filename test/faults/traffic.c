@@ -25,6 +25,35 @@ static void odd_megabytes(void)
     transfer(1, sizes, COUNT_OF(sizes), false);
 }
 
+static void many_long_ones(void)
+{
+    int sizes[40];
+    for (int i = 0; i < COUNT_OF(sizes); i++)
+        sizes[i] = 300001 + i;
+    transfer(0, sizes, COUNT_OF(sizes), false);
+}
+
+/* Every remainder of a cache line, at several lengths. */
+static void odd_kilobytes(void)
+{
+    int sizes[128];
+    for (int i = 0; i < COUNT_OF(sizes); i++)
+        sizes[i] = 2048 + 193 * i;
+    transfer(0, sizes, COUNT_OF(sizes), true);
+    transfer(1, sizes, COUNT_OF(sizes), false);
+}
+
+static void print_libfabric_mappings(void)
+{
+    FILE *maps = fopen("/proc/self/maps", "r");
+    EXPECT(maps, "maps");
+    int count = 0;
+    for (char line[512]; fgets(line, sizeof line, maps);)
+        count += strstr(line, "/libfabric.so") != NULL;
+    fclose(maps);
+    print_sum("libfabric_mappings", count);
+}
+
 /* Blocks and gaps of random lengths, or one block for seed 0. `places` gets each int's index. */
 static MPI_Datatype irregular_type(int count, unsigned seed, int *places)
 {
@@ -138,6 +167,9 @@ int main(int argc, char **argv)
                                         {"mixed_sizes", mixed_sizes},
                                         {"ten_mebibytes", ten_mebibytes},
                                         {"odd_megabytes", odd_megabytes},
+                                        {"many_long_ones", many_long_ones},
+                                        {"odd_kilobytes", odd_kilobytes},
+                                        {"print_libfabric_mappings", print_libfabric_mappings},
                                         {"irregular_types", irregular_types},
                                         {"padded_structures", padded_structures},
                                         {"million_numbers", million_numbers},

@@ -63,6 +63,21 @@ TEST(a_shorter_table_of_an_older_minor_works)
     assert_true(table.match == on_match && !tern_callbacks_find(&table, TERN_TAG_FIN));
 }
 
+TEST(a_table_of_version_1_0_has_no_batch_handler)
+{
+    const struct {
+        tern_contract_t contract;
+        void *callback_data;
+        tern_handler_t match, rendezvous, get_request, ack, fragment, put, fin;
+    } old = {.contract = {1, 0, sizeof old}, .match = on_match, .fin = on_fin};
+    tern_callback_table_t table = {.batch = on_fin};
+    assert_true(tern_callbacks_find(&table, TERN_TAG_BATCH) == on_fin);
+    assert_true(tern_callbacks_adopt(&table, &old.contract, &(tern_refusal_t){0}));
+    assert_true(tern_callbacks_find(&table, TERN_TAG_MATCH) == on_match);
+    assert_true(tern_callbacks_find(&table, TERN_TAG_FIN) == on_fin);
+    assert_true(!tern_callbacks_find(&table, TERN_TAG_BATCH));
+}
+
 TEST(a_longer_table_of_a_newer_minor_works)
 {
     tern_callback_table_t tables[2] = {0};
@@ -97,5 +112,6 @@ TEST(a_packet_splits_into_header_and_payload)
 
 RUN_CASES(CASE(handlers_are_found_by_tag), CASE(another_major_is_refused_with_both_numbers),
           CASE(a_shorter_table_of_an_older_minor_works),
+          CASE(a_table_of_version_1_0_has_no_batch_handler),
           CASE(a_longer_table_of_a_newer_minor_works), CASE(an_impossible_size_is_refused),
           CASE(a_packet_splits_into_header_and_payload))

@@ -1,0 +1,55 @@
+"""Which transport and which rail carry the traffic of a job on two nodes."""
+
+import re
+
+import pytest
+
+EXCHANGED = 4 * 250
+STRAYS = 30  # of the barriers and reductions around a case
+TRANSPORTS = pytest.mark.parametrize("transports", ["self,shm,ofi", None], ids=["ofi", "default"])
+
+
+def tallies(output, name):
+    return [int(count) for count in re.findall(rf"^tally btl_tern_{name} (\d+)$", output, re.M)]
+
+
+def bytes_sent(folder, interface):
+    """By node-a, as its kernel has counted them."""
+    return int(re.search(rf"{interface}:(.*)", (folder / "interfaces").read_text())[1].split()[8])
+
+
+def test_shm_within_a_node_and_ofi_between(on_two_nodes, tern):
+    output = on_two_nodes(tern.program("nodes_exchanges"), ranks_each=2)
+    shm_within, shm_between = tallies(output, "shm_packets")
+    ofi_within, ofi_between = tallies(output, "ofi_packets")
+    assert min(shm_within, ofi_between) >= EXCHANGED - STRAYS
+    assert max(shm_between, ofi_within) < STRAYS
+
+
+def test_default_is_shm_and_tcp_where_there_is_no_fabric(on_two_nodes, tern, tmp_path):
+    output = on_two_nodes(tern.program("nodes_exchanges"), ranks_each=2, transports=None)
+    shm_within, shm_between = tallies(output, "shm_packets")
+    assert shm_within >= EXCHANGED - STRAYS
+    assert shm_between < STRAYS
+    assert not any(tallies(output, "ofi_packets"))
+    assert bytes_sent(tmp_path, "rail1") > EXCHANGED // 2 * 100
+
+
+@TRANSPORTS
+def test_wildcards_across_both_transports(on_two_nodes, tern, transports):
+    on_two_nodes(tern.program("traffic"), "single", ranks_each=2, transports=transports)
+
+
+@TRANSPORTS
+def test_collectives_and_one_sided_calls(on_two_nodes, tern, transports):
+    layers = [tern.program("layers"), "collectives", "one_sided"]
+    on_two_nodes(*layers, ranks_each=2, transports=transports)
+
+
+def test_million_numbers_stay_in_order_over_two_rails(on_two_nodes, tern, tmp_path):
+    cases = ["open_tallies", "ten_mebibytes", "million_numbers", "print_tallies"]
+    output = on_two_nodes(tern.program("fault_traffic"), *cases, rails="rail0,rail1")
+    for rail in ["rail0", "rail1"]:
+        # More than the first message could account for.
+        assert tallies(output, f"ofi_{rail}_bytes")[0] > 12 << 20
+        assert bytes_sent(tmp_path, rail) > 12 << 20

@@ -1,0 +1,66 @@
+/* The receiver's choice between cached and streamed packets, and the streaming copy. */
+#include "btl/shm/streaming.h"
+#include "test/unit/unit.h"
+
+/* A packet the other way, then one the preferred way. The costs are nanoseconds for 4 KiB, and
+ * the second packet is twice as long. */
+static bool compare(tern_stream_judge_t *judge, uint64_t cached, uint64_t streamed)
+{
+    bool streams = judge->prefers_streaming;
+    assert_false(tern_judge_wants_time(judge, streams));
+    assert_true(tern_judge_wants_time(judge, !streams));
+    assert_false(tern_judge_record(judge, !streams, streams ? cached : streamed, 4096));
+    assert_true(tern_judge_wants_time(judge, streams));
+    bool changed = tern_judge_record(judge, streams, 2 * (streams ? streamed : cached), 8192);
+    assert_int_equal(changed, judge->prefers_streaming != streams);
+    return changed;
+}
+
+TEST(only_trials_in_a_row_change_the_preference)
+{
+    tern_stream_judge_t judge = {0};
+    for (int i = 1; i < 10 * TERN_TRIALS_TO_CHANGE; i++)
+        assert_false(compare(&judge, i % TERN_TRIALS_TO_CHANGE ? 3000 : 300, 1000));
+    assert_true(compare(&judge, 3000, 1000));
+    for (int i = 1; i <= TERN_TRIALS_TO_CHANGE; i++)
+        assert_int_equal(compare(&judge, 300, 1000), i == TERN_TRIALS_TO_CHANGE);
+}
+
+static bool settles_on_streaming(bool at_first, uint64_t cached, uint64_t streamed)
+{
+    tern_stream_judge_t judge = {.prefers_streaming = at_first};
+    int changes = 0;
+    for (int i = 0; i < 300; i++)
+        changes += compare(&judge, cached, streamed);
+    assert_true(changes <= 1);
+    return judge.prefers_streaming;
+}
+
+TEST(a_draw_streams_and_a_slight_lead_changes_nothing)
+{
+    for (int at_first = 0; at_first < 2; at_first++) {
+        assert_false(settles_on_streaming(at_first, 700, 1000));
+        assert_int_equal(settles_on_streaming(at_first, 850, 1000), at_first);
+        assert_true(settles_on_streaming(at_first, 1000, 1000));
+        assert_true(settles_on_streaming(at_first, 0, 0)); /* a coarse clock */
+    }
+}
+
+TEST(the_copy_is_exact_at_any_size_and_source)
+{
+    enum { MOST = 4 * TERN_CACHE_LINE };
+    _Alignas(TERN_CACHE_LINE) char to[MOST], from[2 * MOST];
+    for (size_t i = 0; i < sizeof from; i++)
+        from[i] = (char)(random_word() | 1);
+    for (size_t size = 0; size < MOST; size++) {
+        const char *source = from + random_below(MOST);
+        memset(to, 0, sizeof to);
+        tern_copy_streaming(to, source, size);
+        assert_memory_equal(to, source, size);
+        assert_int_equal(to[size], 0);
+    }
+}
+
+RUN_CASES(CASE(only_trials_in_a_row_change_the_preference),
+          CASE(a_draw_streams_and_a_slight_lead_changes_nothing),
+          CASE(the_copy_is_exact_at_any_size_and_source))
