@@ -1,8 +1,17 @@
-"""The transports on which the MPI tests run."""
+"""The transports on which the MPI tests run.
 
-from dataclasses import dataclass
+A test with the fixture `link` or `network` runs on one provider of libfabric, and one with `ofi`
+on all, unless it is marked `thorough`. With TERN_TEST_ALL=1 every test runs on every provider.
+"""
+
+import os
+from dataclasses import dataclass, field
 
 import pytest
+
+RUN_ALL = os.environ.get("TERN_TEST_ALL") == "1"
+MAIN_PROVIDER = "tcp;ofi_rxm"
+PROVIDERS = [MAIN_PROVIDER, "net", "shm", "sockets", "udp;ofi_rxd"]
 
 
 @dataclass(frozen=True)
@@ -12,16 +21,41 @@ class Link:
     pair: int  # ranks in a job of one sender and one receiver
     packets: str | None  # the counter of the packets that it carries
     has_get: bool
+    provider: str | None = None
+    env: dict = field(default_factory=dict)
+
+    @property
+    def is_other_provider(self):
+        return self.provider not in (None, MAIN_PROVIDER)
+
+    def options(self, build, env=None, moved=(), still=(), **options):
+        """The job fails unless the counters in `moved` count something and those in `still` not."""
+        if self.provider and not (build.components / "mca_btl_tern_ofi.so").exists():
+            pytest.skip("built without libfabric")
+        counters = {"MOVED_COUNTERS": " ".join(moved), "STILL_COUNTERS": " ".join(still)}
+        env = self.env | counters | (env or {})
+        return {"ranks": self.pair, "timeout": 60, "env": env} | options
 
     def run(self, build, program, *cases, **options):
-        options = {"ranks": self.pair, "timeout": 60} | options
+        options = self.options(build, **options)
         return build.job(program, *cases, transports=self.transports, **options)
 
+    def run_plain(self, build, program, *cases, **options):
+        return build.plain_job(program, *cases, **self.options(build, **options))
 
+
+def ofi_link(provider):
+    name = "ofi_" + provider.split(";")[0]
+    env = {"FI_PROVIDER": provider}
+    return Link(name, "self,ofi", 2, "btl_tern_ofi_packets", True, provider, env)
+
+
+OFI_LINKS = [ofi_link(provider) for provider in PROVIDERS]
 LINKS = [
     Link("self", "self", 1, "btl_tern_self_packets", has_get=True),
     Link("shm", "self,shm", 2, "btl_tern_shm_packets", has_get=True),
     Link("tcp", "self,tcp", 2, None, has_get=False),
+    *OFI_LINKS,
 ]
 
 
@@ -34,3 +68,39 @@ def link(request):
 def network(request):
     """A link that joins different ranks."""
     return request.param
+
+
+@pytest.fixture(params=OFI_LINKS, ids=lambda link: link.name)
+def ofi(request):
+    return request.param
+
+
+@pytest.fixture
+def ofi_shm():
+    return ofi_link("shm")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "thorough: by default, on the main provider only")
+    config.addinivalue_line("markers", "exhaustive: by default, on no provider")
+    config.addinivalue_line("markers", "huge: always on the main provider only")
+
+
+def is_wanted(item):
+    parameters = item.callspec.params if hasattr(item, "callspec") else {}
+    links = [value for value in parameters.values() if isinstance(value, Link) and value.provider]
+    if not links:
+        return True
+    is_main = not links[0].is_other_provider
+    if item.get_closest_marker("huge") and not is_main:
+        return False
+    if RUN_ALL:
+        return True
+    if item.get_closest_marker("exhaustive"):
+        return False
+    return is_main or ("ofi" in parameters and not item.get_closest_marker("thorough"))
+
+
+def pytest_collection_modifyitems(config, items):
+    config.hook.pytest_deselected(items=[item for item in items if not is_wanted(item)])
+    items[:] = filter(is_wanted, items)

@@ -69,6 +69,36 @@ static inline unsigned long long counter_read(counter_t counter)
     return value;
 }
 
+/* The counters that a variable of the environment names, with spaces between them. */
+typedef struct counter_list {
+    int count;
+    char names[16][64];
+    counter_t counters[16];
+} counter_list_t;
+
+static inline counter_list_t counter_list_open(const char *variable)
+{
+    counter_list_t list = {0};
+    const char *rest = getenv(variable);
+    for (int used; rest && sscanf(rest, "%63s%n", list.names[list.count], &used) == 1;
+         rest += used) {
+        list.counters[list.count] = counter_open(list.names[list.count]);
+        list.count++;
+        EXPECT(list.count < 16, "fewer counters in %s", variable);
+    }
+    return list;
+}
+
+/* Whether each has moved on some rank, or on none. */
+static inline void expect_moved(const counter_list_t *list, bool moved)
+{
+    for (int i = 0; i < list->count; i++) {
+        unsigned long long sum = counter_read(list->counters[i]);
+        MPI_Allreduce(MPI_IN_PLACE, &sum, 1, MPI_UNSIGNED_LONG_LONG, MPI_SUM, MPI_COMM_WORLD);
+        EXPECT((sum > 0) == moved, "%s counted %llu", list->names[i], sum);
+    }
+}
+
 typedef struct test_case {
     const char *name;
     void (*run)(void);
@@ -83,6 +113,8 @@ static inline int run_cases(int argc, char **argv, int thread_level, const test_
     MPI_Comm_size(MPI_COMM_WORLD, &ranks);
     EXPECT(provided >= thread_level, "thread level %d", provided);
     MPI_T_init_thread(thread_level, &provided);
+    counter_list_t moved = counter_list_open("MOVED_COUNTERS");
+    counter_list_t still = counter_list_open("STILL_COUNTERS");
     int ran = 0;
     for (const test_case_t *test = cases; test->name; test++) {
         bool named = argc == 1;
@@ -95,6 +127,8 @@ static inline int run_cases(int argc, char **argv, int thread_level, const test_
         }
     }
     EXPECT(ran >= argc - 1, "a case on the command line does not exist");
+    expect_moved(&moved, true);
+    expect_moved(&still, false);
     MPI_T_finalize();
     return MPI_Finalize();
 }

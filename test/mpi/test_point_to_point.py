@@ -6,7 +6,7 @@ import pytest
 SMALL = {"pml_tern_eager_limit": 150, "pml_tern_fragment_size": 1021}
 SETTINGS = {"default": {}} | {
     protocol: SMALL | {"pml_tern_protocol": protocol}
-    for protocol in ("medium", "copy", "get", "put", "split")
+    for protocol in ("medium", "copy", "get", "put", "split", "runt")
 }
 
 
@@ -25,7 +25,7 @@ def test_truncation(tern, link, mca):
     link.run(tern, "truncation", mca=mca)
 
 
-@settings("default", "medium", "copy", "put", "split")
+@settings("default", "medium", "copy", "put", "split", "runt")
 def test_datatypes(tern, link, mca):
     """ompi#8442, ompi#5540, ucx#5168"""
     link.run(tern, "datatypes", mca=mca)

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 MESSAGES = 10  # of each size, as in protocols.c
-EAGER, MEDIUM, ZERO_COPY, FRAGMENT = 1000, 20000, 100000, 4001
+EAGER, MEDIUM, ZERO_COPY, FRAGMENT, RUNT = 1000, 20000, 100000, 4001, 9000
 PINNED = {
     "pml_tern_unexpected_limit": 128,
     "pml_tern_eager_limit": EAGER,
@@ -16,6 +16,7 @@ PINNED = {
 }
 KINDS = ["eager", "medium", "rendezvous"]
 COUNTERS = [f"{kind}_messages" for kind in KINDS] + ["copied_bytes", "put_bytes", "got_bytes"]
+COUNTERS += ["runt_messages", "notified_writes"]
 
 
 def around(*limits):
@@ -40,6 +41,9 @@ def check_protocols(tern, link, mca, sizes, protocol_of):
         kind = protocol if protocol in KINDS else "rendezvous"
         for other in KINDS:
             assert sender[f"{other}_messages"] == MESSAGES * (other == kind), context
+        assert sender["runt_messages"] == MESSAGES * (protocol == "runt"), context
+        if link.provider and protocol in ("put", "get", "runt"):
+            assert sender["notified_writes"] == MESSAGES * (protocol == "put"), context
         moved = {
             "copy": sender["copied_bytes"],
             "put": sender["put_bytes"],
@@ -49,11 +53,11 @@ def check_protocols(tern, link, mca, sizes, protocol_of):
         if protocol == "zero copy":
             assert ways and "copy" not in ways, context
         else:
-            assert ways == ({"get", "put"} if protocol == "split" else {protocol} & set(moved)), (
-                context
-            )
-        if kind == "rendezvous":  # The first packet may carry up to the eager limit.
-            assert size - EAGER <= sum(moved.values()) / MESSAGES <= size, context
+            mixed = {"split": {"get", "put"}, "runt": {"get"}}
+            assert ways == mixed.get(protocol, {protocol} & set(moved)), context
+        if kind == "rendezvous":
+            eager_part = RUNT if protocol == "runt" else EAGER
+            assert size - eager_part <= sum(moved.values()) / MESSAGES <= size, context
         if link.packets:
             least = size // FRAGMENT if protocol in ("medium", "copy") else 0
             assert receiver["packets"] >= MESSAGES * max(least, 1), context
@@ -69,17 +73,18 @@ def test_thresholds(tern, link):
     check_protocols(tern, link, PINNED, sizes, protocol_of)
 
 
-@pytest.mark.parametrize("protocol", ["medium", "copy", "get", "put", "split"])
+@pytest.mark.parametrize("protocol", ["medium", "copy", "get", "put", "split", "runt"])
 def test_forced_protocol(tern, link, protocol):
     def protocol_of(size):
         if size <= EAGER:
             return "eager"
         if not link.has_get:
-            return {"get": "copy", "split": "put"}.get(protocol, protocol)
+            return {"get": "copy", "runt": "copy", "split": "put"}.get(protocol, protocol)
         return "get" if protocol == "split" and size < 8192 else protocol  # a page for each side
 
     sizes = [*around(EAGER, 8192), 1000003]
-    check_protocols(tern, link, PINNED | {"pml_tern_protocol": protocol}, sizes, protocol_of)
+    mca = PINNED | {"pml_tern_protocol": protocol, "pml_tern_runt_size": RUNT}
+    check_protocols(tern, link, mca, sizes, protocol_of)
 
 
 def test_default_thresholds(tern, link):
@@ -111,6 +116,8 @@ def test_above_2_gib_in_one_get(tern):
     tern.job("sizes", "above_2_gib", mca={"pml_tern_protocol": "get"})
 
 
+@pytest.mark.huge
+@pytest.mark.exhaustive
 def test_above_4_gib(tern, network):
     """ompi#7058, ompi#1174"""
     need_memory(10)
