@@ -1,0 +1,167 @@
+/* A libfabric provider that demands what those without hardware do not, and aborts when one of its
+ * rules is broken. It is preloaded, hides all other providers, and reaches one node only. */
+#pragma once
+
+#include <rdma/fabric.h>
+#include <rdma/fi_cm.h>
+#include <rdma/fi_domain.h>
+#include <rdma/fi_endpoint.h>
+#include <rdma/fi_errno.h>
+#include <rdma/fi_rma.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/queue.h>
+
+/* Each is read from STRICT_<name> in the environment, or has the value given here. */
+#define SETTINGS(X)                                                                                \
+    X(seed, 1)                                                                                     \
+    X(efa, 0)     /* be two devices of the provider efa */                                         \
+    X(context, 0) /* 1: FI_CONTEXT, 2: FI_CONTEXT2 */                                              \
+    X(rx_cq_data, 0)                                                                               \
+    X(mr_local, 0)                                                                                 \
+    X(mr_virt_addr, 0) X(mr_prov_key, 0) X(mr_endpoint, 0) X(key_size, 8) X(max_msg_size, 1 << 20) \
+        X(inject_size, 0) X(cq_data_size, 4) X(multi_recv, 1) X(release_alone, 0)                  \
+            X(queue_size, 256) X(shuffle, 0)                                                       \
+                X(hoard, 0) /* notifications stay in the queue until no more come */               \
+        X(dawdle, 0)        /* yield within calls, to let another thread in */                     \
+        X(again_percent, 0) X(unregistered_percent, 0) X(fail_send, 0) X(fail_rma, 0)              \
+            X(fail_arrival, 0) /* the number of the one that fails */
+
+/* Printed in one line when a domain is closed. */
+#define TALLIES(X)                                                                                 \
+    X(sends)                                                                                       \
+    X(reads) X(writes) X(arrivals) X(longest_rma) X(refusals) X(overtakers) X(scratch_checks)      \
+        X(descriptor_checks) X(remote_accesses) X(registrations) X(enabled_regions)                \
+            X(failed_registrations) X(key_clashes) X(single_receives) X(releases_with_data)        \
+                X(releases_alone) X(consuming_notifications) X(unsolicited_notifications)          \
+                    X(fullest_queue) X(thread_changes)
+
+#define SETTING_MEMBER(name, preset) size_t name;
+#define TALLY_MEMBER(name) size_t name;
+typedef struct settings {
+    SETTINGS(SETTING_MEMBER)
+} settings_t;
+extern settings_t strict;
+
+enum { IOV_LIMIT = 2, PEER_LIMIT = 64, ERROR_NUMBER = 4242 };
+
+typedef struct name {
+    int pid, file;
+} name_t;
+typedef struct inbox inbox_t;
+
+typedef struct region {
+    struct fid_mr fid;
+    struct device *device;
+    LIST_ENTRY(region) link;
+    char *base;
+    size_t size, users;
+    uint64_t access, key;
+    bool bound, enabled;
+} region_t;
+
+typedef enum { SEND, WRITE, READ, REPLY } kind_t;
+
+typedef struct packet {
+    TAILQ_ENTRY(packet) link;
+    kind_t kind;
+    name_t from, to;
+    struct operation *operation; /* in the initiator's memory */
+    uint64_t flags, address, key, data;
+    size_t wanted, size;
+    char bytes[];
+} packet_t;
+
+/* From its posting until its completion has been read. */
+typedef struct operation {
+    LIST_ENTRY(operation) link;
+    TAILQ_ENTRY(operation) receive_link;
+    void *context;
+    uint64_t flags;
+    struct iovec pieces[IOV_LIMIT];
+    region_t *regions[IOV_LIMIT];
+    size_t size, used;
+    char *original; /* of the data that is sent or written */
+} operation_t;
+
+typedef struct completion {
+    TAILQ_ENTRY(completion) link;
+    struct fi_cq_data_entry entry;
+    operation_t *ended;
+    bool failed;
+} completion_t;
+
+typedef struct packets {
+    TAILQ_HEAD(, packet) list;
+    size_t count;
+} packets_t;
+
+/* A domain, which has room for one object of each kind. */
+typedef struct device {
+    struct fid_domain domain;
+    struct fid_av av;
+    struct fid_cq cq;
+    struct fid_ep ep;
+    atomic_bool entered;
+    const void *last_thread;
+    unsigned random;
+    size_t open_objects, transmits, receive_count, min_multi_recv, cq_size, cq_count, peer_count;
+    bool has_av, has_cq, enabled;
+    name_t name, peers[PEER_LIMIT];
+    struct {
+        name_t name;
+        inbox_t *inbox;
+    } inboxes[PEER_LIMIT]; /* its own is the first */
+    LIST_HEAD(, region) regions;
+    LIST_HEAD(, operation) operations;
+    TAILQ_HEAD(, operation) receives;
+    TAILQ_HEAD(, completion) completions, hoard;
+    double last_hoarded;
+    packets_t leaving, arrived;
+    struct {
+        TALLIES(TALLY_MEMBER)
+    } tally;
+} device_t;
+
+#define RULE(condition, ...) ((condition) ? (void)0 : broken(__VA_ARGS__))
+#define DEVICE_OF(object, member) ((device_t *)((char *)(object)-offsetof(device_t, member)))
+
+/* Declares `device`, and holds it until the function returns. */
+#define ENTER(found) device_t *device __attribute__((cleanup(leave), unused)) = enter(found)
+
+/* strict_domain.c */
+__attribute__((format(printf, 1, 2))) _Noreturn void broken(const char *format, ...);
+void *zeroed(size_t size);
+device_t *enter(device_t *device);
+void leave(device_t **device);
+bool by_chance(device_t *device, size_t percent);
+int domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fid_domain **domain,
+                void *context);
+
+/* strict_memory.c */
+extern struct fi_ops_mr region_calls;
+region_t *local_region(device_t *device, void *descriptor, struct iovec piece, uint64_t access);
+char *remote_memory(device_t *device, const packet_t *packet, size_t size, uint64_t access);
+
+/* strict_endpoint.c */
+int endpoint_open(struct fid_domain *domain, struct fi_info *info, struct fid_ep **ep,
+                  void *context);
+void operation_end(device_t *device, operation_t *operation);
+
+/* strict_queue.c */
+int queue_open(struct fid_domain *domain, struct fi_cq_attr *attr, struct fid_cq **cq,
+               void *context);
+completion_t *complete(device_t *device, struct fi_cq_data_entry entry, operation_t *ended);
+completion_t *complete_transmit(device_t *device, operation_t *operation);
+
+/* strict_delivery.c */
+void packets_add(packets_t *packets, packet_t *packet);
+void progress(device_t *device);
+
+/* strict_inbox.c */
+void inbox_create(device_t *device);
+bool inbox_put(device_t *device, const packet_t *packet);
+packet_t *inbox_take(device_t *device);

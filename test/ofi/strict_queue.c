@@ -1,0 +1,117 @@
+/* The completion queue, which has exactly the size that was asked for. */
+#include <time.h>
+
+#include "test/ofi/strict.h"
+
+static const double HOARD_SECONDS = 0.3;
+
+static double now(void)
+{
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return (double)time.tv_sec + (double)time.tv_nsec / 1e9;
+}
+
+completion_t *complete(device_t *device, struct fi_cq_data_entry entry, operation_t *ended)
+{
+    device->cq_count++;
+    RULE(device->cq_count <= device->cq_size, "the completion queue overruns its %zu entries",
+         device->cq_size);
+    if (device->cq_count > device->tally.fullest_queue)
+        device->tally.fullest_queue = device->cq_count;
+    completion_t *completion = zeroed(sizeof *completion);
+    *completion = (completion_t){.entry = entry, .ended = ended};
+    if (strict.hoard && entry.flags & FI_REMOTE_CQ_DATA) {
+        TAILQ_INSERT_TAIL(&device->hoard, completion, link);
+        device->last_hoarded = now();
+    } else {
+        TAILQ_INSERT_TAIL(&device->completions, completion, link);
+    }
+    return completion;
+}
+
+completion_t *complete_transmit(device_t *device, operation_t *operation)
+{
+    return complete(
+        device,
+        (struct fi_cq_data_entry){.op_context = operation->context, .flags = operation->flags},
+        operation);
+}
+
+static struct fi_cq_data_entry take(device_t *device, completion_t *completion)
+{
+    struct fi_cq_data_entry entry = completion->entry;
+    TAILQ_REMOVE(&device->completions, completion, link);
+    device->cq_count--;
+    if (completion->ended)
+        operation_end(device, completion->ended);
+    free(completion);
+    return entry;
+}
+
+static ssize_t queue_read(struct fid_cq *cq, void *entries, size_t most)
+{
+    ENTER(DEVICE_OF(cq, cq));
+    if (device->enabled)
+        progress(device);
+    if (!TAILQ_EMPTY(&device->hoard) && now() - device->last_hoarded > HOARD_SECONDS)
+        TAILQ_CONCAT(&device->completions, &device->hoard, link);
+    size_t count = 0;
+    completion_t *first = TAILQ_FIRST(&device->completions);
+    while (first && !first->failed && count < most) {
+        completion_t *next = TAILQ_NEXT(first, link);
+        ((struct fi_cq_data_entry *)entries)[count++] = take(device, first);
+        first = next;
+    }
+    return count ? (ssize_t)count : first && first->failed ? -FI_EAVAIL : -FI_EAGAIN;
+}
+
+static ssize_t queue_read_error(struct fid_cq *cq, struct fi_cq_err_entry *error, uint64_t flags)
+{
+    (void)flags;
+    ENTER(DEVICE_OF(cq, cq));
+    RULE(!error->err_data_size || error->err_data, "an error entry is not initialized");
+    completion_t *first = TAILQ_FIRST(&device->completions);
+    if (!first || !first->failed)
+        return -FI_EAGAIN;
+    struct fi_cq_data_entry entry = take(device, first);
+    *error = (struct fi_cq_err_entry){.op_context = entry.op_context,
+                                      .flags = entry.flags,
+                                      .err = FI_EIO,
+                                      .prov_errno = ERROR_NUMBER};
+    return 1;
+}
+
+static const char *queue_error_text(struct fid_cq *cq, int number, const void *data, char *text,
+                                    size_t size)
+{
+    (void)data, (void)text, (void)size;
+    ENTER(DEVICE_OF(cq, cq));
+    return number == ERROR_NUMBER ? "the stand-in's cable is cut" : "no such error";
+}
+
+static int queue_close(struct fid *fid)
+{
+    ENTER(DEVICE_OF(fid, cq));
+    RULE(!device->enabled, "a completion queue is closed before its endpoint");
+    device->open_objects--;
+    return 0;
+}
+
+int queue_open(struct fid_domain *domain, struct fi_cq_attr *attr, struct fid_cq **cq,
+               void *context)
+{
+    static struct fi_ops base = {.size = sizeof base, .close = queue_close};
+    static struct fi_ops_cq calls = {.size = sizeof calls,
+                                     .read = queue_read,
+                                     .readerr = queue_read_error,
+                                     .strerror = queue_error_text};
+    ENTER(DEVICE_OF(domain, domain));
+    if (attr->format != FI_CQ_FORMAT_DATA)
+        return -FI_ENOSYS;
+    device->cq = (struct fid_cq){.fid = {FI_CLASS_CQ, context, &base}, .ops = &calls};
+    device->cq_size = attr->size;
+    device->open_objects++;
+    *cq = &device->cq;
+    return 0;
+}
