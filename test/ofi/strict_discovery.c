@@ -7,7 +7,8 @@ settings_t strict;
 
 static size_t setting(const char *variable, size_t preset)
 {
-    return getenv(variable) ? strtoul(getenv(variable), NULL, 0) : preset;
+    const char *value = getenv(variable);
+    return value ? strtoul(value, NULL, 0) : preset;
 }
 
 __attribute__((constructor)) static void read_settings(void)

@@ -200,6 +200,8 @@ static int get_name(struct fid *fid, void *name, size_t *size)
 static int endpoint_close(struct fid *fid)
 {
     ENTER(DEVICE_OF(fid, ep));
+    if (strict.regions_first && strict.mr_endpoint && !LIST_EMPTY(&device->regions))
+        return -FI_EBUSY;
     region_t *region;
     LIST_FOREACH(region, &device->regions, link)
     region->users = 0;

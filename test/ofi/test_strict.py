@@ -205,6 +205,22 @@ def test_other_programs(tern, words, ranks):
     assert counted["domains"] == ranks and counted["overtakers"], counted
 
 
+@pytest.mark.parametrize(("percent", "proof"), [(0, "reads"), (70, "writes")])
+def test_ob1_with_small_packets(tern, percent, proof):
+    """A long get is more pieces than the pool has operations. Unregistered, it becomes a put."""
+    settings = DEMANDING | {"unregistered_percent": percent}
+    words = [f"{name}={value}" for name, value in environment(tern, settings).items()]
+    mca = {"pml": "ob1", "btl": "self,tern_ofi", "mca_base_env_list": ";".join(words)}
+    counted = tallies(tern.plain_job("ofi_transfers", "mixed", mca=mca, timeout=20))
+    assert counted[proof] and counted["longest_rma"] == 8192, counted
+
+
+def test_endpoint_that_closes_only_after_its_regions(tern):
+    settings = {"mr_endpoint": 1, "regions_first": 1}
+    counted = transfer(tern, settings, ["there_and_back"], mca=forced("get"))
+    assert counted["enabled_regions"] and counted["domains"] == 2, counted
+
+
 def test_two_efa_devices_are_two_rails(tern):
     counted = transfer(tern, DEMANDING | {"efa": 1})
     assert counted["domains"] == 4, counted
