@@ -51,6 +51,7 @@ typedef struct tern_ofi_endpoint {
     size_t operations;     /* under way */
     bool refused;          /* the provider would not take the last one */
     bool moved;            /* one has completed since the watch last looked */
+    bool unanswered;       /* no packet has come from the peer since the last one was posted */
     unsigned stalled_seconds;
     tern_ofi_address_t address;
 } tern_ofi_endpoint_t;

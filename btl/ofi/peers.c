@@ -9,11 +9,13 @@ static uint64_t key_of(uint32_t job, uint32_t rank)
     return (uint64_t)job << 32 | rank;
 }
 
-static tern_ofi_endpoint_t *known(tern_ofi_rail_t *rail, uint64_t key)
+static tern_ofi_endpoint_t *known(tern_ofi_rail_t *rail, uint64_t key, bool has_spoken)
 {
     tern_lock(&rail->lock);
     tern_slot_t *slot = tern_table_find(&rail->peers, key);
     tern_ofi_endpoint_t *endpoint = slot ? slot->value : NULL;
+    if (endpoint && has_spoken)
+        endpoint->unanswered = false;
     tern_unlock(&rail->lock);
     return endpoint;
 }
@@ -41,7 +43,7 @@ tern_endpoint_t *tern_ofi_reach(tern_btl_t *btl, opal_proc_t *proc)
     static const char *const one_node[] = {"shm", "sm2", NULL};
     tern_ofi_rail_t *rail = tern_ofi_rail_of(btl);
     uint64_t key = key_of(proc->proc_name.jobid, proc->proc_name.vpid);
-    tern_ofi_endpoint_t *endpoint = known(rail, key);
+    tern_ofi_endpoint_t *endpoint = known(rail, key, false);
     if (endpoint)
         return &endpoint->super;
 
@@ -75,7 +77,7 @@ tern_endpoint_t *tern_ofi_reach(tern_btl_t *btl, opal_proc_t *proc)
  * about to be introduced to. */
 tern_endpoint_t *tern_ofi_sender_of(tern_ofi_rail_t *rail, const tern_ofi_header_t *header)
 {
-    tern_ofi_endpoint_t *endpoint = known(rail, key_of(header->job, header->rank));
+    tern_ofi_endpoint_t *endpoint = known(rail, key_of(header->job, header->rank), true);
     if (endpoint)
         return &endpoint->super;
     if (header->tag >= MCA_BTL_TAG_PML)

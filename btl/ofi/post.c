@@ -24,6 +24,7 @@ static bool accepted(tern_ofi_endpoint_t *endpoint, ssize_t result, const char *
     if (result && result != -FI_EAGAIN)
         tern_ofi_fail(endpoint->rail, endpoint, call, tern_libfabric.strerror((int)-result));
     endpoint->refused = result;
+    endpoint->unanswered = true;
     if (result)
         tern_count_add(&tern_ofi_counters.refusals, 1);
     return !result;

@@ -27,9 +27,19 @@ static int probe(const tern_ofi_address_t *address)
     return error == EINPROGRESS ? ETIMEDOUT : error == EINTR ? 0 : error;
 }
 
+/* A send completes once the socket has it, so a peer that is lost later shows only by its silence.
+ * One of this job keeps its port open until this rank is in MPI_Finalize too; one of another job
+ * may leave at any time. */
+static bool may_owe_answer(const tern_ofi_endpoint_t *endpoint)
+{
+    return endpoint->unanswered && !tern_host_is_finalizing() &&
+           endpoint->super.proc->proc_name.jobid == tern_host_self()->proc_name.jobid;
+}
+
 static void look_at(tern_ofi_endpoint_t *endpoint)
 {
-    bool stalled = (endpoint->refused || endpoint->operations) && !endpoint->moved;
+    bool stalled =
+        (endpoint->refused || endpoint->operations || may_owe_answer(endpoint)) && !endpoint->moved;
     endpoint->moved = false;
     unsigned seconds = endpoint->stalled_seconds = stalled ? endpoint->stalled_seconds + 1 : 0;
     /* Ever more rarely, since each probe waits in the queue of a peer that is only busy. */

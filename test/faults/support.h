@@ -85,9 +85,13 @@ static inline void print_sum(const char *name, unsigned long long own)
 /* The last case of each program. */
 static inline void print_tallies(void)
 {
+    /* All are read before the reductions add to them. */
+    unsigned long long values[COUNT_OF(counters)];
+    for (int i = 0; i < COUNT_OF(counters); i++)
+        values[i] = counters[i].handle ? counter_read(counters[i]) : 0;
     for (int i = 0; i < COUNT_OF(counters); i++)
         if (counters[i].handle)
-            print_sum(counter_names[i], counter_read(counters[i]));
+            print_sum(counter_names[i], values[i]);
     const char *const names[] = {"slowed_packets", "operations", "failures", "open_registrations"};
     for (int i = 0, value; i < COUNT_OF(names); i++) {
         MPI_T_cvar_handle handle = chaos_parameter(names[i]);

@@ -14,8 +14,8 @@ def unlike_ranks(tern, variable, values, **options):
         ["-np", 1, "env", f"{variable}={value}", tern.program("fault_traffic"), *CASES]
         for value in values
     )
-    command = [tern.tern_run, "--transports", "self,ofi", *first, ":", *second]
-    return tern.run(command, env=RXM, timeout=60, **options)
+    command = [tern.tern_run, "--transports", "self,ofi", "--mca", "pml_tern_protocol", "put"]
+    return tern.run([*command, *first, ":", *second], env=RXM, timeout=60, **options)
 
 
 def tally(output, name):
@@ -54,9 +54,9 @@ def test_ranks_with_different_providers(tern):
 
 @pytest.mark.parametrize(("transports", "loaded"), [(None, False), ("self,ofi", True)])
 def test_libfabric_is_loaded_on_one_node_only_on_request(tern, transports, loaded):
-    case = "print_libfabric_mappings"
-    output = tern.job("fault_traffic", case, transports=transports, env=RXM, timeout=60)
-    assert (tally(output, "libfabric_mappings") > 0) == loaded
+    output = tern.job("fault_mappings", transports=transports, env=RXM, timeout=60)
+    assert "/mca_btl_tern_self.so" in output
+    assert ("/libfabric.so" in output) == loaded
 
 
 @pytest.mark.parametrize("switches", [(1, 1), (1, 0), (0, 1)], ids=str)

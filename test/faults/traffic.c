@@ -43,17 +43,6 @@ static void odd_kilobytes(void)
     transfer(1, sizes, COUNT_OF(sizes), false);
 }
 
-static void print_libfabric_mappings(void)
-{
-    FILE *maps = fopen("/proc/self/maps", "r");
-    EXPECT(maps, "maps");
-    int count = 0;
-    for (char line[512]; fgets(line, sizeof line, maps);)
-        count += strstr(line, "/libfabric.so") != NULL;
-    fclose(maps);
-    print_sum("libfabric_mappings", count);
-}
-
 /* Blocks and gaps of random lengths, or one block for seed 0. `places` gets each int's index. */
 static MPI_Datatype irregular_type(int count, unsigned seed, int *places)
 {
@@ -169,7 +158,6 @@ int main(int argc, char **argv)
                                         {"odd_megabytes", odd_megabytes},
                                         {"many_long_ones", many_long_ones},
                                         {"odd_kilobytes", odd_kilobytes},
-                                        {"print_libfabric_mappings", print_libfabric_mappings},
                                         {"irregular_types", irregular_types},
                                         {"padded_structures", padded_structures},
                                         {"million_numbers", million_numbers},

@@ -20,7 +20,15 @@ def namespaces(tmp_path_factory):
 
 @pytest.fixture
 def on_two_nodes(namespaces, tern, tmp_path):
-    def run(*command, ranks_each=1, transports="self,shm,ofi", rails="rail1", env=None, **options):
+    def run(
+        *command,
+        ranks_each=1,
+        transports="self,shm,ofi",
+        rails="rail1",
+        env=None,
+        timeout=50,
+        ok=True,
+    ):
         """mpirun's own traffic takes rail0."""
         settings = {
             "FI_PROVIDER": "tcp;ofi_rxm",
@@ -30,10 +38,11 @@ def on_two_nodes(namespaces, tern, tmp_path):
             # Both nodes would bind their ranks to the same cores.
             "OMPI_MCA_hwloc_base_binding_policy": "none",
         }
-        # unshare ignores SIGTERM, so the time limit is SIGKILL's.
-        words = ["timeout", "--signal=KILL", 40, TWO_NODES, "env", "-u", "FI_TCP_IFACE"]
+        # unshare ignores SIGTERM, but timeout hands it to the whole process group.
+        words = ["timeout", "--kill-after=2", 60, TWO_NODES, "env", "-u", "FI_TCP_IFACE"]
         words += [tern.tern_run, *(["--transports", transports] if transports else [])]
         words += ["--host", f"node-a:{ranks_each},node-b:{ranks_each}", "-np", 2 * ranks_each]
-        return tern.run([*words, *command], env=settings | (env or {}), cwd=tmp_path, **options)
+        env = settings | (env or {})
+        return tern.run([*words, *command], env=env, cwd=tmp_path, timeout=timeout, ok=ok)
 
     return run

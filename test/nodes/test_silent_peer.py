@@ -25,13 +25,13 @@ def expect_report(output):
 )
 def test_unreachable_peer(on_two_nodes, tern, cut, before):
     command = [tern.program("nodes_silent_peer"), *before, "cut_off"]
-    expect_report(on_two_nodes(*command, env=IMPATIENT | {"ON_READY": cut}, ok=False))
+    expect_report(on_two_nodes(*command, env=IMPATIENT | {"ON_READY": cut}, timeout=25, ok=False))
 
 
 @CONTACT
 def test_dead_peer(on_two_nodes, tern, before):
     command = [*UNNOTICED, tern.program("nodes_silent_peer"), *before, "killed"]
-    expect_report(on_two_nodes(*command, ok=False))
+    expect_report(on_two_nodes(*command, timeout=25, ok=False))
 
 
 def test_busy_peer_is_not_taken_for_dead(on_two_nodes, tern):

@@ -5,7 +5,7 @@ import re
 import pytest
 
 EXCHANGED = 4 * 250
-STRAYS = 30  # of the barriers and reductions around a case
+STRAYS = 100  # of barriers and reductions, and of ranks that run ahead
 TRANSPORTS = pytest.mark.parametrize("transports", ["self,shm,ofi", None], ids=["ofi", "default"])
 
 
