@@ -14,7 +14,6 @@ componentdir = $(libdir)/tern
 component_LTLIBRARIES = mca_pml_tern.la mca_btl_tern_self.la mca_btl_tern_shm.la
 dist_component_DATA = common/help-tern.txt
 noinst_LTLIBRARIES = libcommon.la libbtl.la
-bin_PROGRAMS = tern-run
 
 noinst_HEADERS = \
 	include/tern/btl.h include/tern/callbacks.h include/tern/contract.h \
@@ -34,7 +33,9 @@ libcommon_la_SOURCES = \
 libbtl_la_SOURCES = \
 	btl/common/atomics.c btl/common/atomics.h \
 	btl/common/btl.c btl/common/btl.h \
-	btl/common/rma.c btl/common/rma.h
+	btl/common/cache.c btl/common/cache.h \
+	btl/common/pieces.c btl/common/rma.c btl/common/rma.h \
+	btl/common/tickets.c btl/common/tickets.h
 libbtl_la_LIBADD = libcommon.la
 
 MATCH_FILES = \
@@ -76,26 +77,8 @@ mca_btl_tern_shm_la_SOURCES = \
 mca_btl_tern_shm_la_LDFLAGS = $(COMPONENT_LDFLAGS)
 mca_btl_tern_shm_la_LIBADD = libbtl.la $(HOST_LIBS)
 
-if HAVE_LIBFABRIC
-component_LTLIBRARIES += mca_btl_tern_ofi.la
-endif
-mca_btl_tern_ofi_la_SOURCES = \
-	btl/ofi/choice.c btl/ofi/complete.c btl/ofi/component.c btl/ofi/library.c btl/ofi/library.h \
-	btl/ofi/memory.c btl/ofi/ofi.h btl/ofi/peers.c btl/ofi/post.c btl/ofi/rail.c \
-	btl/ofi/receive.c btl/ofi/tickets.c btl/ofi/watch.c
-mca_btl_tern_ofi_la_CFLAGS = $(AM_CFLAGS) $(LIBFABRIC_CFLAGS)
-mca_btl_tern_ofi_la_CPPFLAGS = $(AM_CPPFLAGS) -DTERN_LIBFABRIC_DIR='"$(LIBFABRIC_DIR)"'
-mca_btl_tern_ofi_la_LDFLAGS = $(COMPONENT_LDFLAGS)
-mca_btl_tern_ofi_la_LIBADD = libbtl.la $(HOST_LIBS)
-
-tern_run_SOURCES = cli/arguments.c cli/arguments.h cli/transports.c cli/transports.h cli/tern_run.c
-tern_run_CPPFLAGS = $(AM_CPPFLAGS) \
-	-DTERN_MPIRUN='"$(MPIRUN)"' -DTERN_OMPI_INFO='"$(OMPI_INFO)"' \
-	-DTERN_MPI_VERSION='"$(MPI_VERSION)"' \
-	-DTERN_COMPONENTS_FROM_BIN="\"$$(realpath -ms --relative-to='$(bindir)' '$(componentdir)')\""
-
-# The paths above change with configure's options.
-$(tern_run_OBJECTS): Makefile
+include btl/ofi/ofi.am
+include cli/cli.am
 
 # Open MPI would try to load libtool's archives as components.
 install-data-hook:

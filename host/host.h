@@ -44,6 +44,9 @@
 _Noreturn void tern_host_abort(void);
 bool tern_host_is_finalizing(void);
 
+/* Has the launcher remove the file when this process has ended, in whatever way. */
+void tern_host_remove_at_end(char *path);
+
 /* Null if the host cannot find it. */
 hwloc_topology_t tern_host_topology(void);
 

@@ -17,6 +17,12 @@ bool tern_host_is_finalizing(void)
     return ompi_mpi_state >= OMPI_MPI_STATE_FINALIZE_STARTED;
 }
 
+void tern_host_remove_at_end(char *path)
+{
+    if (opal_pmix.register_cleanup)
+        opal_pmix.register_cleanup(path, false, false, false);
+}
+
 hwloc_topology_t tern_host_topology(void)
 {
     return opal_hwloc_base_get_topology() == OPAL_SUCCESS ? opal_hwloc_topology : NULL;

@@ -132,9 +132,11 @@ static tern_peer_t *peer_new(ompi_proc_t *proc)
 
     tern_peer_t *peer = tern_calloc_lines(sizeof *peer);
     peer->proc = proc;
-    peer->rail_count = tern_min(ways->btl_send.arr_size, TERN_MAX_RAILS);
-    for (size_t i = 0; i < peer->rail_count; i++)
-        construct_rail(&peer->rails[i], &ways->btl_send.bml_btls[i], &peer->own_lock);
+    /* The fastest come first. An equal share on a slower one would hold every message up. */
+    const mca_bml_base_btl_t *all = ways->btl_send.bml_btls;
+    for (size_t i = 0; i < ways->btl_send.arr_size && peer->rail_count < TERN_MAX_RAILS; i++)
+        if (all[i].btl->btl_bandwidth >= all[0].btl->btl_bandwidth)
+            construct_rail(&peer->rails[peer->rail_count++], &all[i], &peer->own_lock);
     tune(peer);
     if (!(features & TERN_FEATURE_BATCH))
         peer->tuning.coalesce_limit = 0;

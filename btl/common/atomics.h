@@ -10,6 +10,8 @@ enum {
         MCA_BTL_ATOMIC_SUPPORTS_ADD | MCA_BTL_ATOMIC_SUPPORTS_AND | MCA_BTL_ATOMIC_SUPPORTS_OR |
         MCA_BTL_ATOMIC_SUPPORTS_XOR | MCA_BTL_ATOMIC_SUPPORTS_SWAP | MCA_BTL_ATOMIC_SUPPORTS_MIN |
         MCA_BTL_ATOMIC_SUPPORTS_MAX | MCA_BTL_ATOMIC_SUPPORTS_CSWAP | MCA_BTL_ATOMIC_SUPPORTS_32BIT,
+    /* What an RDMA device has. */
+    TERN_ATOMIC_BASIC = MCA_BTL_ATOMIC_SUPPORTS_ADD | MCA_BTL_ATOMIC_SUPPORTS_CSWAP,
 };
 
 /* Beside the values of mca_btl_base_atomic_op_t. */
@@ -26,6 +28,12 @@ static inline tern_atomic_t tern_atomic_of(uint32_t operation, uint64_t operand,
                                            int flags)
 {
     return (tern_atomic_t){operand, compare, operation, flags & MCA_BTL_ATOMIC_FLAG_32BIT ? 4 : 8};
+}
+
+static inline bool tern_atomic_is_basic(const tern_atomic_t *atomic)
+{
+    return atomic->width == 8 && (atomic->operation == MCA_BTL_ATOMIC_ADD ||
+                                  atomic->operation == TERN_ATOMIC_COMPARE_SWAP);
 }
 
 bool tern_atomic_is_supported(const tern_atomic_t *atomic);

@@ -307,6 +307,8 @@ void tern_btl_destruct(tern_btl_t *btl)
     btl->callbacks = (tern_callback_table_t){0};
     btl->blocked = (tern_fifo_t){0};
     tern_count_set(&btl->blocked_count, 0);
+    while (btl->waiting_rma.first)
+        free(tern_fifo_pop(&btl->waiting_rma));
 }
 
 mca_btl_base_module_t **tern_btl_offer(tern_btl_t *btl, int *count)

@@ -20,8 +20,11 @@ typedef struct mca_btl_base_endpoint_t {
     atomic_bool blocked; /* on its BTL's list */
     tern_lock_t lock;
     opal_proc_t *proc;
+    struct tern_btl *btl; /* these two only if the peer takes notified writes */
+    struct tern_tickets *tickets;
 } tern_endpoint_t;
 
+struct tern_registration;
 struct tern_rma;
 
 typedef enum {
@@ -42,8 +45,11 @@ typedef struct tern_btl {
     bool (*submit)(tern_endpoint_t *endpoint, uint8_t tag, const tern_segment_t segments[2],
                    void *token);
     /* For a transport whose device needs to know the memory. */
-    bool (*pin)(struct tern_btl *btl, mca_btl_base_registration_handle_t *region, uint32_t access);
-    void (*unpin)(struct tern_btl *btl, mca_btl_base_registration_handle_t *region);
+    bool (*enroll)(struct tern_btl *btl, void *base, size_t size, bool writable,
+                   struct tern_registration *registration);
+    void (*withdraw)(struct tern_btl *btl, struct tern_registration *registration);
+    /* The device's atomics are not coherent with the CPU's, so the emulation must use them too. */
+    bool relays_atomics;
     bool sends_inline; /* `send` runs the handlers itself, never fails and needs no lock */
 
     bool bound;
@@ -53,7 +59,9 @@ typedef struct tern_btl {
     tern_lock_t blocked_lock;
     tern_fifo_t blocked;
     tern_count_t blocked_count;
-    tern_count_t rma_under_way;
+    tern_fifo_t waiting_rma; /* under the same lock */
+    tern_count_t waiting_rma_count, rma_under_way;
+    mca_rcache_base_module_t *cache;
     tern_ids_t regions, operations; /* of emulated RMA */
 } tern_btl_t;
 
@@ -68,6 +76,15 @@ void tern_btl_destruct(tern_btl_t *btl);
 
 /* What a component's init returns. */
 mca_btl_base_module_t **tern_btl_offer(tern_btl_t *btl, int *count);
+
+/* The words of a network's parameter `use`. */
+typedef enum { TERN_USE_AUTO, TERN_USE_ALWAYS, TERN_USE_HARDWARE } tern_use_t;
+#define TERN_USE_WORDS ((const char *const[]){"auto", "always", "hardware", NULL})
+
+static inline bool tern_btl_is_required(tern_use_t use, const char *component)
+{
+    return use == TERN_USE_ALWAYS || (use == TERN_USE_AUTO && tern_host_btl_is_named(component));
+}
 
 /* For the table of entries. */
 bool tern_btl_bind(mca_btl_base_module_t *module, const tern_contract_t *callbacks,

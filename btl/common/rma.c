@@ -1,9 +1,12 @@
 #include "btl/common/rma.h"
 
+#include "btl/common/cache.h"
 #include "common/copy.h"
 #include "common/memory.h"
 
 enum { TAG_REQUEST = MCA_BTL_TAG_BTL + 0x1e, TAG_REPLY };
+
+enum { MOST_WAITING = 64 };
 
 /* An operation has one piece under way at a time. The data of a put follows the request, and that
  * of a get or an atomic follows the reply. */
@@ -55,6 +58,25 @@ static void request_piece(tern_btl_t *btl, const operation_t *operation)
                   put ? rma->local + operation->done : NULL, put ? request.size : 0);
 }
 
+bool tern_rma_issue(tern_btl_t *btl, const tern_rma_t *rma)
+{
+    tern_count_add(&btl->rma_under_way, 1);
+    tern_rma_outcome_t outcome = !rma->size                              ? TERN_RMA_DONE
+                                 : rma->device.origin == TERN_NOT_PINNED ? TERN_RMA_EMULATE
+                                                                         : btl->perform(rma);
+    if (outcome == TERN_RMA_NO_ROOM)
+        tern_count_add(&btl->rma_under_way, -1);
+    if (outcome == TERN_RMA_DONE)
+        tern_rma_complete(btl, rma);
+    if (outcome == TERN_RMA_EMULATE) {
+        operation_t *operation = tern_malloc(sizeof *operation);
+        *operation = (operation_t){.rma = *rma};
+        operation->id = tern_ids_add(&btl->operations, operation);
+        request_piece(btl, operation);
+    }
+    return outcome != TERN_RMA_NO_ROOM;
+}
+
 int tern_rma_start(tern_btl_t *btl, tern_rma_t rma,
                    const mca_btl_base_registration_handle_t *remote_handle)
 {
@@ -67,23 +89,18 @@ int tern_rma_start(tern_btl_t *btl, tern_rma_t rma,
     const char *handle = (const char *)remote_handle;
     if (handle)
         memcpy(&rma.key, handle, sizeof rma.key);
-    if (handle && btl->pin)
+    if (handle && btl->enroll)
         memcpy(&rma.device, handle + sizeof rma.key, sizeof rma.device);
 
-    tern_count_add(&btl->rma_under_way, 1);
-    tern_rma_outcome_t outcome = btl->perform(&rma);
-    if (outcome == TERN_RMA_NO_ROOM) {
-        tern_count_add(&btl->rma_under_way, -1);
-        return OPAL_ERR_OUT_OF_RESOURCE;
-    }
-    if (outcome == TERN_RMA_DONE)
-        tern_rma_complete(btl, &rma);
-    if (outcome != TERN_RMA_EMULATE)
+    bool fits = rma.size <= btl->module.super.btl_put_limit;
+    /* The emulation has no notifications, and neither have pieces, which land in any order. */
+    if (rma.ticket && (!fits || rma.device.origin == TERN_NOT_PINNED))
+        return OPAL_ERR_NOT_SUPPORTED;
+    if (fits && tern_rma_issue(btl, &rma))
         return OPAL_SUCCESS;
-    operation_t *operation = tern_malloc(sizeof *operation);
-    *operation = (operation_t){.rma = rma};
-    operation->id = tern_ids_add(&btl->operations, operation);
-    request_piece(btl, operation);
+    if (tern_count_get(&btl->waiting_rma_count) >= MOST_WAITING)
+        return OPAL_ERR_OUT_OF_RESOURCE;
+    tern_rma_divide(btl, &rma);
     return OPAL_SUCCESS;
 }
 
@@ -97,6 +114,34 @@ static tern_segment_t split(tern_btl_t *btl, const tern_receive_descriptor_t *ar
     return payload;
 }
 
+static void on_relayed(mca_btl_base_module_t *module, tern_endpoint_t *self, void *local,
+                       mca_btl_base_registration_handle_t *handle, void *requester, void *reply,
+                       int status)
+{
+    (void)self, (void)local, (void)handle, (void)status;
+    tern_btl_post(tern_btl_of(module), requester, TAG_REPLY, reply, sizeof(reply_t), NULL, 0);
+    free(reply);
+}
+
+/* Has this process's own device carry out the atomic of a peer whose device cannot. */
+static void relay(tern_btl_t *btl, tern_endpoint_t *requester, const request_t *request,
+                  const mca_btl_base_registration_handle_t *region)
+{
+    reply_t *reply = tern_malloc(sizeof *reply);
+    *reply = (reply_t){.id = request->id};
+    tern_rma_divide(btl, &(tern_rma_t){.kind = TERN_RMA_ATOMIC,
+                                       .endpoint = btl->endpoint_of(btl, tern_host_self()),
+                                       .local = (char *)&reply->fetched,
+                                       .remote = request->address,
+                                       .key = region->key,
+                                       .device = region->device,
+                                       .size = request->size,
+                                       .atomic = request->atomic,
+                                       .callback = on_relayed,
+                                       .context = requester,
+                                       .data = reply});
+}
+
 static void on_request(tern_btl_t *btl, const tern_receive_descriptor_t *arrival)
 {
     request_t request;
@@ -107,6 +152,14 @@ static void on_request(tern_btl_t *btl, const tern_receive_descriptor_t *arrival
         tern_btl_malformed(btl, "a one-sided access outside the registered memory");
     char *target = region->base + offset;
 
+    bool is_atomic = request.kind == TERN_RMA_ATOMIC && tern_atomic_is_supported(&request.atomic) &&
+                     request.size == request.atomic.width;
+    if (is_atomic && btl->relays_atomics && region->pinned &&
+        tern_atomic_is_basic(&request.atomic)) {
+        relay(btl, arrival->endpoint, &request, region);
+        return;
+    }
+
     reply_t reply = {.id = request.id};
     size_t returned = 0;
     if (request.kind == TERN_RMA_PUT && payload.size == request.size)
@@ -114,8 +167,7 @@ static void on_request(tern_btl_t *btl, const tern_receive_descriptor_t *arrival
     else if (request.kind == TERN_RMA_GET &&
              request.size <= btl->module.super.btl_max_send_size - sizeof reply)
         returned = request.size;
-    else if (request.kind == TERN_RMA_ATOMIC && tern_atomic_is_supported(&request.atomic) &&
-             request.size == request.atomic.width)
+    else if (is_atomic)
         tern_atomic_apply(&request.atomic, target, &reply.fetched);
     else
         tern_btl_malformed(btl, "a one-sided request of an unknown kind or the wrong size");
@@ -167,8 +219,11 @@ static handle_t *btl_register_mem(mca_btl_base_module_t *module, tern_endpoint_t
     (void)endpoint;
     tern_btl_t *btl = tern_btl_of(module);
     handle_t *region = tern_malloc(sizeof *region);
-    *region = (handle_t){.base = base, .size = size};
-    if (btl->pin && !btl->pin(btl, region, flags)) {
+    *region = (handle_t){.base = base, .size = size, .device.origin = TERN_NOT_PINNED};
+    /* A PML that exposes a message has a faster way than the emulation. A window has none. */
+    bool is_message = flags & (MCA_BTL_REG_FLAG_REMOTE_READ | MCA_BTL_REG_FLAG_REMOTE_WRITE) &&
+                      !(flags & MCA_BTL_REG_FLAG_REMOTE_ATOMIC);
+    if (btl->cache && !tern_cache_pin(btl, region, flags) && is_message) {
         free(region);
         return NULL;
     }
@@ -180,8 +235,7 @@ static int btl_deregister_mem(mca_btl_base_module_t *module, handle_t *region)
 {
     tern_btl_t *btl = tern_btl_of(module);
     tern_ids_remove(&btl->regions, region->key);
-    if (btl->unpin)
-        btl->unpin(btl, region);
+    tern_cache_unpin(btl, region);
     free(region);
     return OPAL_SUCCESS;
 }
@@ -272,9 +326,9 @@ void tern_rma_construct(tern_btl_t *btl)
 {
     mca_btl_base_module_t *module = &btl->module.super;
     module->btl_flags |= MCA_BTL_FLAGS_RDMA | MCA_BTL_FLAGS_ATOMIC_OPS | MCA_BTL_FLAGS_ATOMIC_FOPS;
-    module->btl_atomic_flags = TERN_ATOMIC_SUPPORT;
+    module->btl_atomic_flags = btl->relays_atomics ? TERN_ATOMIC_BASIC : TERN_ATOMIC_SUPPORT;
     module->btl_registration_handle_size =
-        sizeof(uint64_t) + (btl->pin ? sizeof(tern_device_key_t) : 0);
+        sizeof(uint64_t) + (btl->enroll ? sizeof(tern_device_key_t) : 0);
     if (module->btl_flags & MCA_BTL_FLAGS_RDMA_FLUSH)
         module->btl_flush = btl_flush;
     module->btl_get_local_registration_threshold = SIZE_MAX;

@@ -11,6 +11,9 @@ typedef struct tern_device_key {
     uint64_t origin; /* the address that the device counts from */
 } tern_device_key_t;
 
+/* The origin of a region that only the emulation reaches. */
+#define TERN_NOT_PINNED UINT64_MAX
+
 /* The key travels and, if the transport pins memory, the device's key too. For an emulated access
  * the target looks the key up, and checks the range against its own record. */
 struct mca_btl_base_registration_handle_t {
@@ -18,7 +21,7 @@ struct mca_btl_base_registration_handle_t {
     tern_device_key_t device;
     char *base;
     size_t size;
-    void *pinned; /* the transport's */
+    struct tern_registration *pinned;
 };
 
 typedef enum { TERN_RMA_PUT = 1, TERN_RMA_GET, TERN_RMA_ATOMIC } tern_rma_kind_t;
@@ -38,13 +41,27 @@ typedef struct tern_rma {
     void *context, *data;
 } tern_rma_t;
 
-/* Fills in the module's RMA interface. */
+/* Fills in the module's RMA interface. The transport's btl_put_limit, if it has one, is the most
+ * that `perform` is given, for gets too. */
 void tern_rma_construct(tern_btl_t *btl);
 
 /* Returns an OPAL code. The callback may run before it does. */
 int tern_rma_start(tern_btl_t *btl, tern_rma_t rma,
                    const mca_btl_base_registration_handle_t *remote_handle);
 void tern_rma_complete(tern_btl_t *btl, const tern_rma_t *rma);
+
+/* Hands one operation to the transport or the emulation. False if there is no room. */
+bool tern_rma_issue(tern_btl_t *btl, const tern_rma_t *rma);
+
+/* pieces.c */
+void tern_rma_divide(tern_btl_t *btl, const tern_rma_t *rma);
+int tern_rma_retry_waiting(tern_btl_t *btl);
+
+/* For the poll of a transport whose `perform` can lack room. */
+TERN_INLINE int tern_rma_retry(tern_btl_t *btl)
+{
+    return TERN_UNLIKELY(tern_count_get(&btl->waiting_rma_count)) ? tern_rma_retry_waiting(btl) : 0;
+}
 
 /* False if the packet is not one of the emulation's. */
 bool tern_rma_deliver(tern_btl_t *btl, const tern_receive_descriptor_t *arrival);

@@ -59,8 +59,10 @@ static void on_completion(tern_ofi_rail_t *rail, const struct fi_cq_data_entry *
         on_transmitted(rail, operation);
         return;
     }
-    if (entry->flags & FI_REMOTE_CQ_DATA)
-        tern_ofi_on_notification(rail, (uint32_t)entry->data);
+    if (entry->flags & FI_REMOTE_CQ_DATA) {
+        tern_count_add(&tern_ofi_counters.notifications, 1);
+        tern_tickets_redeem(&rail->btl, &rail->tickets, (uint32_t)entry->data);
+    }
     /* A notification has used up a receive only under FI_RX_CQ_DATA, and then names it. */
     if (operation)
         tern_ofi_on_receive(rail, operation, entry);
@@ -74,8 +76,7 @@ int tern_ofi_rail_poll(tern_ofi_rail_t *rail)
     tern_lock(&rail->lock);
     if (rail->unposted_receives.first)
         tern_ofi_post_receives(rail);
-    if (TERN_UNLIKELY(rail->unposted_rma.first))
-        tern_ofi_retry_rma(rail);
+
     ssize_t count = fi_cq_read(rail->completions, entries, BATCH);
     if (count == -FI_EAVAIL)
         on_error(rail);
@@ -90,5 +91,5 @@ int tern_ofi_rail_poll(tern_ofi_rail_t *rail)
     tern_unlock(&rail->polling);
     if (count > 0)
         atomic_store_explicit(&rail->in_use, true, memory_order_relaxed);
-    return (count > 0 ? (int)count : 0) + tern_btl_retry(&rail->btl);
+    return (count > 0 ? (int)count : 0) + tern_btl_retry(&rail->btl) + tern_rma_retry(&rail->btl);
 }

@@ -24,7 +24,7 @@ static tern_param_t params[] = {
      .value = &tern_ofi_settings.use,
      .kind = TERN_PARAM_WORD,
      .level = OPAL_INFO_LVL_3,
-     .words = (const char *const[]){"auto", "always", "hardware", NULL}},
+     .words = TERN_USE_WORDS},
     {.name = "provider_include",
      .preset = "",
      .help = "The libfabric providers to choose from, with commas between them (empty: all)",
@@ -124,9 +124,9 @@ static const tern_btl_entries_t entries = {
     .lock_of = tern_btl_lock_of,
     .poll = ofi_poll,
     .zero_copy = tern_ofi_has_rma,
-    .expect_write = tern_ofi_expect_write,
-    .return_ticket = tern_ofi_return_ticket,
-    .write_and_notify = tern_ofi_write_and_notify,
+    .expect_write = tern_tickets_take,
+    .return_ticket = tern_tickets_return,
+    .write_and_notify = tern_tickets_write,
 };
 
 static int ofi_finalize(mca_btl_base_module_t *module)
@@ -150,15 +150,16 @@ static void construct_module(tern_ofi_rail_t *rail)
                          .btl_latency = 5,
                          .btl_bandwidth = 10000,
                          .btl_flags = MCA_BTL_FLAGS_RDMA_FLUSH,
-                         .btl_get_limit = largest,
+
                          .btl_put_limit = largest,
                          .btl_finalize = ofi_finalize},
         .entries = &entries,
         .endpoint_of = tern_ofi_reach,
         .perform = tern_ofi_perform,
         .submit = tern_ofi_submit,
-        .pin = tern_ofi_pin,
-        .unpin = tern_ofi_unpin,
+        .enroll = tern_ofi_enroll,
+        .withdraw = tern_ofi_withdraw,
+        .cache = rail->btl.cache,
     };
     tern_btl_construct(&rail->btl);
     if (tern_ofi_needs(rail, FI_MR_LOCAL)) {
@@ -188,9 +189,7 @@ static void add_rail(struct fi_info *info, bool required)
 
 static void open_rails(void)
 {
-    tern_ofi_use_t use = tern_ofi_settings.use;
-    bool required = use == TERN_OFI_USE_ALWAYS ||
-                    (use == TERN_OFI_USE_AUTO && tern_host_btl_is_named("tern_ofi"));
+    bool required = tern_btl_is_required(tern_ofi_settings.use, "tern_ofi");
     if (!required && !tern_host_job_spans_nodes())
         return;
     const char *missing = tern_libfabric_load();

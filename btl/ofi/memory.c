@@ -1,12 +1,5 @@
-/* Registration of memory, cached by the host, which hears when memory is unmapped. */
+/* Registration of memory. */
 #include "btl/ofi/ofi.h"
-
-typedef struct registration {
-    mca_rcache_base_registration_t super;
-    struct fid_mr *region;
-    void *descriptor;
-    uint64_t key;
-} registration_t;
 
 /* The rail is locked, or not yet in use. */
 int tern_ofi_register(tern_ofi_rail_t *rail, void *base, size_t size, uint64_t access,
@@ -32,71 +25,29 @@ int tern_ofi_register(tern_ofi_rail_t *rail, void *base, size_t size, uint64_t a
     return error;
 }
 
-static int on_register(void *data, void *base, size_t size, mca_rcache_base_registration_t *super)
-{
-    tern_ofi_rail_t *rail = data;
-    registration_t *registration = (registration_t *)super;
-    /* Asking to write would fail for a send buffer in read-only memory. */
-    bool writable = super->access_flags & ~MCA_RCACHE_ACCESS_REMOTE_READ;
-    uint64_t access = FI_WRITE | FI_REMOTE_READ | (writable ? FI_READ | FI_REMOTE_WRITE : 0);
-    tern_lock(&rail->lock);
-    int error = tern_ofi_register(rail, base, size, access, &registration->region);
-    if (!error) {
-        registration->descriptor = fi_mr_desc(registration->region);
-        registration->key = fi_mr_key(registration->region);
-    }
-    tern_unlock(&rail->lock);
-    /* This code has the cache evict an idle registration and try again. */
-    return error ? OPAL_ERR_OUT_OF_RESOURCE : OPAL_SUCCESS;
-}
-
-static int on_deregister(void *data, mca_rcache_base_registration_t *super)
-{
-    tern_ofi_rail_t *rail = data;
-    tern_lock(&rail->lock);
-    fi_close(&((registration_t *)super)->region->fid);
-    tern_unlock(&rail->lock);
-    return OPAL_SUCCESS;
-}
-
-bool tern_ofi_cache_open(tern_ofi_rail_t *rail)
-{
-    char name[32];
-    snprintf(name, sizeof name, "tern_ofi.%zu", rail->index);
-    mca_rcache_base_resources_t resources = {.cache_name = name,
-                                             .reg_data = rail,
-                                             .sizeof_reg = sizeof(registration_t),
-                                             .register_mem = on_register,
-                                             .deregister_mem = on_deregister};
-    rail->cache = mca_rcache_base_module_create("grdma", rail, &resources);
-    return rail->cache;
-}
-
-bool tern_ofi_pin(tern_btl_t *btl, mca_btl_base_registration_handle_t *region, uint32_t access)
+bool tern_ofi_enroll(tern_btl_t *btl, void *base, size_t size, bool writable,
+                     tern_registration_t *registration)
 {
     tern_ofi_rail_t *rail = tern_ofi_rail_of(btl);
-    if (!rail->cache || !region->size)
-        return true;
-    mca_rcache_base_registration_t *super;
-    if (rail->cache->rcache_register(rail->cache, region->base, region->size, 0,
-                                     (int32_t)(access & MCA_BTL_REG_FLAG_ACCESS_ANY),
-                                     &super) != OPAL_SUCCESS)
-        return false;
-    region->pinned = super;
-    region->device = (tern_device_key_t){
-        .key = ((registration_t *)super)->key,
-        .origin = tern_ofi_needs(rail, FI_MR_VIRT_ADDR) ? 0 : (uintptr_t)super->base};
-    return true;
+    uint64_t access = FI_WRITE | FI_REMOTE_READ | (writable ? FI_READ | FI_REMOTE_WRITE : 0);
+    struct fid_mr *region;
+    tern_lock(&rail->lock);
+    int error = tern_ofi_register(rail, base, size, access, &region);
+    if (!error) {
+        registration->region = region;
+        registration->descriptor = fi_mr_desc(region);
+        registration->device = (tern_device_key_t){
+            .key = fi_mr_key(region),
+            .origin = tern_ofi_needs(rail, FI_MR_VIRT_ADDR) ? 0 : (uintptr_t)base};
+    }
+    tern_unlock(&rail->lock);
+    return !error;
 }
 
-void tern_ofi_unpin(tern_btl_t *btl, mca_btl_base_registration_handle_t *region)
+void tern_ofi_withdraw(tern_btl_t *btl, tern_registration_t *registration)
 {
-    mca_rcache_base_module_t *cache = tern_ofi_rail_of(btl)->cache;
-    if (region->pinned)
-        cache->rcache_deregister(cache, region->pinned);
-}
-
-void *tern_ofi_descriptor_of(const mca_btl_base_registration_handle_t *region)
-{
-    return region && region->pinned ? ((registration_t *)region->pinned)->descriptor : NULL;
+    tern_ofi_rail_t *rail = tern_ofi_rail_of(btl);
+    tern_lock(&rail->lock);
+    fi_close(registration->region);
+    tern_unlock(&rail->lock);
 }

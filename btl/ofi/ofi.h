@@ -4,7 +4,8 @@
  * its completion has been read, and this BTL takes descriptors in place of direct sends. */
 #pragma once
 
-#include "btl/common/rma.h"
+#include "btl/common/cache.h"
+#include "btl/common/tickets.h"
 #include "btl/ofi/library.h"
 #include "common/params.h"
 
@@ -12,10 +13,8 @@ enum {
     TERN_OFI_LAYOUT = 1,
     TERN_OFI_MAX_RAILS = 4,
     TERN_OFI_NAME_LIMIT = 128,
-    TERN_OFI_TICKETS = 256,
-};
 
-typedef enum { TERN_OFI_USE_AUTO, TERN_OFI_USE_ALWAYS, TERN_OFI_USE_HARDWARE } tern_ofi_use_t;
+};
 
 typedef struct tern_ofi_settings {
     size_t use;
@@ -75,14 +74,6 @@ typedef struct tern_ofi_operation {
     };
 } tern_ofi_operation_t;
 
-typedef struct tern_ofi_ticket {
-    uint32_t number; /* its position, and above that how often it has been taken */
-    bool taken, awaited;
-    uint8_t tag, size;
-    tern_ofi_endpoint_t *endpoint;
-    char packet[TERN_NOTIFICATION_LIMIT];
-} tern_ofi_ticket_t;
-
 typedef struct tern_ofi_rail {
     tern_btl_t btl;
     size_t index;
@@ -105,13 +96,11 @@ typedef struct tern_ofi_rail {
     void *memory_descriptor;
     tern_ofi_operation_t *operations; /* sends and RMA, then receives */
     size_t operation_count, receive_count, receive_size;
-    tern_fifo_t idle, unposted_rma, unposted_receives;
+    tern_fifo_t idle, unposted_receives;
     bool over_tcp, multi_receive, releases_early;
 
-    mca_rcache_base_module_t *cache;
     uint64_t last_key;
-    tern_ofi_ticket_t tickets[TERN_OFI_TICKETS];
-    size_t next_ticket;
+    tern_tickets_t tickets;
     unsigned idle_polls;
     int64_t last_watch;
     tern_count_t bytes_sent;
@@ -168,10 +157,9 @@ _Noreturn TERN_COLD void tern_ofi_fail(const tern_ofi_rail_t *rail, const tern_o
 /* memory.c */
 int tern_ofi_register(tern_ofi_rail_t *rail, void *base, size_t size, uint64_t access,
                       struct fid_mr **region);
-bool tern_ofi_cache_open(tern_ofi_rail_t *rail);
-bool tern_ofi_pin(tern_btl_t *btl, mca_btl_base_registration_handle_t *region, uint32_t access);
-void tern_ofi_unpin(tern_btl_t *btl, mca_btl_base_registration_handle_t *region);
-void *tern_ofi_descriptor_of(const mca_btl_base_registration_handle_t *region);
+bool tern_ofi_enroll(tern_btl_t *btl, void *base, size_t size, bool writable,
+                     tern_registration_t *registration);
+void tern_ofi_withdraw(tern_btl_t *btl, tern_registration_t *registration);
 
 /* peers.c */
 tern_endpoint_t *tern_ofi_reach(tern_btl_t *btl, opal_proc_t *proc);
@@ -186,9 +174,6 @@ bool tern_ofi_submit(tern_endpoint_t *super, uint8_t tag, const tern_segment_t s
 tern_rma_outcome_t tern_ofi_perform(const tern_rma_t *rma);
 bool tern_ofi_has_rma(tern_endpoint_t *super);
 
-/* The rail is locked. */
-void tern_ofi_retry_rma(tern_ofi_rail_t *rail);
-
 /* receive.c. The rail is locked for the first. */
 void tern_ofi_post_receives(tern_ofi_rail_t *rail);
 void tern_ofi_on_receive(tern_ofi_rail_t *rail, tern_ofi_operation_t *receive,
@@ -196,17 +181,6 @@ void tern_ofi_on_receive(tern_ofi_rail_t *rail, tern_ofi_operation_t *receive,
 
 /* complete.c */
 int tern_ofi_rail_poll(tern_ofi_rail_t *rail);
-
-/* tickets.c */
-uint32_t tern_ofi_expect_write(tern_endpoint_t *super, uint8_t tag, const void *packet,
-                               size_t size);
-void tern_ofi_return_ticket(tern_endpoint_t *super, uint32_t number);
-int tern_ofi_write_and_notify(tern_endpoint_t *super, void *local, uint64_t remote,
-                              mca_btl_base_registration_handle_t *local_handle,
-                              mca_btl_base_registration_handle_t *remote_handle, size_t size,
-                              uint32_t ticket, mca_btl_base_rdma_completion_fn_t callback,
-                              void *data);
-void tern_ofi_on_notification(tern_ofi_rail_t *rail, uint32_t number);
 
 /* watch.c. The rail is locked. */
 void tern_ofi_watch(tern_ofi_rail_t *rail);

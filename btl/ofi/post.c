@@ -19,6 +19,12 @@ static tern_ofi_operation_t *take(tern_ofi_endpoint_t *endpoint, tern_ofi_kind_t
     return operation;
 }
 
+static void put_back(tern_ofi_operation_t *operation)
+{
+    operation->endpoint->operations--;
+    tern_fifo_push_front(&operation->endpoint->rail->idle, &operation->link);
+}
+
 static bool accepted(tern_ofi_endpoint_t *endpoint, ssize_t result, const char *call)
 {
     if (result && result != -FI_EAGAIN)
@@ -70,10 +76,8 @@ bool tern_ofi_submit(tern_endpoint_t *super, uint8_t tag, const tern_segment_t s
     if (send)
         send->token = token;
     bool posted = send && post_send(send, tag, segments);
-    if (send && !posted) {
-        endpoint->operations--;
-        tern_fifo_push_front(&rail->idle, &send->link);
-    }
+    if (send && !posted)
+        put_back(send);
     tern_unlock(&rail->lock);
     return posted;
 }
@@ -85,7 +89,7 @@ static bool post_rma(tern_ofi_operation_t *operation)
     tern_ofi_rail_t *rail = endpoint->rail;
     struct iovec local = {rma->local, rma->size};
     void *descriptor =
-        tern_ofi_needs(rail, FI_MR_LOCAL) ? tern_ofi_descriptor_of(rma->local_handle) : NULL;
+        tern_ofi_needs(rail, FI_MR_LOCAL) ? tern_local_registration(rma)->descriptor : NULL;
     struct fi_rma_iov remote = {rma->remote - rma->device.origin, rma->size, rma->device.key};
     struct fi_msg_rma message = {.msg_iov = &local,
                                  .desc = &descriptor,
@@ -117,26 +121,15 @@ tern_rma_outcome_t tern_ofi_perform(const tern_rma_t *rma)
     tern_ofi_endpoint_t *endpoint = tern_ofi_endpoint_of(rma->endpoint);
     tern_ofi_rail_t *rail = endpoint->rail;
     if (rma->kind == TERN_RMA_ATOMIC || !tern_ofi_has_rma(rma->endpoint) ||
-        (tern_ofi_needs(rail, FI_MR_LOCAL) && !tern_ofi_descriptor_of(rma->local_handle)))
+        (tern_ofi_needs(rail, FI_MR_LOCAL) && !tern_local_registration(rma)))
         return TERN_RMA_EMULATE;
-    if (!rma->size)
-        return TERN_RMA_DONE;
     tern_lock(&rail->lock);
     tern_ofi_operation_t *operation = take(endpoint, TERN_OFI_RMA);
-    if (operation) {
-        /* Kept if the provider refuses it: ob1 tries again only after some other completion. */
+    if (operation)
         operation->rma = *rma;
-        if (!post_rma(operation))
-            tern_fifo_push(&rail->unposted_rma, &operation->link);
-    }
+    bool posted = operation && post_rma(operation);
+    if (operation && !posted)
+        put_back(operation);
     tern_unlock(&rail->lock);
-    return operation ? TERN_RMA_STARTED : TERN_RMA_NO_ROOM;
-}
-
-void tern_ofi_retry_rma(tern_ofi_rail_t *rail)
-{
-    tern_fifo_t waiting = tern_fifo_take_all(&rail->unposted_rma);
-    for (tern_fifo_item_t *link; (link = tern_fifo_pop(&waiting));)
-        if (!post_rma(TERN_CONTAINER_OF(link, tern_ofi_operation_t, link)))
-            tern_fifo_push(&rail->unposted_rma, link);
+    return posted ? TERN_RMA_STARTED : TERN_RMA_NO_ROOM;
 }

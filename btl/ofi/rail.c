@@ -52,7 +52,7 @@ static const char *open_endpoint(tern_ofi_rail_t *rail, int *error)
     /* Tickets bound the notifications, which may come with no receive behind them. */
     struct fi_cq_attr completions = {.format = FI_CQ_FORMAT_DATA,
                                      .size = rail->operation_count + rail->receive_count +
-                                             TERN_OFI_TICKETS +
+                                             TERN_TICKETS +
                                              (rail->multi_receive ? SPARE_COMPLETIONS : 0)};
     size_t packet_size = rail->address.packet_size, name_size = sizeof rail->address.name;
     if ((*error = tern_libfabric.fabric(rail->info->fabric_attr, &rail->fabric, NULL)))
@@ -108,6 +108,17 @@ static int make_buffers(tern_ofi_rail_t *rail)
     return error;
 }
 
+/* The provider shm would leave its file behind after MPI_Abort or SIGKILL. */
+static void remove_file_at_end(const tern_ofi_rail_t *rail)
+{
+    static const char scheme[] = "fi_shm://";
+    char path[TERN_OFI_NAME_LIMIT + 16];
+    if (strncmp(rail->address.name, scheme, strlen(scheme)) != 0)
+        return;
+    snprintf(path, sizeof path, "/dev/shm/%s", rail->address.name + strlen(scheme));
+    tern_host_remove_at_end(path);
+}
+
 const char *tern_ofi_rail_open(tern_ofi_rail_t *rail, struct fi_info *info, int *error)
 {
     rail->info = info;
@@ -117,8 +128,9 @@ const char *tern_ofi_rail_open(tern_ofi_rail_t *rail, struct fi_info *info, int 
         return failed;
     if ((*error = make_buffers(rail)))
         return "fi_mr_reg";
-    if (rail->address.features & TERN_OFI_FEATURE_RMA && !tern_ofi_cache_open(rail))
+    if (rail->address.features & TERN_OFI_FEATURE_RMA && !tern_cache_open(&rail->btl))
         rail->address.features = 0;
+    remove_file_at_end(rail);
     tern_ofi_post_receives(rail);
     return NULL;
 }
@@ -131,11 +143,13 @@ static void close_object(void *object)
 
 void tern_ofi_rail_close(tern_ofi_rail_t *rail)
 {
-    /* A region that is bound to the endpoint goes after it, and so does memory with receives. */
-    close_object(rail->endpoint);
-    if (rail->cache)
-        mca_rcache_base_module_destroy(rail->cache);
+    /* Memory with receives goes after the endpoint, but cxi keeps that open while regions are
+     * bound. */
+    bool is_busy = rail->endpoint && fi_close(&rail->endpoint->fid) == -FI_EBUSY;
+    tern_cache_close(&rail->btl);
     close_object(rail->memory_region);
+    if (is_busy)
+        close_object(rail->endpoint);
     close_object(rail->completions);
     close_object(rail->addresses);
     close_object(rail->domain);

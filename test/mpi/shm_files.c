@@ -19,9 +19,18 @@ static void while_running(void)
     EXPECT(has_file(), "a file of the provider's");
 }
 
+static void aborts(void)
+{
+    while_running();
+    printf("process %d\n", (int)getpid());
+    fflush(stdout);
+    MPI_Barrier(MPI_COMM_WORLD);
+    MPI_Abort(MPI_COMM_WORLD, 3);
+}
+
 int main(int argc, char **argv)
 {
-    static const test_case_t cases[] = {{"while_running", while_running}, {0}};
+    static const test_case_t cases[] = {{"while_running", while_running}, {"aborts", aborts}, {0}};
     if (run_cases(argc, argv, MPI_THREAD_SINGLE, cases) != MPI_SUCCESS)
         return 1;
     if (!has_file())

@@ -1,5 +1,8 @@
 """Each provider of libfabric carries each protocol, one-sided calls, ob1 and new jobs."""
 
+import re
+from pathlib import Path
+
 import pytest
 
 PACKETS = "btl_tern_ofi_packets"
@@ -86,7 +89,10 @@ def test_spawn_and_connect(tern, ofi):
 
 
 def test_provider_shm_leaves_no_file(tern, ofi_shm):
-    ofi_shm.run(tern, "shm_files")
+    ofi_shm.run(tern, "shm_files", "while_running")
+    processes = re.findall(r"process (\d+)", ofi_shm.run(tern, "shm_files", "aborts", ok=False))
+    assert processes
+    assert not [file for pid in processes for file in Path("/dev/shm").glob(f"{pid}:*")]
 
 
 @pytest.mark.parametrize("name", ["runt", "put"])

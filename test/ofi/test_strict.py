@@ -230,3 +230,9 @@ def test_two_efa_devices_are_two_rails(tern):
 def test_efa_stays_closed_on_one_node(tern):
     output = launch(tern, {"efa": 1}, "ofi_transfers", "mixed", transports=None)
     assert "domains" not in tallies(output), output
+
+
+def test_window_that_cannot_be_registered(tern):
+    settings = DEMANDING | {"unregistered_percent": 100}
+    counted = tallies(launch(tern, settings, "layers", "one_sided", ranks=2))
+    assert counted["failed_registrations"] and not counted["writes"], counted
