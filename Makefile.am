@@ -12,7 +12,9 @@ HOST_LIBS = $(MPI_LIBS) $(HWLOC_LIBS) $(PMIX_LIBS) -ldl
 
 componentdir = $(libdir)/tern
 component_LTLIBRARIES = mca_pml_tern.la mca_btl_tern_self.la mca_btl_tern_shm.la
-dist_component_DATA = common/help-tern.txt
+component_DATA = help-tern.txt
+HELP_PARTS = common/help.txt
+EXTRA_DIST = autogen.sh $(HELP_PARTS)
 noinst_LTLIBRARIES = libcommon.la libbtl.la
 
 noinst_HEADERS = \
@@ -27,58 +29,24 @@ libcommon_la_SOURCES = \
 	common/parse.c common/parse.h \
 	common/pool.c common/pool.h \
 	common/table.c common/table.h \
-	common/topology.c common/topology.h \
-	host/host.h host/open_mpi_4.c
+	common/topology.c common/topology.h
+include host/host.am
 
-libbtl_la_SOURCES = \
-	btl/common/atomics.c btl/common/atomics.h \
-	btl/common/btl.c btl/common/btl.h \
-	btl/common/cache.c btl/common/cache.h \
-	btl/common/pieces.c btl/common/rma.c btl/common/rma.h \
-	btl/common/tickets.c btl/common/tickets.h
-libbtl_la_LIBADD = libcommon.la
-
-MATCH_FILES = \
-	pml/match/chain.h \
-	pml/match/cant_match.c pml/match/cant_match.h \
-	pml/match/posted.c pml/match/posted.h \
-	pml/match/reassembly.c pml/match/reassembly.h \
-	pml/match/slabs.c pml/match/slabs.h \
-	pml/match/unexpected.c pml/match/unexpected.h
-
-mca_pml_tern_la_SOURCES = $(MATCH_FILES) \
-	pml/calls.h pml/component.c pml/dump.c pml/probe.c pml/receive.c pml/send.c pml/wire.h \
-	pml/buffer.c pml/buffer.h \
-	pml/context.c pml/context.h \
-	pml/peer.c pml/peer.h \
-	pml/persistent.c pml/persistent.h \
-	pml/request.c pml/request.h \
-	pml/settings.c pml/settings.h \
-	pml/transports.c pml/transports.h \
-	pml/wait.c pml/wait.h pml/wait_calls.c \
-	pml/protocol/arrival.c pml/protocol/assembly.c pml/protocol/batch.c \
-	pml/protocol/packets.c pml/protocol/rdma.c \
-	pml/protocol/handlers.c pml/protocol/handlers.h \
-	pml/protocol/message.c pml/protocol/message.h \
-	pml/protocol/receiver.c pml/protocol/receiver.h \
-	pml/protocol/sender.c pml/protocol/sender.h \
-	pml/protocol/task.c pml/protocol/task.h \
-	pml/protocol/transfer.c pml/protocol/transfer.h
-mca_pml_tern_la_LDFLAGS = $(COMPONENT_LDFLAGS)
-mca_pml_tern_la_LIBADD = libcommon.la $(HOST_LIBS)
+include btl/common/common.am
+include pml/pml.am
 
 mca_btl_tern_self_la_SOURCES = btl/self/self.c
 mca_btl_tern_self_la_LDFLAGS = $(COMPONENT_LDFLAGS)
 mca_btl_tern_self_la_LIBADD = libbtl.la $(HOST_LIBS)
 
-mca_btl_tern_shm_la_SOURCES = \
-	btl/shm/cma.c btl/shm/component.c btl/shm/receive.c btl/shm/send.c btl/shm/shm.h \
-	btl/shm/ring.h btl/shm/space.h btl/shm/streaming.h btl/shm/segment.c btl/shm/segment.h
-mca_btl_tern_shm_la_LDFLAGS = $(COMPONENT_LDFLAGS)
-mca_btl_tern_shm_la_LIBADD = libbtl.la $(HOST_LIBS)
-
+include btl/shm/shm.am
 include btl/ofi/ofi.am
+include btl/verbs/verbs.am
 include cli/cli.am
+
+help-tern.txt: $(HELP_PARTS)
+	$(AM_V_GEN)(cd $(srcdir) && cat $(HELP_PARTS)) >$@
+CLEANFILES = help-tern.txt
 
 # Open MPI would try to load libtool's archives as components.
 install-data-hook:
@@ -90,13 +58,15 @@ uninstall-hook:
 # Each adds what `make test-programs` builds. scripts/check runs them.
 check_PROGRAMS =
 check_LTLIBRARIES =
-EXTRA_DIST = autogen.sh
 include test/unit/unit.am
 include test/mpi/mpi.am
 include test/faults/faults.am
 include test/ofi/ofi.am
 include test/nodes/nodes.am
 include test/overlap/overlap.am
+include test/verbs/verbs.am
+include test/hosts/hosts.am
+include test/cli/cli.am
 
 .PHONY: test-programs
 test-programs: all $(check_PROGRAMS) $(check_LTLIBRARIES)

@@ -28,6 +28,11 @@ AS_IF([test "$with_libfabric" != no], [
         [AC_MSG_ERROR([libfabric 1.17 or later is missing: install the package libfabric-dev (libfabric-devel), or give --without-libfabric])])
     PKG_CHECK_VAR([LIBFABRIC_DIR], [libfabric], [libdir])])
 AM_CONDITIONAL([HAVE_LIBFABRIC], [test "$with_libfabric" != no])
+AC_ARG_WITH([verbs], [AS_HELP_STRING([--without-verbs], [leave the verbs transport out])])
+AS_IF([test "$with_verbs" != no], [
+    PKG_CHECK_MODULES([VERBS], [libibverbs >= 1.14 librdmacm], [],
+        [AC_MSG_ERROR([rdma-core 35 or later is missing: install the packages libibverbs-dev and librdmacm-dev (rdma-core-devel), or give --without-verbs])])])
+AM_CONDITIONAL([HAVE_VERBS], [test "$with_verbs" != no])
 PKG_CHECK_MODULES([CMOCKA], [cmocka], [have_cmocka=yes], [have_cmocka=no])
 AM_CONDITIONAL([HAVE_CMOCKA], [test $have_cmocka = yes])
 

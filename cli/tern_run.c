@@ -15,10 +15,10 @@ static const char usage[] =
     "\n"
     "Runs an MPI program with mpirun, on tern's point-to-point layer.\n"
     "\n"
-    "  --transports LIST  the transports to use, with commas between them. self, shm and\n"
-    "                     ofi are tern's; any other name, such as tcp, is a BTL of Open MPI's.\n"
-    "                     self is always included. Default: self,shm,ofi,tcp, with ofi\n"
-    "                     only between nodes and on hardware of its own\n"
+    "  --transports LIST  the transports to use, with commas between them. self, shm, ofi\n"
+    "                     and verbs are tern's; any other name, such as tcp, is a BTL of\n"
+    "                     Open MPI's. self is always included. Default: all of tern's, then\n"
+    "                     tcp; ofi and verbs only between nodes, on hardware that is there\n"
     "  --help             show this text\n"
     "  --version          show the versions of tern and of its Open MPI\n"
     "\n"
@@ -110,9 +110,13 @@ static void select_tern(const tern_arguments_t *arguments, const char *component
     const char *pml = getenv("OMPI_MCA_pml");
     set_parameter("ompi", "pml", tern_format("%s", pml && selects_tern(pml) ? pml : "tern"));
     set_parameter("opal", "btl", tern_btl_list(arguments->transports, components));
-    /* The default list names ofi, but nobody has asked for it. */
-    if (!arguments->transports && !arguments->btl && !user_has_set("btl_tern_ofi_use"))
-        setenv("OMPI_MCA_btl_tern_ofi_use", "hardware", 1);
+    /* The default list names the networks, but nobody has asked for them. */
+    if (!arguments->transports && !arguments->btl) {
+        if (!user_has_set("btl_tern_ofi_use"))
+            setenv("OMPI_MCA_btl_tern_ofi_use", "hardware", 1);
+        if (!user_has_set("btl_tern_verbs_use"))
+            setenv("OMPI_MCA_btl_tern_verbs_use", "hardware", 1);
+    }
     /* Debian also excludes pt2pt, without which there are no one-sided calls over tcp. */
     if (!user_has_set("osc"))
         setenv("OMPI_MCA_osc", "^ucx", 1);

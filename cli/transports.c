@@ -98,8 +98,9 @@ static void append_transport(char **list, const char *name, const char *componen
 char *tern_btl_list(const char *transports, const char *components)
 {
     static const char separators[] = ", \t\r\n";
-    const char *usual = is_installed("ofi", components) ? "self,shm,ofi,tcp" : "self,shm,tcp";
-    char *names = tern_format("%s", transports ? transports : usual);
+    char *installed = installed_names(components);
+    char *names = transports ? tern_format("%s", transports) : tern_format("%s,tcp", installed);
+    free(installed);
     if (!names[strspn(names, separators)])
         tern_refuse("--transports is empty. Give it a list, as in --transports self,shm");
     for (char *at = names; *at; at++)

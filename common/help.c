@@ -5,10 +5,13 @@
 #include <limits.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <unistd.h>
 
 #include "common/memory.h"
 #include "host/host.h"
 #include "tern/lock.h"
+
+enum { PATIENCE_SECONDS = 10 };
 
 static const char help_file[] = "help-tern.txt";
 
@@ -50,6 +53,12 @@ void tern_fatal(const char *topic, ...)
     show(topic, true, arguments);
     va_end(arguments);
     tern_host_abort();
+}
+
+void tern_let_first_rank_speak(void)
+{
+    if (tern_host_local_rank())
+        sleep(PATIENCE_SECONDS);
 }
 
 void tern_out_of_memory(size_t size)

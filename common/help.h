@@ -8,3 +8,7 @@ TERN_COLD void tern_notice(const char *topic, ...);
 
 /* Ends the job. */
 _Noreturn TERN_COLD void tern_fatal(const char *topic, ...);
+
+/* Before a fatal error that all ranks of a node are likely to meet: the others give the first the
+ * time to end the job, so that the message appears once. */
+TERN_COLD void tern_let_first_rank_speak(void);

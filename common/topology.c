@@ -25,20 +25,34 @@ tern_caches_t tern_topology_caches(void)
     return caches;
 }
 
-unsigned tern_topology_distance(unsigned domain, unsigned bus, unsigned device, unsigned function)
+static unsigned distance_of(hwloc_topology_t topology, hwloc_obj_t device)
 {
-    hwloc_topology_t topology = tern_host_topology();
-    hwloc_obj_t pci =
-        topology ? hwloc_get_pcidev_by_busid(topology, domain, bus, device, function) : NULL;
     hwloc_bitmap_t cores = hwloc_bitmap_alloc();
     unsigned distance = UINT_MAX;
-    if (pci && cores && hwloc_get_cpubind(topology, cores, HWLOC_CPUBIND_PROCESS) == 0) {
+    if (device && cores && hwloc_get_cpubind(topology, cores, HWLOC_CPUBIND_PROCESS) == 0) {
         /* The lower the first part of the machine that holds both, the nearer they are. */
-        hwloc_obj_t part = hwloc_get_non_io_ancestor_obj(topology, pci);
+        hwloc_obj_t part = hwloc_get_non_io_ancestor_obj(topology, device);
         while (part->parent && !hwloc_bitmap_intersects(part->cpuset, cores))
             part = part->parent;
         distance = (unsigned)hwloc_bitmap_weight(part->cpuset);
     }
     hwloc_bitmap_free(cores);
     return distance;
+}
+
+unsigned tern_topology_distance(unsigned domain, unsigned bus, unsigned device, unsigned function)
+{
+    hwloc_topology_t topology = tern_host_topology();
+    return distance_of(topology,
+                       topology ? hwloc_get_pcidev_by_busid(topology, domain, bus, device, function)
+                                : NULL);
+}
+
+unsigned tern_topology_distance_of_device(const char *name)
+{
+    hwloc_topology_t topology = tern_host_topology();
+    hwloc_obj_t device = topology ? hwloc_get_next_osdev(topology, NULL) : NULL;
+    while (device && !(device->name && strcmp(device->name, name) == 0))
+        device = hwloc_get_next_osdev(topology, device);
+    return distance_of(topology, device);
 }

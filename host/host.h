@@ -65,6 +65,8 @@ static inline int tern_host_rank(const opal_proc_t *proc)
 
 const char *tern_host_name(const opal_proc_t *proc);
 
+size_t tern_host_job_size(void);
+
 /* Of this job's processes on this node. */
 size_t tern_host_local_count(void);
 size_t tern_host_local_rank(void);

@@ -33,6 +33,11 @@ const char *tern_host_name(const opal_proc_t *proc)
     return opal_get_proc_hostname(proc);
 }
 
+size_t tern_host_job_size(void)
+{
+    return ompi_process_info.num_procs;
+}
+
 size_t tern_host_local_count(void)
 {
     return (size_t)opal_process_info.num_local_peers + 1;
@@ -55,7 +60,7 @@ bool tern_host_is_on_node(const opal_proc_t *proc)
 
 bool tern_host_job_spans_nodes(void)
 {
-    return ompi_process_info.num_procs > tern_host_local_count();
+    return tern_host_job_size() > tern_host_local_count();
 }
 
 bool tern_host_btl_is_named(const char *name)

@@ -1,0 +1,229 @@
+#include <errno.h>
+
+#include "btl/verbs/verbs.h"
+#include "common/help.h"
+#include "common/memory.h"
+
+/* Until a rail has a connection, it gets one poll in so many. */
+enum { UNUSED_POLL_TURN = 16 };
+
+tern_verbs_counters_t tern_verbs_counters;
+tern_verbs_rail_t tern_verbs_rails[TERN_VERBS_MAX_RAILS];
+size_t tern_verbs_rail_count;
+
+static const mca_base_component_t *const component = &mca_btl_tern_verbs_component.btl_version;
+static tern_ports_t ports;
+static bool is_running;
+
+static int verbs_poll(tern_until_t until)
+{
+    (void)until;
+    static _Thread_local unsigned turn;
+    bool all = ++turn % UNUSED_POLL_TURN == 0;
+    int count = 0;
+    for (size_t i = 0; i < tern_verbs_rail_count; i++)
+        if (all || atomic_load_explicit(&tern_verbs_rails[i].in_use, memory_order_relaxed))
+            count += tern_verbs_rail_poll(&tern_verbs_rails[i]);
+    return count;
+}
+
+static int verbs_progress(void)
+{
+    return tern_verbs_rails[0].btl.bound ? 0 : verbs_poll(NULL);
+}
+
+/* A read needs nothing of the sender, and one work request. */
+static void verbs_tune(mca_btl_base_module_t *module, tern_tuning_t *tuning)
+{
+    *tuning =
+        (tern_tuning_t){.eager_limit = tern_verbs_settings.packet_size,
+                        .medium_limit = 16 * TERN_KIB,
+                        .fragment_size = tern_verbs_settings.packet_size,
+                        .split_from = SIZE_MAX,
+                        .put_from = !tern_verbs_rail_of(tern_btl_of(module))->depths.outgoing};
+}
+
+static bool verbs_is_zero_copy(tern_endpoint_t *super)
+{
+    return tern_verbs_endpoint_of(super)->rail->btl.cache;
+}
+
+static const tern_btl_entries_t entries = {
+    .contract = TERN_BTL_CONTRACT,
+    .bind = tern_btl_bind,
+    .tune = verbs_tune,
+    .lock_of = tern_btl_lock_of,
+    .send = tern_verbs_send,
+    .reserve = tern_verbs_reserve,
+    .commit = tern_verbs_commit,
+    .poll = verbs_poll,
+    .zero_copy = verbs_is_zero_copy,
+    .expect_write = tern_tickets_take,
+    .return_ticket = tern_tickets_return,
+    .write_and_notify = tern_tickets_write,
+};
+
+/* The first module to go ends them all, so that no peer waits on one rail for another's end. */
+static int verbs_finalize(mca_btl_base_module_t *module)
+{
+    (void)module;
+    if (!is_running)
+        return OPAL_SUCCESS;
+    is_running = false;
+    for (size_t i = 0; i < tern_verbs_rail_count; i++)
+        tern_verbs_drain(&tern_verbs_rails[i]);
+    while (tern_verbs_rail_count) {
+        tern_verbs_rail_t *rail = &tern_verbs_rails[--tern_verbs_rail_count];
+        tern_verbs_rail_close(rail);
+        tern_btl_destruct(&rail->btl);
+    }
+    tern_ports_destruct(&ports);
+    tern_verbs_settings_destruct();
+    return OPAL_SUCCESS;
+}
+
+static void construct_module(tern_verbs_rail_t *rail)
+{
+    size_t room = rail->address.packet_size - sizeof(tern_verbs_header_t);
+    rail->btl = (tern_btl_t){
+        .module.super = {.btl_component = &mca_btl_tern_verbs_component,
+                         .btl_eager_limit = room,
+                         .btl_max_send_size = room,
+                         .btl_exclusivity = MCA_BTL_EXCLUSIVITY_DEFAULT,
+                         .btl_latency = 2,
+                         .btl_bandwidth = tern_port_bandwidth(rail->port),
+                         .btl_flags = MCA_BTL_FLAGS_RDMA_FLUSH,
+                         .btl_put_limit = rail->address.largest_rma,
+                         .btl_finalize = verbs_finalize},
+        .entries = &entries,
+        .endpoint_of = tern_verbs_reach,
+        .perform = tern_verbs_perform,
+        .enroll = tern_verbs_enroll,
+        .withdraw = tern_verbs_withdraw,
+        .relays_atomics = rail->address.features & TERN_VERBS_FEATURE_ATOMICS,
+    };
+    tern_btl_construct(&rail->btl);
+    rail->btl.module.super.btl_get_local_registration_threshold = 0;
+    rail->btl.module.super.btl_put_local_registration_threshold = 0;
+    tern_cache_open(&rail->btl);
+}
+
+static void add_rail(const tern_port_t *port, bool required)
+{
+    tern_verbs_rail_t *rail = &tern_verbs_rails[tern_verbs_rail_count];
+    *rail = (tern_verbs_rail_t){
+        .index = tern_verbs_rail_count, .name = tern_host_self()->proc_name, .port = port};
+    const char *failed = tern_verbs_rail_open(rail);
+    if (failed) {
+        tern_verbs_report_closed(rail, failed, errno, required);
+        tern_verbs_rail_close(rail);
+        return;
+    }
+    construct_module(rail);
+    tern_verbs_rail_count++;
+}
+
+static const char *joined(char **names)
+{
+    return names ? opal_argv_join(names, ',') : "";
+}
+
+static _Noreturn void report_none(void)
+{
+    static const char *const versions[] = {"auto", "1", "2"};
+    const tern_verbs_settings_t *settings = &tern_verbs_settings;
+    tern_let_first_rank_speak();
+    tern_fatal("verbs-no-port", tern_host_name(tern_host_self()), joined(settings->if_include),
+               joined(settings->if_exclude), joined(settings->gid),
+               versions[settings->filter.roce_version], tern_ports_describe(&ports));
+}
+
+/* A choice of address that leaves nothing is a mistake, even where verbs is only a default. */
+static bool is_filtered_out(void)
+{
+    const tern_gid_filter_t *filter = &tern_verbs_settings.filter;
+    for (size_t i = 0; i < ports.count; i++)
+        if (ports.all[i].is_candidate)
+            return filter->subnet_count || filter->roce_version;
+    return false;
+}
+
+static void open_rails(void)
+{
+    const tern_verbs_settings_t *settings = &tern_verbs_settings;
+    bool required = tern_btl_is_required(settings->use, "tern_verbs");
+    if (!required && !tern_host_job_spans_nodes())
+        return;
+    ports = tern_ports_survey(settings->if_include, settings->if_exclude, &settings->filter);
+    if (!ports.usable_count && (required || is_filtered_out()))
+        report_none();
+    /* Kernels before 5.12 would let the child of a fork take pinned pages from its parent. */
+    if (ports.usable_count && ibv_is_fork_initialized() == IBV_FORK_DISABLED)
+        ibv_fork_init();
+    for (size_t i = 0; i < ports.usable_count && tern_verbs_rail_count < TERN_VERBS_MAX_RAILS; i++)
+        add_rail(&ports.all[i], required);
+}
+
+static mca_btl_base_module_t **verbs_init(int *count, bool progress_threads, bool mpi_threads)
+{
+    (void)progress_threads, (void)mpi_threads;
+    tern_verbs_settings_read(component);
+    open_rails();
+    *count = (int)tern_verbs_rail_count;
+    if (!*count) {
+        tern_ports_destruct(&ports);
+        tern_verbs_settings_destruct();
+        return NULL;
+    }
+    is_running = true;
+    tern_verbs_address_t addresses[TERN_VERBS_MAX_RAILS];
+    mca_btl_base_module_t **modules = tern_calloc(*count, sizeof(mca_btl_base_module_t *));
+    for (int i = 0; i < *count; i++) {
+        addresses[i] = tern_verbs_rails[i].address;
+        modules[i] = &tern_verbs_rails[i].btl.module.super;
+    }
+    tern_host_publish(component, true, addresses, *count * sizeof *addresses);
+    return modules;
+}
+
+static int verbs_register(void)
+{
+    static const tern_counter_t counters[] = {
+        {"packets", "Packets that this rank received through verbs", &tern_verbs_counters.packets,
+         NULL},
+        {"rma_bytes", "Bytes that this rank's devices read or wrote",
+         &tern_verbs_counters.rma_bytes, NULL},
+        {"device_atomics", "Atomics that this rank's devices issued", &tern_verbs_counters.atomics,
+         NULL},
+        {"notifications", "Writes to this rank that carried their own completion",
+         &tern_verbs_counters.notifications, NULL},
+        {"work_requests", "Work requests posted to the send queues of connections",
+         &tern_verbs_counters.work_requests, NULL},
+        {"inline_sends", "Those of them that had their data inline",
+         &tern_verbs_counters.inline_sends, NULL},
+        {"completions", "Those of them that asked for a completion",
+         &tern_verbs_counters.completions, NULL},
+        {"notes", "Those of them that only returned credits", &tern_verbs_counters.notes, NULL},
+        {"connections", "Connections made", &tern_verbs_counters.connections, NULL},
+        {"repeated_calls", "Connection requests and replies that were sent again",
+         &tern_verbs_counters.repeated_calls, NULL},
+        {"rail0_bytes", "Bytes sent or written on the first rail", &tern_verbs_rails[0].bytes_sent,
+         NULL},
+        {"rail1_bytes", "Bytes sent or written on the second rail", &tern_verbs_rails[1].bytes_sent,
+         NULL},
+        {"rail2_bytes", "Bytes sent or written on the third rail", &tern_verbs_rails[2].bytes_sent,
+         NULL},
+        {"rail3_bytes", "Bytes sent or written on the fourth rail", &tern_verbs_rails[3].bytes_sent,
+         NULL},
+        {0},
+    };
+    tern_verbs_settings_register(component);
+    tern_counters_register(component, counters);
+    return OPAL_SUCCESS;
+}
+
+mca_btl_base_component_t mca_btl_tern_verbs_component = {
+    .btl_version = {TERN_HOST_BTL("tern_verbs"), .mca_register_component_params = verbs_register},
+    .btl_init = verbs_init,
+    .btl_progress = verbs_progress,
+};

@@ -1,0 +1,316 @@
+/* Connections on RoCE and InfiniBand: a request and a reply over an unreliable queue pair. rdma_cm
+ * would leave the address and the service level to the kernel, and needs IP.
+ *
+ * Each end has one queue pair for its peer, whoever calls first, so two requests that cross make
+ * one connection. A reply says that its sender is ready to receive. */
+#include <errno.h>
+#include <fcntl.h>
+
+#include "btl/verbs/verbs.h"
+#include "common/clock.h"
+#include "common/memory.h"
+
+enum {
+    QUEUE_KEY = 0x7465726e,
+    RECEIVES = 256,
+    SENDS = 64,
+    RETRIES = 6,     /* rxe takes 7 as for ever */
+    RNR_RETRIES = 7, /* for ever; credits keep it from happening */
+    RNR_TIMER = 12,  /* 0.64 ms */
+    SEQUENCE_MASK = 0xffffff,
+};
+
+typedef struct arrival {
+    struct ibv_grh route;
+    tern_call_t call;
+} arrival_t;
+
+/* Both threads send, under the doorman's lock. */
+typedef struct tern_verbs_datagrams {
+    arrival_t arrivals[RECEIVES];
+    tern_call_t departures[SENDS];
+    struct ibv_ah *borrowed[SENDS]; /* to be destroyed when the send has completed */
+    uint64_t sent, completed;
+} datagrams_t;
+
+static struct ibv_ah_attr way_to(const tern_verbs_rail_t *rail, const tern_gid_t *own,
+                                 const uint8_t *address, uint16_t lid, bool needs_grh)
+{
+    struct ibv_ah_attr way = {.grh = {.sgid_index = (uint8_t)own->index,
+                                      .hop_limit = UINT8_MAX,
+                                      .traffic_class = (uint8_t)tern_verbs_settings.traffic_class},
+                              .dlid = lid,
+                              .sl = (uint8_t)tern_verbs_settings.service_level,
+                              .is_global = needs_grh || rail->address.needs_grh,
+                              .port_num = rail->port->number};
+    memcpy(way.grh.dgid.raw, address, sizeof way.grh.dgid.raw);
+    return way;
+}
+
+static struct ibv_ah_attr way_to_peer(const tern_verbs_endpoint_t *endpoint)
+{
+    return way_to(endpoint->rail, &endpoint->own_gid, endpoint->peer_gid.address,
+                  endpoint->address.lid, endpoint->address.needs_grh);
+}
+
+/* A datagram that finds no room is as good as lost, and will be repeated. */
+static bool send_call(tern_verbs_doorman_t *doorman, const tern_call_t *call, struct ibv_ah *way,
+                      uint32_t queue, bool lends_way)
+{
+    datagrams_t *datagrams = doorman->datagrams;
+    pthread_mutex_lock(&doorman->lock);
+    size_t position = datagrams->sent % SENDS;
+    bool sent = datagrams->sent - datagrams->completed < SENDS;
+    if (sent) {
+        datagrams->departures[position] = *call;
+        struct ibv_sge piece = {(uintptr_t)&datagrams->departures[position], sizeof *call,
+                                doorman->region->lkey};
+        struct ibv_send_wr *refused, request = {.wr_id = RECEIVES,
+                                                .sg_list = &piece,
+                                                .num_sge = 1,
+                                                .opcode = IBV_WR_SEND,
+                                                .send_flags = IBV_SEND_SIGNALED,
+                                                .wr.ud = {way, queue, QUEUE_KEY}};
+        sent = !ibv_post_send(doorman->queue, &request, &refused);
+    }
+    if (sent) {
+        datagrams->borrowed[position] = lends_way ? way : NULL;
+        datagrams->sent++;
+    }
+    pthread_mutex_unlock(&doorman->lock);
+    return sent;
+}
+
+static void on_sent(tern_verbs_doorman_t *doorman)
+{
+    datagrams_t *datagrams = doorman->datagrams;
+    pthread_mutex_lock(&doorman->lock);
+    struct ibv_ah *way = datagrams->borrowed[datagrams->completed++ % SENDS];
+    pthread_mutex_unlock(&doorman->lock);
+    if (way)
+        ibv_destroy_ah(way);
+}
+
+static int post_arrival(tern_verbs_doorman_t *doorman, size_t position)
+{
+    struct ibv_sge piece = {(uintptr_t)&doorman->datagrams->arrivals[position], sizeof(arrival_t),
+                            doorman->region->lkey};
+    struct ibv_recv_wr *refused, request = {.wr_id = position, .sg_list = &piece, .num_sge = 1};
+    return ibv_post_recv(doorman->queue, &request, &refused);
+}
+
+static void say_heard(tern_verbs_rail_t *rail, const tern_call_t *call,
+                      const struct ibv_wc *arrival)
+{
+    struct ibv_ah_attr back = way_to(rail, &rail->address.choices.gids[call->choice], call->address,
+                                     arrival->slid, call->needs_grh);
+    tern_call_t heard = {.secret = call->caller_secret,
+                         .caller_secret = call->secret,
+                         .job = rail->name.jobid,
+                         .rank = rail->name.vpid,
+                         .kind = TERN_CALL_HEARD};
+    struct ibv_ah *way = ibv_create_ah(rail->domain, &back);
+    if (way && !send_call(&rail->doorman, &heard, way, arrival->src_qp, true))
+        ibv_destroy_ah(way);
+}
+
+static void on_arrival(tern_verbs_rail_t *rail, const struct ibv_wc *arrival)
+{
+    tern_verbs_doorman_t *doorman = &rail->doorman;
+    tern_call_t call = doorman->datagrams->arrivals[arrival->wr_id].call;
+    post_arrival(doorman, arrival->wr_id);
+    if (arrival->status != IBV_WC_SUCCESS || arrival->byte_len != sizeof(arrival_t) ||
+        call.secret != rail->address.secret || call.choice >= rail->address.choices.count ||
+        call.kind < TERN_CALL_REQUEST || call.kind > TERN_CALL_HEARD)
+        return;
+    /* One call that still waits for the application shows that it is busy. */
+    tern_verbs_visit_t *replaced = tern_verbs_doorman_admit(doorman, &call, NULL);
+    if (replaced && call.kind != TERN_CALL_HEARD)
+        say_heard(rail, &call, arrival);
+    free(replaced);
+}
+
+static void take_calls(tern_verbs_rail_t *rail)
+{
+    tern_verbs_doorman_t *doorman = &rail->doorman;
+    struct ibv_cq *queue;
+    void *context;
+    while (!ibv_get_cq_event(doorman->channel, &queue, &context))
+        ibv_ack_cq_events(queue, 1);
+    ibv_req_notify_cq(doorman->completions, 0);
+    for (struct ibv_wc completion; ibv_poll_cq(doorman->completions, 1, &completion) == 1;) {
+        if (completion.wr_id == RECEIVES)
+            on_sent(doorman);
+        else if (completion.status != IBV_WC_WR_FLUSH_ERR)
+            on_arrival(rail, &completion);
+    }
+}
+
+static void modify(tern_verbs_endpoint_t *endpoint, struct ibv_qp_attr *change, int mask)
+{
+    int error = ibv_modify_qp(endpoint->queue, change, IBV_QP_STATE | mask);
+    if (error)
+        tern_verbs_fail_call(endpoint->rail, endpoint, "ibv_modify_qp", error);
+}
+
+static void prepare(tern_verbs_endpoint_t *endpoint)
+{
+    tern_verbs_rail_t *rail = endpoint->rail;
+    if (endpoint->queue)
+        return;
+    tern_verbs_make_queue(endpoint);
+    endpoint->first_sequence = tern_hash(rail->address.secret + endpoint->queue->qp_num) >> 40;
+    struct ibv_qp_attr change = {.qp_state = IBV_QPS_INIT,
+                                 .qp_access_flags =
+                                     IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ |
+                                     (rail->btl.relays_atomics ? IBV_ACCESS_REMOTE_ATOMIC : 0),
+                                 .pkey_index = (uint16_t)tern_verbs_settings.pkey_index,
+                                 .port_num = rail->port->number};
+    modify(endpoint, &change, IBV_QP_ACCESS_FLAGS | IBV_QP_PKEY_INDEX | IBV_QP_PORT);
+}
+
+static void join(tern_verbs_endpoint_t *endpoint, const tern_call_t *call)
+{
+    const tern_verbs_rail_t *rail = endpoint->rail;
+    prepare(endpoint);
+    endpoint->depths = tern_depths_agree(rail->depths, call->depths);
+    struct ibv_qp_attr change = {.qp_state = IBV_QPS_RTR,
+                                 .ah_attr = way_to_peer(endpoint),
+                                 .path_mtu = tern_min(rail->address.mtu, endpoint->address.mtu),
+                                 .dest_qp_num = call->queue,
+                                 .rq_psn = call->sequence & SEQUENCE_MASK,
+                                 .sq_psn = endpoint->first_sequence,
+                                 .max_dest_rd_atomic = endpoint->depths.incoming,
+                                 .max_rd_atomic = endpoint->depths.outgoing,
+                                 .min_rnr_timer = RNR_TIMER,
+                                 .timeout = (uint8_t)tern_verbs_settings.ack_timeout,
+                                 .retry_cnt = RETRIES,
+                                 .rnr_retry = RNR_RETRIES};
+    modify(endpoint, &change,
+           IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN |
+               IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER);
+    change.qp_state = IBV_QPS_RTS;
+    modify(endpoint, &change,
+           IBV_QP_SQ_PSN | IBV_QP_MAX_QP_RD_ATOMIC | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT |
+               IBV_QP_RNR_RETRY);
+    endpoint->state = TERN_VERBS_ANSWERED;
+}
+
+static void call(tern_verbs_endpoint_t *endpoint)
+{
+    tern_verbs_rail_t *rail = endpoint->rail;
+    prepare(endpoint);
+    tern_count_add(&tern_verbs_counters.repeated_calls, endpoint->silence != 0);
+    /* On RoCE this asks the network for the peer's Ethernet address, which can be lost too. */
+    struct ibv_ah_attr way = way_to_peer(endpoint);
+    int64_t start = tern_now();
+    if (!endpoint->way && !(endpoint->way = ibv_create_ah(rail->domain, &way))) {
+        if (errno != ETIMEDOUT && errno != EHOSTUNREACH && errno != ENODATA)
+            tern_verbs_fail_call(rail, endpoint, "ibv_create_ah", errno);
+        endpoint->silence += tern_now() - start;
+        return;
+    }
+    tern_call_t message = tern_verbs_call_of(
+        endpoint, endpoint->state == TERN_VERBS_CALLING ? TERN_CALL_REQUEST : TERN_CALL_REPLY);
+    send_call(&rail->doorman, &message, endpoint->way, endpoint->address.datagram_queue, false);
+}
+
+static void answer(tern_verbs_endpoint_t *endpoint, const tern_verbs_visit_t *visit)
+{
+    tern_call_kind_t kind = visit->call.kind;
+    if (!endpoint || kind == TERN_CALL_HEARD || endpoint->state >= TERN_VERBS_CONNECTED)
+        return;
+    if (endpoint->state != TERN_VERBS_ANSWERED)
+        join(endpoint, &visit->call);
+    if (kind == TERN_CALL_REPLY) {
+        tern_verbs_on_connected(endpoint, true);
+    } else {
+        call(endpoint);
+        tern_verbs_keep_calling(endpoint);
+    }
+}
+
+static int start_queue(tern_verbs_rail_t *rail)
+{
+    struct ibv_qp *queue = rail->doorman.queue;
+    struct ibv_qp_attr change = {.qp_state = IBV_QPS_INIT,
+                                 .qkey = QUEUE_KEY,
+                                 .pkey_index = (uint16_t)tern_verbs_settings.pkey_index,
+                                 .port_num = rail->port->number};
+    int error =
+        ibv_modify_qp(queue, &change, IBV_QP_STATE | IBV_QP_QKEY | IBV_QP_PKEY_INDEX | IBV_QP_PORT);
+    for (size_t i = 0; i < RECEIVES && !error; i++)
+        error = post_arrival(&rail->doorman, i);
+    change.qp_state = IBV_QPS_RTR;
+    if (!error)
+        error = ibv_modify_qp(queue, &change, IBV_QP_STATE);
+    change.qp_state = IBV_QPS_RTS;
+    return error ? error : ibv_modify_qp(queue, &change, IBV_QP_STATE | IBV_QP_SQ_PSN);
+}
+
+static const char *open_port(tern_verbs_rail_t *rail)
+{
+    tern_verbs_doorman_t *doorman = &rail->doorman;
+    if (!(rail->context = ibv_open_device(rail->port->device)))
+        return "ibv_open_device";
+    if (!(rail->domain = ibv_alloc_pd(rail->context)))
+        return "ibv_alloc_pd";
+    if (!(doorman->channel = ibv_create_comp_channel(rail->context)))
+        return "ibv_create_comp_channel";
+    fcntl(doorman->channel->fd, F_SETFL, O_NONBLOCK);
+    doorman->completions =
+        ibv_create_cq(rail->context, RECEIVES + SENDS, NULL, doorman->channel, 0);
+    if (!doorman->completions)
+        return "ibv_create_cq";
+    doorman->datagrams = tern_calloc(1, sizeof *doorman->datagrams);
+    doorman->region = ibv_reg_mr(rail->domain, doorman->datagrams, sizeof *doorman->datagrams,
+                                 IBV_ACCESS_LOCAL_WRITE);
+    if (!doorman->region)
+        return "ibv_reg_mr";
+    struct ibv_qp_init_attr shape = {.send_cq = doorman->completions,
+                                     .recv_cq = doorman->completions,
+                                     .cap = {.max_send_wr = SENDS,
+                                             .max_recv_wr = RECEIVES,
+                                             .max_send_sge = 1,
+                                             .max_recv_sge = 1},
+                                     .qp_type = IBV_QPT_UD};
+    if (!(doorman->queue = ibv_create_qp(rail->domain, &shape)))
+        return "ibv_create_qp";
+    rail->address.datagram_queue = doorman->queue->qp_num;
+    errno = start_queue(rail);
+    return errno ? "ibv_modify_qp" : NULL;
+}
+
+static void close_port(tern_verbs_rail_t *rail)
+{
+    tern_verbs_doorman_t *doorman = &rail->doorman;
+    if (doorman->queue)
+        ibv_destroy_qp(doorman->queue);
+    datagrams_t *datagrams = doorman->datagrams;
+    for (; datagrams && datagrams->completed < datagrams->sent; datagrams->completed++)
+        if (datagrams->borrowed[datagrams->completed % SENDS])
+            ibv_destroy_ah(datagrams->borrowed[datagrams->completed % SENDS]);
+    if (doorman->region)
+        ibv_dereg_mr(doorman->region);
+    free(datagrams);
+    if (doorman->completions)
+        ibv_destroy_cq(doorman->completions);
+    if (doorman->channel)
+        ibv_destroy_comp_channel(doorman->channel);
+    if (rail->domain)
+        ibv_dealloc_pd(rail->domain);
+    if (rail->context)
+        ibv_close_device(rail->context);
+}
+
+static int descriptor(const tern_verbs_rail_t *rail)
+{
+    return rail->doorman.channel->fd;
+}
+
+const tern_verbs_method_t tern_verbs_datagram_method = {.open = open_port,
+                                                        .close = close_port,
+                                                        .descriptor = descriptor,
+                                                        .take_calls = take_calls,
+                                                        .call = call,
+                                                        .answer = answer};
