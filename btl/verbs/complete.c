@@ -20,11 +20,9 @@ static void send_notes(tern_verbs_rail_t *rail)
         tern_verbs_endpoint_t *endpoint = TERN_CONTAINER_OF(link, tern_verbs_endpoint_t, note_link);
         endpoint->owes_note = false;
         bool is_due = endpoint->owes_greeting || tern_credits_need_note(&endpoint->credits);
-        if (!is_due || endpoint->state != TERN_VERBS_CONNECTED)
-            continue;
-        if (tern_verbs_post_control(endpoint, TERN_VERBS_NOTE))
-            endpoint->owes_greeting = false;
-        else
+        if (is_due && endpoint->state == TERN_VERBS_CONNECTED &&
+            !tern_verbs_post_control(endpoint, endpoint->owes_greeting ? TERN_VERBS_GREETING
+                                                                       : TERN_VERBS_NOTE))
             tern_verbs_owe_note(endpoint);
     }
 }
@@ -86,7 +84,7 @@ static void on_receive(tern_verbs_endpoint_t *endpoint, const struct ibv_wc *com
     if (header.kind == TERN_VERBS_GOODBYE)
         endpoint->state = TERN_VERBS_CLOSED;
     tern_credits_on_arrival(&endpoint->credits, header.flags, header.credits,
-                            header.kind != TERN_VERBS_DATA);
+                            header.kind >= TERN_VERBS_NOTE);
     widen_window(endpoint, header.flags);
     if (tern_credits_need_note(&endpoint->credits))
         tern_verbs_owe_note(endpoint);

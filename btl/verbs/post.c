@@ -79,7 +79,7 @@ static void post_packet(tern_verbs_endpoint_t *endpoint, tern_verbs_work_t *send
     tern_verbs_header_t header = {
         .kind = kind,
         .tag = tag,
-        .flags = (uint16_t)tern_credits_flags(&endpoint->credits, kind != TERN_VERBS_DATA),
+        .flags = (uint16_t)tern_credits_flags(&endpoint->credits, kind >= TERN_VERBS_NOTE),
         .credits = tern_credits_repay(&endpoint->credits)};
     memcpy(send->buffer, &header, sizeof header);
     struct ibv_sge piece = {(uintptr_t)send->buffer, sizeof header + size, rail->send_key};
@@ -89,6 +89,7 @@ static void post_packet(tern_verbs_endpoint_t *endpoint, tern_verbs_work_t *send
                                   .opcode = IBV_WR_SEND,
                                   .send_flags = is_inline ? IBV_SEND_INLINE : 0};
     send->is_rma = false;
+    endpoint->owes_greeting = false;
     post(endpoint, &request, is_inline ? NULL : send,
          kind == TERN_VERBS_GOODBYE || wants_completion(endpoint, !is_inline));
     tern_count_add_alone(&rail->bytes_sent, piece.length);
@@ -134,11 +135,14 @@ bool tern_verbs_send(tern_endpoint_t *super, uint8_t tag, const void *header, si
 
 bool tern_verbs_post_control(tern_verbs_endpoint_t *endpoint, tern_verbs_packet_kind_t kind)
 {
-    tern_verbs_work_t *send = take_buffer(endpoint, 0);
-    if (send)
-        post_packet(endpoint, send, kind, 0, 0);
-    tern_count_add(&tern_verbs_counters.notes, send && kind == TERN_VERBS_NOTE);
-    return send;
+    bool greets = kind == TERN_VERBS_GREETING;
+    tern_verbs_work_t *send = greets && !endpoint->credits.held ? NULL : take_buffer(endpoint, 0);
+    if (!send)
+        return false;
+    endpoint->credits.held -= greets;
+    post_packet(endpoint, send, kind, 0, 0);
+    tern_count_add(&tern_verbs_counters.notes, kind == TERN_VERBS_NOTE);
+    return true;
 }
 
 static bool start_atomic(tern_verbs_endpoint_t *endpoint, const tern_rma_t *rma)

@@ -43,7 +43,13 @@ typedef struct tern_call {
     uint8_t address[16]; /* the caller's */
 } tern_call_t;
 
-typedef enum { TERN_VERBS_DATA, TERN_VERBS_NOTE, TERN_VERBS_GOODBYE } tern_verbs_packet_kind_t;
+/* The first two cost a credit. */
+typedef enum {
+    TERN_VERBS_DATA,
+    TERN_VERBS_GREETING,
+    TERN_VERBS_NOTE,
+    TERN_VERBS_GOODBYE
+} tern_verbs_packet_kind_t;
 
 /* Before every packet. */
 typedef struct tern_verbs_header {
