@@ -32,6 +32,11 @@ ENVIRONMENT = {
 @dataclass(frozen=True)
 class Build:
     folder: Path
+    environment = ENVIRONMENT
+
+    @staticmethod
+    def mca_words(mca):
+        return [word for name, value in (mca or {}).items() for word in ("--mca", name, value)]
 
     @property
     def tern_run(self):
@@ -76,19 +81,15 @@ class Build:
     def job(self, program, *arguments, ranks=2, transports="self,shm", mca=None, **options):
         """Runs a program of test/bin under tern-run, with its default transports for None."""
         command = [self.tern_run, *(["--transports", transports] if transports else [])]
-        command += [*mca_words(mca), "-np", ranks, self.program(program), *arguments]
+        command += [*self.mca_words(mca), "-np", ranks, self.program(program), *arguments]
         return self.run(command, **options)
 
     def plain_job(self, program, *arguments, mca, ranks=2, folders=(), env=None, **options):
         """The same under plain mpirun, with tern's components and `folders` on the path."""
         path = ":".join(map(str, [self.components, *folders, "SYSTEM_DEFAULT"]))
-        command = ["mpirun.openmpi", *mca_words(mca), "-np", ranks, self.program(program)]
+        command = ["mpirun.openmpi", *self.mca_words(mca), "-np", ranks, self.program(program)]
         env = {"OMPI_MCA_opal_mca_base_component_path": path} | (env or {})
         return self.run([*command, *arguments], env=env, **options)
-
-
-def mca_words(mca):
-    return [word for name, value in (mca or {}).items() for word in ("--mca", name, value)]
 
 
 def build_named_by(variable):

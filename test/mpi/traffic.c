@@ -17,7 +17,8 @@ static void *stream(void *tag_address)
     int tag = *(int *)tag_address, next[MOST_RANKS] = {0};
     EXPECT(ranks <= MOST_RANKS, "%d ranks", ranks);
     unsigned char *from = filled(LONGEST + ROUNDS * BURST, tag), *to = zeroed(LONGEST);
-    for (int round = 0; round < ROUNDS; round++) {
+    const char *fewer = getenv("TRAFFIC_ROUNDS");
+    for (int round = 0; round < ROUNDS && (!fewer || round < strtol(fewer, NULL, 10)); round++) {
         MPI_Request sends[MOST_RANKS * BURST];
         for (int i = 0; i < ranks * BURST; i++) {
             int peer = i % ranks, number = round * BURST + i / ranks;
