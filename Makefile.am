@@ -14,7 +14,9 @@ componentdir = $(libdir)/tern
 component_LTLIBRARIES = mca_pml_tern.la mca_btl_tern_self.la mca_btl_tern_shm.la
 component_DATA = help-tern.txt
 HELP_PARTS = common/help.txt
-EXTRA_DIST = autogen.sh $(HELP_PARTS)
+EXTRA_DIST = autogen.sh LICENSE README.md ruff.toml .clang-format .clang-tidy .gitignore \
+	debian/changelog debian/control debian/copyright debian/rules debian/source/format \
+	debian/source/options debian/tern.docs
 noinst_LTLIBRARIES = libcommon.la libbtl.la
 
 noinst_HEADERS = \
@@ -46,7 +48,13 @@ include cli/cli.am
 
 help-tern.txt: $(HELP_PARTS)
 	$(AM_V_GEN)(cd $(srcdir) && cat $(HELP_PARTS)) >$@
-CLEANFILES = help-tern.txt
+
+nodist_man7_MANS = tern-parameters.7
+tern-parameters.7: man/parameters.awk docs/parameters.md Makefile
+	$(AM_V_GEN)$(AWK) -v version=$(VERSION) -f $(srcdir)/man/parameters.awk \
+		$(srcdir)/docs/parameters.md >$@.new && mv $@.new $@
+
+CLEANFILES = help-tern.txt tern-parameters.7
 
 # Open MPI would try to load libtool's archives as components.
 install-data-hook:
@@ -54,6 +62,19 @@ install-data-hook:
 
 uninstall-hook:
 	rm -f '$(DESTDIR)$(componentdir)'/mca_*_tern*.so
+	test ! -d '$(DESTDIR)$(componentdir)' || \
+		rmdir --ignore-fail-on-non-empty '$(DESTDIR)$(componentdir)'
+
+# These go into the tarball whole, less what a build in the source tree leaves in them. EXTRA_DIST
+# would take that along.
+DIST_FOLDERS = .ci bench btl cli common docs host include man pml scripts test
+BUILD_PRODUCTS = test/bin __pycache__ .deps .libs .dirstamp '*.o' '*.lo' '*.la' '*~'
+dist-hook:
+	printf '%s\n' $(BUILD_PRODUCTS) | \
+		tar -C $(srcdir) -cf '$(distdir)/folders.tar' --exclude-from=- $(DIST_FOLDERS)
+	tar -C '$(distdir)' -xf '$(distdir)/folders.tar' --skip-old-files --no-same-owner
+	rm '$(distdir)/folders.tar'
+	chmod -R u+w '$(distdir)'
 
 # Each adds what `make test-programs` builds. scripts/check runs them.
 check_PROGRAMS =
