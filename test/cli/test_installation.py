@@ -32,6 +32,10 @@ def test_moved_installation_uses_its_own_files(tern, tmp_path):
     output = tern.run([link, "--mca", "pml_tern_protocol", "none", *job], ok=False)
     assert "The copy cannot use" in output
 
+    (moved / "lib/tern/mca_btl_tern_verbs.so").unlink()
+    output = tern.run([link, "--transports", "verbs", *job], ok=False)
+    assert 'this build of tern has no transport "verbs". Choose from self,shm,ofi and' in output
+
     (moved / "lib/tern/mca_pml_tern.so").unlink()
     assert "make install" in tern.run([link, *job], ok=False)
 
@@ -51,7 +55,7 @@ def test_configure_names_the_package_of_a_library(tern, tmp_path, found, package
     assert f"install the package {package}" in output
 
 
-def test_libfabric_is_needed_unless_it_is_left_out(tern, tmp_path):
+def test_network_libraries_are_needed_unless_they_are_left_out(tern, tmp_path):
     env = {"PKG_CONFIG_LIBDIR": str(tmp_path), "PKG_CONFIG_PATH": ""}
     env |= {"HWLOC_CFLAGS": "-I.", "HWLOC_LIBS": "-lhwloc"}
     env |= {"PMIX_CFLAGS": "-I.", "PMIX_LIBS": "-lpmix"}
@@ -60,8 +64,14 @@ def test_libfabric_is_needed_unless_it_is_left_out(tern, tmp_path):
     assert "install the package libfabric-dev" in output
     assert "--without-libfabric" in output
 
-    tern.run([*configure, "--without-libfabric"], env=env, cwd=tmp_path)
+    configure.append("--without-libfabric")
+    output = tern.run(configure, env=env, cwd=tmp_path, ok=False)
+    assert "install the packages libibverbs-dev and librdmacm-dev" in output
+    assert "--without-verbs" in output
+
+    tern.run([*configure, "--without-verbs"], env=env, cwd=tmp_path)
     show = ["make", "--eval", "show: ; @echo $(component_LTLIBRARIES)", "show"]
     components = tern.run(show, cwd=tmp_path)
     assert "mca_btl_tern_shm" in components
     assert "mca_btl_tern_ofi" not in components
+    assert "mca_btl_tern_verbs" not in components

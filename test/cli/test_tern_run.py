@@ -27,7 +27,8 @@ def ran_on_tern(output):
 @pytest.mark.parametrize(
     ("words", "btls"),
     [
-        ([], "tern_self,tern_shm,tern_ofi,tcp"),
+        ([], "tern_self,tern_shm,tern_ofi,tern_verbs,tcp"),
+        (["--transports", "Verbs"], "tern_self,tern_verbs"),
         (["--transports", "OFI"], "tern_self,tern_ofi"),
         (["--transports", "self,shm"], "tern_self,tern_shm"),
         (["--transports=self,shm"], "tern_self,tern_shm"),
@@ -105,7 +106,6 @@ def test_sigterm_ends_the_ranks(tern):
     ("words", "cause", "remedy"),
     [
         (["--transports", "self,smh"], 'no transport "smh"', "self,shm"),
-        (["--transports", "verbs"], 'this build of tern has no transport "verbs"', "self,shm"),
         (["--transports", " , "], "is empty", "--transports self,shm"),
         (["--transports"], "needs a list", "--transports self,shm"),
         (["--mca", "pml", "ob1"], 'sets pml to "ob1"', "plain mpirun"),
