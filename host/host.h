@@ -25,11 +25,23 @@
 
 #include "tern/callbacks.h"
 
-#if OMPI_MAJOR_VERSION != 4 || OMPI_MINOR_VERSION != 1
-#error "tern needs Open MPI 4.1"
-#endif
+#if OMPI_MAJOR_VERSION == 4 && OMPI_MINOR_VERSION == 1
 #if OPAL_CUDA_SUPPORT
-#error "tern copies with the CPU and cannot serve an Open MPI that was built for CUDA"
+#error "tern does not support device memory yet. Use an Open MPI 4.1 without CUDA, or 5.0."
+#endif
+#define TERN_HOST_PML_VERSION MCA_PML_BASE_VERSION_2_0_0
+#define TERN_HOST_BTL_VERSION MCA_BTL_BASE_VERSION_3_1_0
+#define TERN_HOST_BTL_REMOTE_COMPLETION 0
+#define TERN_HOST_BTL_NEWS_OF_DEVICE MCA_BTL_ERROR_FLAGS_ADD_CUDA_IPC
+#define TERN_HOST_COMM_INDEX c_contextid
+#elif OMPI_MAJOR_VERSION == 5 && OMPI_MINOR_VERSION == 0
+#define TERN_HOST_PML_VERSION MCA_PML_BASE_VERSION_2_1_0
+#define TERN_HOST_BTL_VERSION MCA_BTL_BASE_VERSION_3_3_0
+#define TERN_HOST_BTL_REMOTE_COMPLETION MCA_BTL_FLAGS_RDMA_REMOTE_COMPLETION
+#define TERN_HOST_BTL_NEWS_OF_DEVICE MCA_BTL_ERROR_FLAGS_ADD_ACCELERATOR_IPC
+#define TERN_HOST_COMM_INDEX c_index
+#else
+#error "tern needs Open MPI 4.1 or 5.0"
 #endif
 
 // NOLINTBEGIN(bugprone-macro-parentheses): the name initializes an array
@@ -38,8 +50,8 @@
     .mca_component_minor_version = TERN_VERSION_MINOR,                                             \
     .mca_component_release_version = TERN_VERSION_RELEASE
 // NOLINTEND(bugprone-macro-parentheses)
-#define TERN_HOST_PML(name) MCA_PML_BASE_VERSION_2_0_0, TERN_HOST_COMPONENT(name)
-#define TERN_HOST_BTL(name) MCA_BTL_BASE_VERSION_3_1_0, TERN_HOST_COMPONENT(name)
+#define TERN_HOST_PML(name) TERN_HOST_PML_VERSION, TERN_HOST_COMPONENT(name)
+#define TERN_HOST_BTL(name) TERN_HOST_BTL_VERSION, TERN_HOST_COMPONENT(name)
 
 _Noreturn void tern_host_abort(void);
 bool tern_host_is_finalizing(void);
@@ -49,6 +61,26 @@ void tern_host_remove_at_end(char *path);
 
 /* Null if the host cannot find it. */
 hwloc_topology_t tern_host_topology(void);
+
+/* What a job may ask for and tern lacks */
+
+bool tern_host_wants_fault_tolerance(void);
+bool tern_host_wants_vprotocol(void);
+
+/* The component that handles device memory, or null if all memory is the CPU's. */
+const char *tern_host_accelerator(void);
+
+/* The PML's life */
+
+/* Names the transport to a rank. */
+typedef const char *(*tern_host_route_t)(ompi_communicator_t *comm, int rank);
+
+/* Adds the members and flags that only this release has. */
+void tern_host_complete_pml(mca_pml_base_module_t *module, tern_host_route_t route);
+
+/* Where MPI can end without MPI_Finalize, has the job's ranks meet before anything is taken down,
+ * and then calls `afterwards`. For pml_enable. */
+void tern_host_fence_at_end(void (*afterwards)(void));
 
 /* Processes */
 
@@ -63,6 +95,7 @@ static inline int tern_host_rank(const opal_proc_t *proc)
     return (int)proc->proc_name.vpid;
 }
 
+/* Of its node, for use in a message. Four results are valid at a time. */
 const char *tern_host_name(const opal_proc_t *proc);
 
 size_t tern_host_job_size(void);
@@ -87,10 +120,18 @@ void *tern_host_lookup(const mca_base_component_t *component, const opal_proc_t 
 
 /* Communicators */
 
+/* The same on every member, unless the communicator has an extended id. */
 static inline uint32_t tern_host_context_id(const ompi_communicator_t *comm)
 {
-    return comm->c_contextid;
+    return comm->TERN_HOST_COMM_INDEX;
 }
+
+typedef struct tern_extended_id {
+    uint64_t base, sub;
+} tern_extended_id_t;
+
+/* Only a communicator that was made from groups has one. */
+bool tern_host_extended_id(const ompi_communicator_t *comm, tern_extended_id_t *id);
 
 /* The same number on every member, and another for other members. */
 uint64_t tern_host_membership(ompi_communicator_t *comm);
@@ -110,8 +151,8 @@ bool tern_host_blocks_of(const ompi_datatype_t *datatype, tern_blocks_t *blocks)
 
 /* Arrivals */
 
-/* Has stock BTLs hand packets with this tag to `table`, as const receive descriptors. */
-int tern_host_register_tag(uint8_t tag, const tern_callback_table_t *table);
+/* Has stock BTLs hand packets with this tag to `handler`, as const receive descriptors. */
+int tern_host_register_tag(uint8_t tag, tern_handler_t handler);
 
 /* Hands a packet to whichever stock component has registered its tag. False if none has. */
 bool tern_host_deliver(const tern_receive_descriptor_t *arrival);

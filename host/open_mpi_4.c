@@ -1,16 +1,5 @@
-#include "host/host.h"
-
-#include "ompi/mca/rte/rte.h"
-#include "ompi/runtime/mpiruntime.h"
-#include "opal/datatype/opal_datatype_internal.h"
-#include "opal/mca/pmix/pmix.h"
-
-#include "common/table.h"
-
-void tern_host_abort(void)
-{
-    ompi_rte_abort(1, NULL);
-}
+/* Open MPI 4.1. */
+#include "host/release.h"
 
 bool tern_host_is_finalizing(void)
 {
@@ -23,139 +12,54 @@ void tern_host_remove_at_end(char *path)
         opal_pmix.register_cleanup(path, false, false, false);
 }
 
-hwloc_topology_t tern_host_topology(void)
-{
-    return opal_hwloc_base_get_topology() == OPAL_SUCCESS ? opal_hwloc_topology : NULL;
-}
-
 const char *tern_host_name(const opal_proc_t *proc)
 {
     return opal_get_proc_hostname(proc);
 }
 
-size_t tern_host_job_size(void)
+bool tern_host_wants_fault_tolerance(void)
 {
-    return ompi_process_info.num_procs;
+    return false;
 }
 
-size_t tern_host_local_count(void)
+/* host.h refuses a build for CUDA. */
+const char *tern_host_accelerator(void)
 {
-    return (size_t)opal_process_info.num_local_peers + 1;
+    return NULL;
 }
 
-size_t tern_host_local_rank(void)
+void tern_host_complete_pml(mca_pml_base_module_t *module, tern_host_route_t route)
 {
-    return (size_t)opal_process_info.my_local_rank;
+    (void)module, (void)route;
 }
 
-bool tern_host_is_neighbour(const opal_proc_t *proc)
+/* MPI_Finalize is the only end, and it has a fence. */
+void tern_host_fence_at_end(void (*afterwards)(void))
 {
-    return proc->proc_name.jobid == tern_host_self()->proc_name.jobid && tern_host_is_on_node(proc);
+    (void)afterwards;
 }
 
-bool tern_host_is_on_node(const opal_proc_t *proc)
+bool tern_host_extended_id(const ompi_communicator_t *comm, tern_extended_id_t *id)
 {
-    return OPAL_PROC_ON_LOCAL_NODE(proc->proc_flags);
-}
-
-bool tern_host_job_spans_nodes(void)
-{
-    return tern_host_job_size() > tern_host_local_count();
-}
-
-bool tern_host_btl_is_named(const char *name)
-{
-    const char *selection = opal_btl_base_framework.framework_selection;
-    return selection && selection[0] != '^' && strstr(selection, name);
-}
-
-void tern_host_publish(const mca_base_component_t *component, bool beyond_node, const void *data,
-                       size_t size)
-{
-    int result;
-    OPAL_MODEX_SEND(result, beyond_node ? OPAL_PMIX_GLOBAL : OPAL_PMIX_LOCAL, component,
-                    (void *)data, size);
-    (void)result; /* the host has logged it, and peers will report what they cannot find */
-}
-
-void *tern_host_lookup(const mca_base_component_t *component, const opal_proc_t *proc, size_t *size)
-{
-    int result;
-    void *data = NULL;
-    OPAL_MODEX_RECV(result, component, &proc->proc_name, &data, size);
-    return result == OPAL_SUCCESS ? data : NULL;
-}
-
-static uint64_t group_membership(ompi_group_t *group)
-{
-    uint64_t sum = 0;
-    for (int rank = 0; rank < group->grp_proc_count; rank++) {
-        opal_process_name_t name = ompi_group_get_proc_name(group, rank);
-        sum += tern_hash((uint64_t)name.jobid << 32 | name.vpid);
-    }
-    return sum;
-}
-
-uint64_t tern_host_membership(ompi_communicator_t *comm)
-{
-    uint64_t local = group_membership(comm->c_local_group);
-    if (OMPI_COMM_IS_INTRA(comm))
-        return local;
-    return tern_hash(local) + tern_hash(group_membership(comm->c_remote_group));
-}
-
-bool tern_host_blocks_of(const ompi_datatype_t *datatype, tern_blocks_t *blocks)
-{
-    const opal_datatype_t *type = &datatype->super;
-    if (type->flags & OPAL_DATATYPE_FLAG_CONTIGUOUS) {
-        *blocks = (tern_blocks_t){.offset = type->true_lb, .size = type->size, .count = 1};
-        return true;
-    }
-    if (type->opt_desc.used != 1)
-        return false;
-    const ddt_elem_desc_t *element = &type->opt_desc.desc[0].elem;
-    if (!(element->common.flags & OPAL_DATATYPE_FLAG_DATA))
-        return false;
-    *blocks = (tern_blocks_t){.offset = element->disp,
-                              .stride = element->extent,
-                              .size = element->blocklen *
-                                      opal_datatype_basicDatatypes[element->common.type]->size,
-                              .count = element->count};
-    return blocks->size * blocks->count == type->size;
+    (void)comm, (void)id;
+    return false;
 }
 
 static void on_stock_arrival(mca_btl_base_module_t *btl, mca_btl_base_tag_t tag,
-                             mca_btl_base_descriptor_t *descriptor, void *data)
+                             mca_btl_base_descriptor_t *descriptor, void *handler)
 {
-    const tern_callback_table_t *table = data;
-    tern_receive_descriptor_t arrival = {
-        .btl = btl, .callback_data = table->callback_data, .tag = tag};
-    for (size_t i = 0; i < tern_min(descriptor->des_segment_count, 2); i++)
-        arrival.segments[i] = (tern_segment_t){descriptor->des_segments[i].seg_addr.pval,
-                                               descriptor->des_segments[i].seg_len};
-    tern_callbacks_find(table, tag)(&arrival);
+    tern_host_hand_up(handler, btl, tag, descriptor->des_segments, descriptor->des_segment_count);
 }
 
-int tern_host_register_tag(uint8_t tag, const tern_callback_table_t *table)
+int tern_host_register_tag(uint8_t tag, tern_handler_t handler)
 {
-    return mca_bml.bml_register(tag, on_stock_arrival, (void *)table);
+    return mca_bml.bml_register(tag, on_stock_arrival, (void *)handler);
 }
 
-bool tern_host_deliver(const tern_receive_descriptor_t *arrival)
+void tern_host_trigger(const mca_btl_active_message_callback_t *trigger,
+                       const tern_receive_descriptor_t *arrival, mca_btl_base_segment_t *segments,
+                       size_t count)
 {
-    if (arrival->tag >= MCA_BTL_TAG_MAX)
-        return false;
-    const mca_btl_active_message_callback_t *trigger =
-        &mca_btl_base_active_message_trigger[arrival->tag];
-    if (!trigger->cbfunc)
-        return false;
-    mca_btl_base_segment_t segments[2];
-    for (size_t i = 0; i < 2; i++) {
-        segments[i].seg_addr.pval = (void *)arrival->segments[i].data;
-        segments[i].seg_len = arrival->segments[i].size;
-    }
-    mca_btl_base_descriptor_t descriptor = {.des_segments = segments,
-                                            .des_segment_count = segments[1].seg_len ? 2 : 1};
+    mca_btl_base_descriptor_t descriptor = {.des_segments = segments, .des_segment_count = count};
     trigger->cbfunc(arrival->btl, arrival->tag, &descriptor, trigger->cbdata);
-    return true;
 }

@@ -18,9 +18,10 @@ AC_MSG_CHECKING([the version of Open MPI])
 mpi_version=`"$MPICC" --showme:version 2>/dev/null | sed -n 's/.*Open MPI \([[^ ]]*\).*/\1/p'`
 AC_MSG_RESULT([${mpi_version:-none}])
 AS_CASE([$mpi_version],
-    [4.1.*], [],
+    [4.1.*], [mpi_series=4],
+    [5.0.*], [mpi_series=5],
     [''], [AC_MSG_ERROR([$MPICC is not Open MPI's: install the package libopenmpi-dev (openmpi-devel), or give --with-mpi=DIR])],
-    [AC_MSG_ERROR([tern needs Open MPI 4.1, and $MPICC is $mpi_version: give --with-mpi=DIR])])
+    [AC_MSG_ERROR([tern needs Open MPI 4.1 or 5.0, and $MPICC is $mpi_version: give --with-mpi=DIR])])
 AS_IF([test -z "$MPIRUN" || test -z "$OMPI_INFO"],
     [AC_MSG_ERROR([no mpirun and ompi_info in $mpi_bin: install the package openmpi-bin (openmpi)])])
 
@@ -37,6 +38,9 @@ CPPFLAGS="$CPPFLAGS $MPI_CPPFLAGS"
 AC_CHECK_HEADER([ompi_config.h], [],
     [AC_MSG_ERROR([this Open MPI lacks its internal headers: install the package libopenmpi-dev, or build Open MPI with --with-devel-headers])], [ ])
 CPPFLAGS=$saved_CPPFLAGS
+AS_IF([test $mpi_series = 5],
+    [MPI_CPPFLAGS="$MPI_CPPFLAGS -idirafter \$(top_srcdir)/host/open_mpi_5"])
+AM_CONDITIONAL([OPEN_MPI_5], [test $mpi_series = 5])
 AC_SUBST([MPI_VERSION], [$mpi_version])
 AC_SUBST([MPI_CPPFLAGS])
 AC_SUBST([MPI_LIBS])

@@ -1,4 +1,5 @@
 /* pml/tern: its place in Open MPI, and its life from open to close. */
+#include "common/help.h"
 #include "pml/calls.h"
 #include "pml/persistent.h"
 #include "pml/protocol/transfer.h"
@@ -6,8 +7,10 @@
 
 static int pml_enable(bool enable)
 {
-    if (enable)
+    if (enable) {
         tern_wait_calls_install();
+        tern_host_fence_at_end(tern_wait_for_orphans);
+    }
     return OMPI_SUCCESS;
 }
 
@@ -44,13 +47,36 @@ static mca_pml_base_module_t module = {
     .pml_max_tag = INT_MAX,
 };
 
+static _Noreturn void refuse(const char *topic, const char *detail)
+{
+    tern_let_first_rank_speak();
+    tern_fatal(topic, detail);
+}
+
+static void refuse_unsupported(void)
+{
+    if (tern_host_wants_fault_tolerance())
+        refuse("no-fault-tolerance", NULL);
+    if (tern_host_wants_vprotocol())
+        refuse("no-vprotocol", NULL);
+    if (tern_host_accelerator())
+        refuse("no-device-memory", tern_host_accelerator());
+}
+
+static const char *route_to(ompi_communicator_t *comm, int rank)
+{
+    return tern_transport_name(tern_peer_of(ompi_comm_peer_lookup(comm, rank))->rails[0].btl);
+}
+
 static mca_pml_base_module_t *pml_init(int *priority, bool progress_threads, bool mpi_threads)
 {
+    refuse_unsupported();
     tern_settings_read();
     if (mca_bml_base_init(progress_threads, mpi_threads) != OMPI_SUCCESS)
         return NULL;
     tern_requests_construct();
     module.pml_flags = tern_transports_open();
+    tern_host_complete_pml(&module, route_to);
     tern_peers_greet();
     *priority = 30;
     return &module;

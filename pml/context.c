@@ -8,11 +8,12 @@
 
 typedef struct parked_packet {
     tern_fifo_item_t link;
+    uint64_t name;
     tern_receive_descriptor_t arrival;
     char data[];
 } parked_packet_t;
 
-tern_context_t *_Atomic tern_contexts[TERN_MAX_CONTEXT_ID + 1];
+tern_context_t *_Atomic tern_contexts[TERN_CONTEXTS];
 
 static tern_lock_t contexts_lock;
 static uint32_t id_bound;
@@ -20,6 +21,28 @@ static tern_store_t stores[8];
 
 /* For each id and membership, how many such communicators there have been. */
 static tern_table_t incarnations;
+
+/* The contexts of communicators with an extended id, by name, under the lock of `nameless`. That
+ * lock comes before any other context's. */
+static tern_table_t extended;
+static tern_context_t nameless;
+
+static uint64_t name_of(uint32_t id, uint16_t epoch)
+{
+    return (uint64_t)epoch << 32 | id;
+}
+
+tern_context_t *tern_context_lock_extended(uint32_t id, uint16_t epoch)
+{
+    tern_lock(&nameless.lock);
+    const tern_slot_t *slot = tern_table_find(&extended, name_of(id, epoch));
+    if (!slot)
+        return &nameless;
+    tern_context_t *context = slot->value;
+    tern_lock(&context->lock);
+    tern_unlock(&nameless.lock);
+    return context;
+}
 
 tern_context_t *tern_context_create(uint32_t id)
 {
@@ -95,11 +118,60 @@ void tern_context_turn_away(tern_context_t *context, const tern_match_header_t *
     parked_packet_t *packet = tern_malloc(sizeof *packet + size);
     tern_copy(packet->data, segments[0].data, segments[0].size);
     tern_copy(packet->data + segments[0].size, segments[1].data, segments[1].size);
+    packet->name = name_of(header->context, header->epoch);
     packet->arrival = *arrival;
     packet->arrival.segments[0] = (tern_segment_t){packet->data, size};
     packet->arrival.segments[1] = (tern_segment_t){0};
     tern_fifo_push(&context->parked, &packet->link);
     tern_count_add(&tern_counters.parked, 1);
+}
+
+/* Returns the packets that have waited for the communicator. */
+static tern_fifo_t open_context(ompi_communicator_t *comm, uint32_t index, uint32_t id,
+                                uint16_t epoch)
+{
+    tern_context_t *context = tern_context_by_id(index);
+    size_t size = (size_t)comm->c_remote_group->grp_proc_count;
+    tern_lock(&context->lock);
+    context->header =
+        (tern_match_header_t){.context = id, .epoch = epoch, .source = ompi_comm_rank(comm)};
+    context->partners = tern_calloc(size + 1, sizeof *context->partners);
+    context->size = size;
+    tern_fifo_t parked = tern_fifo_take_all(&context->parked);
+    tern_unlock(&context->lock);
+    comm->c_pml_comm = context;
+    return parked;
+}
+
+/* A digest of the 128 bits fits the usual header, so these communicators need neither longer
+ * packets nor a handshake. A receiver that has two of one name knows it, and says so. */
+static tern_fifo_t open_extended(ompi_communicator_t *comm, tern_extended_id_t whole)
+{
+    uint64_t digest = tern_hash(tern_hash(tern_host_membership(comm) + whole.base) + whole.sub);
+    uint32_t id = (uint32_t)(digest >> 16) | TERN_CONTEXT_EXTENDED;
+    uint16_t epoch = digest >> 48;
+    uint64_t name = name_of(id, epoch);
+    tern_fifo_t own =
+        open_context(comm, TERN_MAX_CONTEXT_ID + 1 + tern_host_context_id(comm), id, epoch);
+
+    tern_lock(&nameless.lock);
+    tern_slot_t *slot = tern_table_claim(&extended, name);
+    if (slot->value)
+        tern_fatal("context-clash", tern_host_rank(tern_host_self()));
+    slot->value = tern_context_of(comm);
+    tern_fifo_t all = tern_fifo_take_all(&nameless.parked);
+    for (parked_packet_t *packet; (packet = tern_fifo_pop(&all));)
+        tern_fifo_push(packet->name == name ? &own : &nameless.parked, &packet->link);
+    tern_unlock(&nameless.lock);
+    return own;
+}
+
+static void forget_extended(const tern_match_header_t *header)
+{
+    tern_lock(&nameless.lock);
+    tern_table_remove(&extended,
+                      tern_table_find(&extended, name_of(header->context, header->epoch)));
+    tern_unlock(&nameless.lock);
 }
 
 int tern_context_attach(ompi_communicator_t *comm)
@@ -114,17 +186,10 @@ int tern_context_attach(ompi_communicator_t *comm)
     ompi_comm_assert_subscribe(comm, OMPI_COMM_ASSERT_EXACT_LENGTH);
     ompi_comm_assert_subscribe(comm, OMPI_COMM_ASSERT_ALLOW_OVERTAKE);
 
-    tern_context_t *context = tern_context_by_id(id);
-    uint16_t epoch = next_epoch(comm);
-    size_t size = (size_t)comm->c_remote_group->grp_proc_count;
-    tern_lock(&context->lock);
-    context->header =
-        (tern_match_header_t){.context = id, .epoch = epoch, .source = ompi_comm_rank(comm)};
-    context->partners = tern_calloc(size + 1, sizeof *context->partners);
-    context->size = size;
-    tern_fifo_t parked = tern_fifo_take_all(&context->parked);
-    tern_unlock(&context->lock);
-    comm->c_pml_comm = context;
+    tern_extended_id_t whole;
+    tern_fifo_t parked = tern_host_extended_id(comm, &whole)
+                             ? open_extended(comm, whole)
+                             : open_context(comm, id, id, next_epoch(comm));
 
     /* Should a newer packet get in between, the sequence numbers put it right. */
     for (parked_packet_t *packet; (packet = tern_fifo_pop(&parked)); free(packet))
@@ -167,6 +232,8 @@ int tern_context_detach(ompi_communicator_t *comm)
 {
     tern_context_t *context = tern_context_of(comm);
     if (context) {
+        if (context->header.context & TERN_CONTEXT_EXTENDED)
+            forget_extended(&context->header);
         tern_lock(&context->lock);
         clear(context);
         tern_unlock(&context->lock);
@@ -175,15 +242,22 @@ int tern_context_detach(ompi_communicator_t *comm)
     return OMPI_SUCCESS;
 }
 
+static void drop_parked(tern_context_t *context)
+{
+    while (context->parked.first)
+        free(tern_fifo_pop(&context->parked));
+}
+
 void tern_contexts_destruct(void)
 {
+    drop_parked(&nameless);
+    tern_table_destruct(&extended);
     while (id_bound) {
         tern_context_t *context = atomic_exchange(&tern_contexts[--id_bound], NULL);
         if (!context)
             continue;
         clear(context);
-        while (context->parked.first)
-            free(tern_fifo_pop(&context->parked));
+        drop_parked(context);
         free(context);
     }
     for (size_t i = 0; i < TERN_COUNT_OF(stores); i++) {

@@ -12,7 +12,8 @@
 #include "pml/peer.h"
 #include "pml/wire.h"
 
-enum { TERN_MAX_CONTEXT_ID = 65535 };
+/* A communicator with an extended id has its context behind the others, at its local index. */
+enum { TERN_MAX_CONTEXT_ID = 65535, TERN_CONTEXTS = 2 * (TERN_MAX_CONTEXT_ID + 1) };
 
 /* A rank of the communicator with which there has been traffic. */
 typedef struct tern_partner {
@@ -40,13 +41,17 @@ typedef struct mca_pml_comm_t {
     tern_fifo_t parked;           /* packets that came while there was no communicator */
 } tern_context_t;
 
-extern tern_context_t *_Atomic tern_contexts[TERN_MAX_CONTEXT_ID + 1];
+extern tern_context_t *_Atomic tern_contexts[TERN_CONTEXTS];
 
 int tern_context_attach(ompi_communicator_t *comm);
 int tern_context_detach(ompi_communicator_t *comm);
 void tern_contexts_destruct(void);
 
 TERN_COLD tern_context_t *tern_context_create(uint32_t id);
+
+/* Finds and locks the context for a header with TERN_CONTEXT_EXTENDED. Without a communicator of
+ * that name it is one that has none, and parks what it gets. */
+tern_context_t *tern_context_lock_extended(uint32_t id, uint16_t epoch);
 
 /* The context is locked. */
 TERN_COLD tern_partner_t *tern_partner_create(tern_context_t *context, int rank);

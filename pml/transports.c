@@ -56,7 +56,7 @@ int tern_transports_open(void)
 
 static void on_error(mca_btl_base_module_t *btl, int32_t flags, opal_proc_t *peer, char *cause)
 {
-    if (!(flags & MCA_BTL_ERROR_FLAGS_ADD_CUDA_IPC))
+    if (!(flags & TERN_HOST_BTL_NEWS_OF_DEVICE))
         tern_transport_failed(btl, peer, cause ? cause : "it gave no reason");
 }
 
@@ -64,7 +64,7 @@ int tern_transports_register(void)
 {
     int result = mca_bml.bml_register_error(on_error);
     for (uint8_t tag = TERN_TAG_FIRST; tag < TERN_TAG_END && result == OMPI_SUCCESS; tag++)
-        result = tern_host_register_tag(tag, &tern_callbacks);
+        result = tern_host_register_tag(tag, tern_callbacks_find(&tern_callbacks, tag));
     return result;
 }
 

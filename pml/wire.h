@@ -17,6 +17,9 @@ typedef struct tern_greeting {
 
 enum { TERN_FEATURE_BATCH = 1 << 0 };
 
+/* In `context`: the rest of it and `epoch` are a digest of an extended id. */
+#define TERN_CONTEXT_EXTENDED (UINT32_C(1) << 31)
+
 enum {
     TERN_FLAG_CAN_PUT = 1 << 0,
     TERN_FLAGS_KNOWN = TERN_FLAG_CAN_PUT,

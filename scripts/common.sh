@@ -13,6 +13,7 @@ lint_packages=("${test_packages[@]}" clang-format clang-tidy libclang-rt-dev she
 
 export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
 export OMPI_MCA_oob_tcp_if_include=lo OMPI_MCA_btl_tcp_if_include=lo FI_TCP_IFACE=lo
+export PRTE_MCA_if_include=lo
 
 say() {
     echo "${0##*/}: $*" >&2

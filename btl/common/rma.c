@@ -325,7 +325,8 @@ static int btl_atomic_cswap(mca_btl_base_module_t *module, tern_endpoint_t *endp
 void tern_rma_construct(tern_btl_t *btl)
 {
     mca_btl_base_module_t *module = &btl->module.super;
-    module->btl_flags |= MCA_BTL_FLAGS_RDMA | MCA_BTL_FLAGS_ATOMIC_OPS | MCA_BTL_FLAGS_ATOMIC_FOPS;
+    module->btl_flags |= MCA_BTL_FLAGS_RDMA | MCA_BTL_FLAGS_ATOMIC_OPS | MCA_BTL_FLAGS_ATOMIC_FOPS |
+                         TERN_HOST_BTL_REMOTE_COMPLETION;
     module->btl_atomic_flags = btl->relays_atomics ? TERN_ATOMIC_BASIC : TERN_ATOMIC_SUPPORT;
     module->btl_registration_handle_size =
         sizeof(uint64_t) + (btl->enroll ? sizeof(tern_device_key_t) : 0);

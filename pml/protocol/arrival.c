@@ -80,9 +80,14 @@ TERN_INLINE tern_request_t *admit(tern_context_t *context, tern_partner_t *partn
 TERN_INLINE tern_context_t *lock_context(const tern_match_header_t *header,
                                          const tern_receive_descriptor_t *arrival)
 {
-    if (TERN_UNLIKELY(header->context > TERN_MAX_CONTEXT_ID || header->flags & ~TERN_FLAGS_KNOWN ||
-                      header->tag == TERN_ANY_TAG))
-        tern_malformed(arrival->btl, "a context, a flag or a tag that cannot be");
+    static const char fault[] = "a context, a flag or a tag that cannot be";
+    if (TERN_UNLIKELY(header->flags & ~TERN_FLAGS_KNOWN || header->tag == TERN_ANY_TAG))
+        tern_malformed(arrival->btl, fault);
+    if (TERN_UNLIKELY(header->context > TERN_MAX_CONTEXT_ID)) {
+        if (!(header->context & TERN_CONTEXT_EXTENDED))
+            tern_malformed(arrival->btl, fault);
+        return tern_context_lock_extended(header->context, header->epoch);
+    }
     tern_context_t *context = tern_context_by_id(header->context);
     tern_lock(&context->lock);
     return context;

@@ -65,11 +65,10 @@ static bool chance(int percent)
 
 static void deliver(packet_t *packet)
 {
-    mca_btl_base_tag_t tag = TERN_TAG_FIRST + packet->tunnel % TAGS_PER_RAIL;
-    mca_btl_base_segment_t segment = {.seg_addr.pval = packet->data, .seg_len = packet->size};
-    descriptor_t descriptor = {.des_segments = &segment, .des_segment_count = 1};
-    const mca_btl_active_message_callback_t *handler = &mca_btl_base_active_message_trigger[tag];
-    handler->cbfunc(&rails[packet->tunnel / TAGS_PER_RAIL], tag, &descriptor, handler->cbdata);
+    tern_host_deliver(
+        &(tern_receive_descriptor_t){.btl = &rails[packet->tunnel / TAGS_PER_RAIL],
+                                     .segments = {{packet->data, packet->size}},
+                                     .tag = TERN_TAG_FIRST + packet->tunnel % TAGS_PER_RAIL});
     free(packet);
 }
 
@@ -84,19 +83,17 @@ static bool is_to_be_withheld(const packet_t *packet)
     return header.tag == withhold_tag;
 }
 
-static void on_arrival(module_t *btl, mca_btl_base_tag_t tag, descriptor_t *descriptor, void *data)
+static void on_arrival(const tern_receive_descriptor_t *arrival)
 {
-    (void)btl, (void)data;
-    const mca_btl_base_segment_t *segments = descriptor->des_segments;
-    size_t first = segments[0].seg_len;
-    size_t second = descriptor->des_segment_count > 1 ? segments[1].seg_len : 0;
+    const tern_segment_t *segments = arrival->segments;
+    size_t first = segments[0].size, second = segments[1].size;
     packet_t *packet = malloc(sizeof *packet + first + second);
     if (!packet)
         abort();
-    *packet = (packet_t){.tunnel = tag - FIRST_TUNNEL_TAG, .size = first + second};
-    memcpy(packet->data, segments[0].seg_addr.pval, first);
+    *packet = (packet_t){.tunnel = arrival->tag - FIRST_TUNNEL_TAG, .size = first + second};
+    memcpy(packet->data, segments[0].data, first);
     if (second)
-        memcpy(packet->data + first, segments[1].seg_addr.pval, second);
+        memcpy(packet->data + first, segments[1].data, second);
 
     if (is_to_be_withheld(packet)) {
         withheld = packet;
@@ -130,6 +127,8 @@ static int chaos_add_procs(module_t *rail, size_t count, opal_proc_t **procs,
                            endpoint_t **endpoints, opal_bitmap_t *reachable)
 {
     (void)rail;
+    for (int i = 0; i < rail_count * TAGS_PER_RAIL; i++)
+        tern_host_register_tag(FIRST_TUNNEL_TAG + i, on_arrival);
     mca_btl_base_selected_module_t *selected;
     OPAL_LIST_FOREACH (selected, &mca_btl_base_modules_initialized, mca_btl_base_selected_module_t)
         if (strcmp(selected->btl_component->btl_version.mca_component_name, "tern_shm") == 0)
@@ -283,8 +282,6 @@ static module_t **chaos_init(int *count, bool progress_threads, bool mpi_threads
         };
         modules[i] = &rails[i];
     }
-    for (int i = 0; i < rail_count * TAGS_PER_RAIL; i++)
-        mca_btl_base_active_message_trigger[FIRST_TUNNEL_TAG + i].cbfunc = on_arrival;
     *count = rail_count;
     return modules;
 }
@@ -300,7 +297,7 @@ static int chaos_register_parameters(void)
 }
 
 mca_btl_base_component_t mca_btl_chaos_component = {
-    .btl_version = {MCA_BTL_BASE_VERSION_3_1_0, .mca_component_name = "chaos",
+    .btl_version = {TERN_HOST_BTL("chaos"),
                     .mca_register_component_params = chaos_register_parameters},
     .btl_init = chaos_init,
     .btl_progress = chaos_progress,

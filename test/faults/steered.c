@@ -1,8 +1,5 @@
 /* Cases of two ranks that steer the chaos BTL, or call the PML's own entries. */
-#include "ompi_config.h"
-
-#include "ompi/communicator/communicator.h"
-#include "ompi/mca/pml/pml.h"
+#include "host/host.h"
 #include "test/faults/support.h"
 
 enum { PLAIN = 1, WITHHELD = 2 };
@@ -112,7 +109,7 @@ static void outlive_communicator(bool arrives_while_id_is_free)
     counter_t stale = counter_open("pml_tern_stale_packets");
     MPI_Comm comm;
     MPI_Comm_dup(MPI_COMM_WORLD, &comm);
-    uint32_t id = ompi_comm_get_cid(comm);
+    uint32_t id = tern_host_context_id(comm);
     withhold_on_rank_1(INT_MAX);
     if (rank == 0)
         send_number(-1, WITHHELD, comm);
@@ -122,7 +119,7 @@ static void outlive_communicator(bool arrives_while_id_is_free)
         poll_until(parked, 1);
     }
     MPI_Comm_dup(MPI_COMM_WORLD, &comm);
-    EXPECT(ompi_comm_get_cid(comm) == id, "the id is used again");
+    EXPECT(tern_host_context_id(comm) == id, "the id is used again");
     if (rank == 1) {
         steer("withhold_for", 0);
         poll_until(stale, 1);

@@ -1,0 +1,146 @@
+/* What is the same for every release of Open MPI. */
+#include "host/host.h"
+
+#include "opal/datatype/opal_datatype_internal.h"
+
+#include "common/table.h"
+#include "host/release.h"
+
+void tern_host_abort(void)
+{
+    ompi_rte_abort(1, NULL);
+}
+
+hwloc_topology_t tern_host_topology(void)
+{
+    return opal_hwloc_base_get_topology() == OPAL_SUCCESS ? opal_hwloc_topology : NULL;
+}
+
+size_t tern_host_job_size(void)
+{
+    return ompi_process_info.num_procs;
+}
+
+size_t tern_host_local_count(void)
+{
+    return (size_t)opal_process_info.num_local_peers + 1;
+}
+
+size_t tern_host_local_rank(void)
+{
+    return (size_t)opal_process_info.my_local_rank;
+}
+
+bool tern_host_is_neighbour(const opal_proc_t *proc)
+{
+    return proc->proc_name.jobid == tern_host_self()->proc_name.jobid && tern_host_is_on_node(proc);
+}
+
+bool tern_host_is_on_node(const opal_proc_t *proc)
+{
+    return OPAL_PROC_ON_LOCAL_NODE(proc->proc_flags);
+}
+
+bool tern_host_job_spans_nodes(void)
+{
+    return tern_host_job_size() > tern_host_local_count();
+}
+
+bool tern_host_btl_is_named(const char *name)
+{
+    const char *selection = opal_btl_base_framework.framework_selection;
+    return selection && selection[0] != '^' && strstr(selection, name);
+}
+
+void tern_host_publish(const mca_base_component_t *component, bool beyond_node, const void *data,
+                       size_t size)
+{
+    int result;
+    OPAL_MODEX_SEND(result, beyond_node ? TERN_HOST_SCOPE_JOB : TERN_HOST_SCOPE_NODE, component,
+                    (void *)data, size);
+    (void)result; /* the host has logged it, and peers will report what they cannot find */
+}
+
+void *tern_host_lookup(const mca_base_component_t *component, const opal_proc_t *proc, size_t *size)
+{
+    int result;
+    void *data = NULL;
+    OPAL_MODEX_RECV(result, component, &proc->proc_name, &data, size);
+    return result == OPAL_SUCCESS ? data : NULL;
+}
+
+static uint64_t group_membership(ompi_group_t *group)
+{
+    uint64_t sum = 0;
+    for (int rank = 0; rank < group->grp_proc_count; rank++) {
+        opal_process_name_t name = ompi_group_get_proc_name(group, rank);
+        sum += tern_hash((uint64_t)name.jobid << 32 | name.vpid);
+    }
+    return sum;
+}
+
+uint64_t tern_host_membership(ompi_communicator_t *comm)
+{
+    uint64_t local = group_membership(comm->c_local_group);
+    if (OMPI_COMM_IS_INTRA(comm))
+        return local;
+    return tern_hash(local) + tern_hash(group_membership(comm->c_remote_group));
+}
+
+bool tern_host_blocks_of(const ompi_datatype_t *datatype, tern_blocks_t *blocks)
+{
+    const opal_datatype_t *type = &datatype->super;
+    if (type->flags & OPAL_DATATYPE_FLAG_CONTIGUOUS) {
+        *blocks = (tern_blocks_t){.offset = type->true_lb, .size = type->size, .count = 1};
+        return true;
+    }
+    if (type->opt_desc.used != 1)
+        return false;
+    const ddt_elem_desc_t *element = &type->opt_desc.desc[0].elem;
+    if (!(element->common.flags & OPAL_DATATYPE_FLAG_DATA))
+        return false;
+    *blocks = (tern_blocks_t){.offset = element->disp,
+                              .stride = element->extent,
+                              .size = element->blocklen *
+                                      opal_datatype_basicDatatypes[element->common.type]->size,
+                              .count = element->count};
+    return blocks->size * blocks->count == type->size;
+}
+
+/* The parameter belongs to the PML v, which is not loaded unless the parameter pml lists it. */
+bool tern_host_wants_vprotocol(void)
+{
+    static char *storage;
+    int index = mca_base_var_find("ompi", "pml", "v", "vprotocol");
+    bool borrows = index < 0;
+    if (borrows) {
+        storage = NULL;
+        index = mca_base_var_register("ompi", "pml", "v", "vprotocol", NULL,
+                                      MCA_BASE_VAR_TYPE_STRING, NULL, 0, MCA_BASE_VAR_FLAG_INTERNAL,
+                                      OPAL_INFO_LVL_9, MCA_BASE_VAR_SCOPE_READONLY, &storage);
+        mca_base_var_register_synonym(index, "ompi", "vprotocol", NULL, NULL, 0);
+    }
+    const char **value = NULL;
+    mca_base_var_get_value(index, &value, NULL, NULL);
+    bool is_wanted = value && *value && **value && **value != '^';
+    if (borrows)
+        mca_base_var_deregister(index);
+    return is_wanted;
+}
+
+bool tern_host_deliver(const tern_receive_descriptor_t *arrival)
+{
+    if (arrival->tag >= MCA_BTL_TAG_MAX)
+        return false;
+    const mca_btl_active_message_callback_t *trigger =
+        &mca_btl_base_active_message_trigger[arrival->tag];
+    if (!trigger->cbfunc)
+        return false;
+    mca_btl_base_segment_t segments[2];
+    for (size_t i = 0; i < 2; i++) {
+        segments[i].seg_addr.pval = (void *)arrival->segments[i].data;
+        segments[i].seg_len = arrival->segments[i].size;
+    }
+    tern_host_trigger(trigger, arrival, segments, segments[1].seg_len ? 2 : 1);
+    return true;
+}

@@ -1,0 +1,142 @@
+/* Open MPI 5.0. */
+#include "host/release.h"
+
+#include <stdatomic.h>
+#include <unistd.h>
+
+#include "ompi/instance/instance.h"
+#include "ompi/runtime/params.h"
+#include "opal/mca/accelerator/base/base.h"
+
+enum { FENCE_POLL_MICROSECONDS = 100, NAMES_KEPT = 4, NAME_SIZE = 256 };
+
+static bool is_past_last_fence;
+static void (*after_last_fence)(void);
+static tern_host_route_t route_of;
+
+bool tern_host_is_finalizing(void)
+{
+    /* A session may outlive MPI_Finalize, or begin after it. */
+    return is_past_last_fence || (ompi_mpi_state >= OMPI_MPI_STATE_FINALIZE_STARTED &&
+                                  ompi_mpi_state < OMPI_MPI_STATE_FINALIZE_COMPLETED);
+}
+
+void tern_host_remove_at_end(char *path)
+{
+    opal_pmix_register_cleanup(path, false, false, false);
+}
+
+/* The host hands out a copy that its caller would have to free. */
+const char *tern_host_name(const opal_proc_t *proc)
+{
+    static char names[NAMES_KEPT][NAME_SIZE];
+    static atomic_uint calls;
+    if (proc == tern_host_self())
+        return opal_process_info.nodename;
+    char *name = names[atomic_fetch_add(&calls, 1) % NAMES_KEPT];
+    char *copy = opal_get_proc_hostname(proc);
+    snprintf(name, NAME_SIZE, "%s", copy ? copy : "unknown");
+    free(copy);
+    return name;
+}
+
+bool tern_host_wants_fault_tolerance(void)
+{
+#if OPAL_ENABLE_FT_MPI
+    return ompi_ftmpi_enabled;
+#else
+    return false;
+#endif
+}
+
+const char *tern_host_accelerator(void)
+{
+    const char *name = opal_accelerator_base_selected_component.base_version.mca_component_name;
+    return strcmp(name, "null") == 0 ? NULL : name;
+}
+
+/* The host frees both blocks, and takes null for "just name the PML". */
+static mca_pml_transports_t *get_transports(ompi_communicator_t *comm, int rank)
+{
+    mca_pml_transports_t *transports = malloc(sizeof *transports);
+    mca_pml_transport_entry_t *entry = malloc(sizeof *entry);
+    if (!transports || !entry) {
+        free(transports);
+        free(entry);
+        return NULL;
+    }
+    *entry =
+        (mca_pml_transport_entry_t){.transport_name = "tern", .device_name = route_of(comm, rank)};
+    *transports = (mca_pml_transports_t){.count = 1, .entries = entry};
+    return transports;
+}
+
+void tern_host_complete_pml(mca_pml_base_module_t *module, tern_host_route_t route)
+{
+    route_of = route;
+    module->pml_flags |= MCA_PML_BASE_FLAG_SUPPORTS_EXT_CID;
+    module->pml_get_transports = get_transports;
+}
+
+static void on_fence_passed(pmix_status_t status, void *passed)
+{
+    (void)status; /* the launcher deals with a rank that has died */
+    atomic_store((atomic_bool *)passed, true);
+}
+
+/* MPI_Session_finalize has no fence. Ranks may differ in whether it or MPI_Finalize comes last, so
+ * all take part in this one. */
+static void last_fence(void *unused)
+{
+    (void)unused;
+    atomic_bool passed = false;
+    if (!ompi_async_mpi_finalize && !opal_process_info.is_singleton &&
+        PMIx_Fence_nb(NULL, 0, NULL, 0, on_fence_passed, &passed) == PMIX_SUCCESS) {
+        while (!atomic_load(&passed)) {
+            opal_progress();
+            usleep(FENCE_POLL_MICROSECONDS);
+        }
+    }
+    is_past_last_fence = true;
+    after_last_fence();
+}
+
+/* Cleanups run in reverse order, so this one precedes those of the communicators and the PML. */
+void tern_host_fence_at_end(void (*afterwards)(void))
+{
+    is_past_last_fence = false;
+    after_last_fence = afterwards;
+    ompi_mpi_instance_append_finalize(last_fence);
+}
+
+bool tern_host_extended_id(const ompi_communicator_t *comm, tern_extended_id_t *id)
+{
+    if (OMPI_COMM_IS_GLOBAL_INDEX(comm))
+        return false;
+    *id = (tern_extended_id_t){comm->c_contextid.cid_base, comm->c_contextid.cid_sub.u64};
+    return true;
+}
+
+static void on_stock_arrival(mca_btl_base_module_t *btl,
+                             const mca_btl_base_receive_descriptor_t *descriptor)
+{
+    tern_host_hand_up(descriptor->cbdata, btl, descriptor->tag, descriptor->des_segments,
+                      descriptor->des_segment_count);
+}
+
+int tern_host_register_tag(uint8_t tag, tern_handler_t handler)
+{
+    return mca_bml.bml_register(tag, on_stock_arrival, (void *)handler);
+}
+
+void tern_host_trigger(const mca_btl_active_message_callback_t *trigger,
+                       const tern_receive_descriptor_t *arrival, mca_btl_base_segment_t *segments,
+                       size_t count)
+{
+    const mca_btl_base_receive_descriptor_t descriptor = {.endpoint = arrival->endpoint,
+                                                          .des_segments = segments,
+                                                          .des_segment_count = count,
+                                                          .tag = arrival->tag,
+                                                          .cbdata = trigger->cbdata};
+    trigger->cbfunc(arrival->btl, &descriptor);
+}

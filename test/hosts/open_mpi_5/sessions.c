@@ -1,0 +1,201 @@
+/* MPI Sessions. Runs the one case that is named, on an even number of ranks. */
+#include <pthread.h>
+#include <unistd.h>
+
+#include "test/mpi/pair.h"
+
+static MPI_Session session;
+static MPI_Group everyone;
+
+static void begin(const char *thread_level)
+{
+    MPI_Info info;
+    MPI_Info_create(&info);
+    MPI_Info_set(info, "thread_level", thread_level);
+    MPI_Session_init(info, MPI_ERRORS_ARE_FATAL, &session);
+    MPI_Info_free(&info);
+    MPI_Group_from_session_pset(session, "mpi://WORLD", &everyone);
+    MPI_Group_rank(everyone, &rank);
+    MPI_Group_size(everyone, &ranks);
+}
+
+static void end(void)
+{
+    MPI_Group_free(&everyone);
+    MPI_Session_finalize(&session);
+}
+
+static MPI_Comm comm_of(MPI_Group group, const char *tag)
+{
+    MPI_Comm comm;
+    MPI_Comm_create_from_group(group, tag, MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &comm);
+    return comm;
+}
+
+static MPI_Group every_other(int first)
+{
+    MPI_Group group;
+    MPI_Group_range_incl(everyone, 1, (int[][3]){{first, ranks - 2 + first, 2}}, &group);
+    return group;
+}
+
+static void use_and_free(MPI_Comm comm)
+{
+    exchange_some_sizes(comm);
+    MPI_Comm_free(&comm);
+}
+
+static void repeated(void)
+{
+    for (int round = 0; round < 4; round++) {
+        begin(round % 2 ? "MPI_THREAD_MULTIPLE" : "MPI_THREAD_SINGLE");
+        use_and_free(comm_of(everyone, "again"));
+        end();
+    }
+}
+
+/* Each rank first makes as many communicators of its own as its number, so that no two ranks have
+ * the same local index for a common one. */
+static void from_groups(void)
+{
+    enum { LIVE = 6 };
+    begin("MPI_THREAD_SINGLE");
+    MPI_Group alone, own = every_other(rank % 2), other = every_other(!(rank % 2));
+    MPI_Group_from_session_pset(session, "mpi://SELF", &alone);
+    MPI_Comm *private = zeroed((rank + 1) * sizeof(MPI_Comm)), all[LIVE];
+    char tag[64];
+    for (int i = 0; i <= rank; i++) {
+        snprintf(tag, sizeof tag, "private %d %d", rank, i);
+        private[i] = comm_of(alone, tag);
+    }
+    exchange_some_sizes(private[0]);
+
+    for (int i = 0; i < LIVE; i++) {
+        snprintf(tag, sizeof tag, "all %d", i);
+        all[i] = comm_of(everyone, tag);
+        MPI_Send(&i, 1, MPI_INT, rank ^ 1, 0, all[i]);
+    }
+    for (int i = LIVE - 1, got; i >= 0; i--) {
+        MPI_Recv(&got, 1, MPI_INT, MPI_ANY_SOURCE, MPI_ANY_TAG, all[i], MPI_STATUS_IGNORE);
+        EXPECT(got == i, "the message of communicator %d in %d", got, i);
+    }
+
+    MPI_Comm inter, derived;
+    MPI_Intercomm_create_from_groups(own, 0, other, 0, "halves", MPI_INFO_NULL,
+                                     MPI_ERRORS_ARE_FATAL, &inter);
+    exchange_some_sizes(inter);
+    MPI_Intercomm_merge(inter, rank % 2, &derived);
+    use_and_free(derived);
+    MPI_Comm_dup(all[0], &derived);
+    use_and_free(derived);
+    MPI_Comm_split(all[1], rank % 2, -rank, &derived);
+    use_and_free(derived);
+    MPI_Comm_free(&inter);
+    for (int i = 0; i < LIVE; i++)
+        use_and_free(all[i]);
+    for (int i = 0; i <= rank; i++)
+        MPI_Comm_free(&private[i]);
+    free(private);
+    end();
+}
+
+/* Each round leaves a message behind, for a communicator whose local index is used again. */
+static void stale(void)
+{
+    begin("MPI_THREAD_SINGLE");
+    for (int round = 0, got; round < 10; round++) {
+        char tag[64];
+        snprintf(tag, sizeof tag, "round %d", round);
+        MPI_Comm comm = comm_of(everyone, tag);
+        MPI_Sendrecv(&round, 1, MPI_INT, rank ^ 1, 0, &got, 1, MPI_INT, rank ^ 1, 0, comm,
+                     MPI_STATUS_IGNORE);
+        EXPECT(got == round, "%d in round %d", got, round);
+        MPI_Send(&(int){-1}, 1, MPI_INT, rank ^ 1, 0, comm);
+        MPI_Comm_free(&comm);
+    }
+    end();
+}
+
+static void beside_world(void)
+{
+    begin("MPI_THREAD_SINGLE");
+    MPI_Comm comm = comm_of(everyone, "before");
+    exchange_some_sizes(comm);
+    MPI_Init(NULL, NULL);
+    exchange_some_sizes(WORLD);
+    use_and_free(comm);
+    /* The ranks differ in which call is their last. */
+    if (rank % 2)
+        end();
+    MPI_Finalize();
+    if (rank % 2 == 0)
+        end();
+}
+
+/* The senders are at the end of their session long before their receivers begin. */
+static void early_end(void)
+{
+    begin("MPI_THREAD_SINGLE");
+    MPI_Comm comm = comm_of(everyone, "early");
+    unsigned char *bytes = rank % 2 ? zeroed(SOME_SIZES_MOST) : filled(SOME_SIZES_MOST, 1);
+    if (rank % 2)
+        usleep(300000);
+    for (int i = 0; i < COUNT_OF(SOME_SIZES); i++) {
+        if (rank % 2) {
+            MPI_Recv(bytes, SOME_SIZES[i], MPI_BYTE, rank - 1, 0, comm, MPI_STATUS_IGNORE);
+            expect_filled(bytes, SOME_SIZES[i], 1);
+        } else {
+            MPI_Request request;
+            MPI_Isend(bytes, SOME_SIZES[i], MPI_BYTE, rank + 1, 0, comm, &request);
+            MPI_Request_free(&request);
+        }
+    }
+    MPI_Comm_free(&comm);
+    end();
+    free(bytes);
+}
+
+static void *swap_numbers(void *comm)
+{
+    for (int i = 0, got; i < 2000; i++) {
+        MPI_Sendrecv(&i, 1, MPI_INT, rank ^ 1, 0, &got, 1, MPI_INT, rank ^ 1, 0, *(MPI_Comm *)comm,
+                     MPI_STATUS_IGNORE);
+        EXPECT(got == i, "%d instead of %d", got, i);
+    }
+    return NULL;
+}
+
+/* Communicators come and go while other threads receive. */
+static void threads(void)
+{
+    begin("MPI_THREAD_MULTIPLE");
+    MPI_Comm comms[] = {comm_of(everyone, "first"), comm_of(everyone, "second")};
+    pthread_t workers[COUNT_OF(comms)];
+    for (int i = 0; i < COUNT_OF(comms); i++)
+        pthread_create(&workers[i], NULL, swap_numbers, &comms[i]);
+    for (int round = 0; round < 5; round++) {
+        char tag[64];
+        snprintf(tag, sizeof tag, "round %d", round);
+        use_and_free(comm_of(everyone, tag));
+    }
+    for (int i = 0; i < COUNT_OF(comms); i++) {
+        pthread_join(workers[i], NULL);
+        MPI_Comm_free(&comms[i]);
+    }
+    end();
+}
+
+int main(int argc, char **argv)
+{
+    static const test_case_t cases[] = {{"repeated", repeated},   {"from_groups", from_groups},
+                                        {"stale", stale},         {"beside_world", beside_world},
+                                        {"early_end", early_end}, {"threads", threads}};
+    for (int i = 0; argc == 2 && i < COUNT_OF(cases); i++) {
+        if (strcmp(argv[1], cases[i].name) == 0) {
+            cases[i].run();
+            return 0;
+        }
+    }
+    fputs("name one case\n", stderr);
+    return 2;
+}
