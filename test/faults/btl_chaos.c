@@ -263,7 +263,7 @@ static module_t **chaos_init(int *count, bool progress_threads, bool mpi_threads
             .btl_max_send_size = 8192,
             .btl_exclusivity = MCA_BTL_EXCLUSIVITY_HIGH + 50,
             .btl_latency = 1,
-            .btl_bandwidth = 1000 - i, /* the BML sorts rails by it */
+            .btl_bandwidth = 1000,
             .btl_flags = MCA_BTL_FLAGS_SEND | MCA_BTL_FLAGS_RDMA,
             .btl_registration_handle_size = sizeof(uint64_t),
             .btl_get_limit = (size_t)operation_limit,

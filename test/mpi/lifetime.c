@@ -10,6 +10,7 @@ int main(void)
     MPI_Comm_rank(WORLD, &rank);
     MPI_Comm_size(WORLD, &ranks);
     exchange_some_sizes(WORLD);
+    MPI_Barrier(WORLD); /* or its wildcards could take what follows */
     MPI_Buffer_attach(space, sizeof space);
     if (rank == SENDER)
         fill(data, sizeof data, 1);
