@@ -91,3 +91,11 @@ include test/cli/cli.am
 
 .PHONY: test-programs
 test-programs: all $(check_PROGRAMS) $(check_LTLIBRARIES)
+
+# The tests that need no MPI job.
+check-local: $(check_PROGRAMS)
+if HAVE_CMOCKA
+	for program in test/bin/unit_*; do $$program || exit; done
+else
+	@echo 'Skipped: the unit tests need cmocka (libcmocka-dev).'
+endif
