@@ -7,7 +7,7 @@ AM_CFLAGS = -std=gnu11 -fvisibility=hidden -fno-plt -fno-tree-slp-vectorize -ftl
 	$(ARCH_CFLAGS) $(WARNING_CFLAGS)
 
 # Open MPI unloads components one by one, so each has its own copy of the shared code.
-COMPONENT_LDFLAGS = -module -avoid-version -shared -Wl,--as-needed
+COMPONENT_LDFLAGS = -module -avoid-version -shared -Wl,--as-needed -Wl,-z,nodelete
 HOST_LIBS = $(MPI_LIBS) $(HWLOC_LIBS) $(PMIX_LIBS) -ldl
 
 componentdir = $(libdir)/tern

@@ -29,6 +29,8 @@ bool tern_cache_open(tern_btl_t *btl)
                                              .register_mem = on_register,
                                              .deregister_mem = on_deregister};
     btl->cache = mca_rcache_base_module_create("grdma", btl, &resources);
+    if (btl->cache)
+        tern_cache_watch_remapping();
     return btl->cache;
 }
 

@@ -45,7 +45,9 @@ def protocol(name, moved, marks=(), label=None, **ofi_settings):
     ],
 )
 def test_protocol_carries_traffic(tern, ofi, mca, moved):
-    ofi.run(tern, "traffic", "single", mca=mca, moved={PACKETS, *moved}, still=WAYS - moved)
+    # Without RMA between the ranks, each still gets what it sends to itself.
+    still = WAYS - moved - ({GOT} if mca["pml_tern_protocol"] == "get" else set())
+    ofi.run(tern, "traffic", "single", mca=mca, moved={PACKETS, *moved}, still=still)
 
 
 @pytest.mark.parametrize("program", ["modes", "truncation", "datatypes"])

@@ -113,7 +113,8 @@ static char *map(void *place, size_t size)
 /* Each step leaves other pages at an address that is registered. */
 static void remapped(void)
 {
-    char *buffer = map(NULL, LONG), *other = map(NULL, LONG);
+    /* Apart, since the host also drops the registrations that border on what is unmapped. */
+    char *buffer = map(NULL, 3 * (size_t)LONG), *other = buffer + 2 * (size_t)LONG;
     move(buffer, LONG, 1);
     munmap(buffer, LONG);
     move(map(buffer, LONG), LONG, 2);
@@ -121,6 +122,9 @@ static void remapped(void)
     EXPECT(mremap(other, LONG, LONG, MREMAP_MAYMOVE | MREMAP_FIXED, buffer) == buffer, "mremap");
     move(buffer, LONG, 4);
     move(map(other, LONG), LONG, 5);
+    int anew = MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED;
+    EXPECT(mmap(buffer, LONG, PROT_READ | PROT_WRITE, anew, -1, 0) == buffer, "mmap");
+    move(buffer, LONG, 8);
     madvise(buffer, LONG, MADV_DONTNEED);
     move(buffer, LONG, 6);
 
@@ -152,7 +156,7 @@ static void under_a_limit(void)
     tally("long", too_long_to_lock);
 }
 
-/* The lock of the window is made of the device's atomics, and all ranks fight for it. */
+/* Between nodes the lock of the window is made of the device's atomics. All ranks fight for it. */
 static void contended(void)
 {
     enum { ROUNDS = 10 };

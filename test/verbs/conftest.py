@@ -68,6 +68,15 @@ class Machine:
         command = command[:-1] if each else [*command, "-np", ranks, *rank]
         return self.launch(build, command, **options)
 
+    def run_on_nodes(self, build, program, *cases, mca, each, **options):
+        """Every rank has a node of its own, without which a window uses the processor's atomics."""
+        if self.name == "real":
+            pytest.skip("needs the privilege to make namespaces")
+        hosts = ",".join(f"node{i}" for i in range(len(each)))
+        mca = mca | {"plm_rsh_agent": HERE / "as-host", "orte_default_dash_host": hosts}
+        mca |= {"if_base_do_not_resolve": 1, "hwloc_base_binding_policy": "none"}
+        return self.run(build, program, *cases, mca=mca, each=each, **options)
+
     def run_plain(self, build, program, *cases, mca, moved=(), ranks=2):
         env = {"OMPI_MCA_opal_mca_base_component_path": f"{build.components}:SYSTEM_DEFAULT"}
         env["MOVED_COUNTERS"] = " ".join([self.packets, *moved])

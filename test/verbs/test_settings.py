@@ -34,10 +34,13 @@ def captured(output):
 @pytest.mark.short
 def test_settings_reach_the_queue_pair_and_the_wire(tern, rxe):
     mca = verbs(gid=" 198.51.100.0/24 ", service_level=3, traffic_class="0x68")
-    each = [APART[0] | {"read_depth": 100}, APART[1] | {"read_depth": 5}]
+    each = [APART[0] | {"read_depth": 100}, APART[1] | {"read_depth": 4}]
+    options = {"each": each, "wrapper": ["env", f"LD_PRELOAD={tern.folder}/test/verbs/.libs/spy.so"]}
     with rxe.devices(2):
-        output = rxe.run(tern, "verbs_cases", "mixed", mca=mca, each=each, around=CAPTURE)
-    path = "index 2, service level 3, traffic class 104, MTU 1024, reads 5 out and 5 in"
+        output = rxe.run(tern, "verbs_cases", "mixed", mca=mca, around=CAPTURE, **options)
+    asked = set(re.findall(r"^spy: (.*)$", output, re.M))
+    assert asked == {"queue pair at level 3", "address handle at level 3"}
+    path = "index 2, service level 0, traffic class 104, MTU 1024, reads 4 out and 4 in"
     ends = "198.51.100.1", "198.51.100.2"
     assert connections(output) == [
         f"rxe0:1: RoCE v2, {ends[0]} to {ends[1]}, {path}",

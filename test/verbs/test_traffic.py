@@ -84,14 +84,15 @@ def test_ob1(tern, link, case):
 
 def test_one_sided_by_reads_and_writes(tern, link):
     counters = {"rxe": {"moved": [RMA, ATOMICS]}, "siw": {"moved": [RMA], "still": [ATOMICS]}}
-    link.run(tern, "layers", "one_sided", ranks=3, mca=OSC, **counters.get(link.name, {}))
+    link.run_on_nodes(tern, "layers", "one_sided", mca=OSC, each=[{}] * 3, **counters.get(link.name, {}))
 
 
 @short("rxe")
 def test_one_rank_without_reads_or_atomics(tern, link):
     """Its atomics go through the target's device, beside those of the third rank."""
     each = [{}, {"read_depth": 0}, {"read_depth": 1}]
-    link.run(tern, "verbs_cases", "contended", mca=OSC, each=each)
+    moved = [ATOMICS] if link.name == "rxe" else []
+    link.run_on_nodes(tern, "verbs_cases", "contended", mca=OSC, each=each, moved=moved)
 
 
 def test_long_messages_at_a_depth_of_zero(tern, link):

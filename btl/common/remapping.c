@@ -1,0 +1,49 @@
+/* A mapping at a fixed address replaces the pages that were there. The host's memory hooks miss
+ * that, and the cache would go on using the old pages. */
+#include <sys/mman.h>
+#include <sys/syscall.h>
+
+#include "btl/common/cache.h"
+#include "opal/mca/patcher/patcher.h"
+#include "opal/memoryhooks/memory_internal.h"
+
+/* Null where the patcher overwrites the function itself. */
+static long (*next_mmap)(void *, size_t, int, int, int, off_t);
+static long (*next_mremap)(void *, size_t, size_t, int, void *);
+
+static long on_mmap(void *address, size_t size, int protection, int flags, int file, off_t offset)
+{
+    OPAL_PATCHER_BEGIN
+    if (flags & MAP_FIXED)
+        opal_mem_hooks_release_hook(address, size, true);
+    long result = next_mmap ? next_mmap(address, size, protection, flags, file, offset)
+                            : syscall(SYS_mmap, address, size, protection, flags, file, offset);
+    OPAL_PATCHER_END
+    return result;
+}
+
+static long on_mremap(void *from, size_t old_size, size_t size, int flags, void *to)
+{
+    OPAL_PATCHER_BEGIN
+    if (old_size)
+        opal_mem_hooks_release_hook(from, old_size, true);
+    if (flags & MREMAP_FIXED)
+        opal_mem_hooks_release_hook(to, size, true);
+    else
+        to = NULL;
+    long result = next_mremap ? next_mremap(from, old_size, size, flags, to)
+                              : syscall(SYS_mremap, from, old_size, size, flags, to);
+    OPAL_PATCHER_END
+    return result;
+}
+
+void tern_cache_watch_remapping(void)
+{
+    static bool is_watching;
+    /* Without a patcher the host has no hooks, and the cache keeps nothing. */
+    if (is_watching || !opal_patcher->patch_symbol)
+        return;
+    is_watching = true;
+    opal_patcher->patch_symbol("mmap", (uintptr_t)on_mmap, (uintptr_t *)&next_mmap);
+    opal_patcher->patch_symbol("mremap", (uintptr_t)on_mremap, (uintptr_t *)&next_mremap);
+}
