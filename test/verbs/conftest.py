@@ -21,7 +21,7 @@ TOP = HERE.parents[1]
 RUN_ALL = os.environ.get("TERN_TEST_ALL") == "1"
 REAL_PORT = os.environ.get("TERN_TEST_PORT")
 DRIVERS = ["real"] if REAL_PORT else ["rxe", "siw"]
-DEVICES = 4
+DEVICES = {"rxe": 4, "siw": 1}  # a port of siw stays active without a link
 PATIENCE = 10  # times the limit of a test on this machine's own processor
 
 
@@ -120,7 +120,7 @@ class VirtualMachine(Machine):
         self.name, self.counter, self.scripts = driver, self.COUNTERS[driver], 0
         self.spool = build.folder / f"vm-{driver}-{os.getpid()}"
         self.spool.mkdir()
-        command = [HERE / "rdma-vm", "--driver", driver, "--devices", DEVICES, "--timeout", 86400]
+        command = [HERE / "rdma-vm", "--driver", driver, "--devices", DEVICES[driver], "--timeout", 86400]
         with (self.spool / "log").open("w") as log:
             self.process = subprocess.Popen(
                 [str(word) for word in [*command, "--", HERE / "serve", self.spool]],
@@ -131,7 +131,7 @@ class VirtualMachine(Machine):
             )
 
     def prepare(self):
-        self.shell("; ".join(f"ip link set port{i} down" for i in range(1, DEVICES)))
+        self.shell("\n".join(f"ip link set port{i} down" for i in range(1, DEVICES[self.name])))
         if self.name == "siw":
             self.shell(
                 "nft 'add table ip tally; add chain ip tally out { type filter hook output "
