@@ -20,8 +20,10 @@ const char *tern_libfabric_load(void)
                               .dupinfo = dlsym(RTLD_DEFAULT, "fi_dupinfo"),
                               .freeinfo = dlsym(RTLD_DEFAULT, "fi_freeinfo"),
                               .fabric = dlsym(RTLD_DEFAULT, "fi_fabric"),
-                              .strerror = dlsym(RTLD_DEFAULT, "fi_strerror")};
-    if (!calls.getinfo || !calls.dupinfo || !calls.freeinfo || !calls.fabric || !calls.strerror)
+                              .strerror = dlsym(RTLD_DEFAULT, "fi_strerror"),
+                              .version = dlsym(RTLD_DEFAULT, "fi_version")};
+    if (!calls.getinfo || !calls.dupinfo || !calls.freeinfo || !calls.fabric || !calls.strerror ||
+        !calls.version)
         return "libfabric.so.1 lacks the calls of libfabric";
     tern_libfabric = calls;
     return NULL;

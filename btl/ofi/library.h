@@ -15,6 +15,7 @@ typedef struct tern_libfabric {
     __typeof__(fi_freeinfo) *freeinfo;
     __typeof__(fi_fabric) *fabric;
     __typeof__(fi_strerror) *strerror;
+    __typeof__(fi_version) *version;
 } tern_libfabric_t;
 
 extern tern_libfabric_t tern_libfabric;

@@ -46,6 +46,15 @@ static void plan(tern_ofi_rail_t *rail)
     rail->receive_size = packet_size * (rail->multi_receive ? PACKETS_IN_MULTI_BUFFER : 1);
 }
 
+static int keep_room_for_a_packet(const tern_ofi_rail_t *rail)
+{
+    size_t size = rail->address.packet_size;
+    if (!rail->multi_receive)
+        return 0;
+    return fi_setopt(&rail->endpoint->fid, FI_OPT_ENDPOINT, FI_OPT_MIN_MULTI_RECV, &size,
+                     sizeof size);
+}
+
 static const char *open_endpoint(tern_ofi_rail_t *rail, int *error)
 {
     struct fi_av_attr addresses = {.type = FI_AV_TABLE};
@@ -54,7 +63,7 @@ static const char *open_endpoint(tern_ofi_rail_t *rail, int *error)
                                      .size = rail->operation_count + rail->receive_count +
                                              TERN_TICKETS +
                                              (rail->multi_receive ? SPARE_COMPLETIONS : 0)};
-    size_t packet_size = rail->address.packet_size, name_size = sizeof rail->address.name;
+    size_t name_size = sizeof rail->address.name;
     if ((*error = tern_libfabric.fabric(rail->info->fabric_attr, &rail->fabric, NULL)))
         return "fi_fabric";
     if ((*error = fi_domain(rail->fabric, rail->info, &rail->domain, NULL)))
@@ -68,12 +77,14 @@ static const char *open_endpoint(tern_ofi_rail_t *rail, int *error)
     if ((*error = fi_ep_bind(rail->endpoint, &rail->addresses->fid, 0)) ||
         (*error = fi_ep_bind(rail->endpoint, &rail->completions->fid, FI_TRANSMIT | FI_RECV)))
         return "fi_ep_bind";
+    /* Before fi_enable, libfabric 1's shm crashes on it. After, libfabric 2's providers ignore it.
+     */
+    bool is_early = FI_MAJOR(tern_libfabric.version()) >= 2;
+    if (is_early && (*error = keep_room_for_a_packet(rail)))
+        return "fi_setopt";
     if ((*error = fi_enable(rail->endpoint)))
         return "fi_enable";
-    /* Only now: the provider shm of libfabric 1.17 crashes on it before. */
-    if (rail->multi_receive &&
-        (*error = fi_setopt(&rail->endpoint->fid, FI_OPT_ENDPOINT, FI_OPT_MIN_MULTI_RECV,
-                            &packet_size, sizeof packet_size)))
+    if (!is_early && (*error = keep_room_for_a_packet(rail)))
         return "fi_setopt";
 
     if ((*error = fi_getname(&rail->endpoint->fid, rail->address.name, &name_size)))

@@ -5,13 +5,22 @@ on all, unless it is marked `thorough`. With TERN_TEST_ALL=1 every test runs on 
 """
 
 import os
+import subprocess
 from dataclasses import dataclass, field
 
 import pytest
 
 RUN_ALL = os.environ.get("TERN_TEST_ALL") == "1"
 MAIN_PROVIDER = "tcp;ofi_rxm"
-PROVIDERS = [MAIN_PROVIDER, "net", "shm", "sockets", "udp;ofi_rxd"]
+
+
+def native_tcp():
+    """libfabric 1.18 merged the provider net into tcp."""
+    command = ["pkg-config", "--max-version=1.17.99", "libfabric"]
+    return "net" if subprocess.run(command, check=False).returncode == 0 else "tcp"
+
+
+PROVIDERS = [MAIN_PROVIDER, native_tcp(), "shm", "sockets", "udp;ofi_rxd"]
 
 
 @dataclass(frozen=True)
@@ -45,7 +54,7 @@ class Link:
 
 
 def ofi_link(provider):
-    name = "ofi_" + provider.split(";")[0]
+    name = "ofi_" + ("net" if provider == "tcp" else provider.split(";")[0])
     env = {"FI_PROVIDER": provider}
     return Link(name, "self,ofi", 2, "btl_tern_ofi_packets", True, provider, env)
 
