@@ -39,7 +39,8 @@ def protocol(name, moved, marks=(), label=None, **ofi_settings):
         protocol("runt", {RUNTS, GOT, RMA}),
         protocol("put", {PUT, RMA, NOTIFIED, NOTIFICATIONS}, label="notified_put"),
         protocol("put", {PUT, RMA}, thorough, "put_and_fin", notified_write="false"),
-        protocol("get", {COPIED}, thorough, "get_without_rma", rma="false"),
+        # Only a rank's messages to itself are read.
+        protocol("get", {COPIED, GOT}, thorough, "get_without_rma", rma="false"),
         protocol("medium", {MEDIUM}, thorough, "single_receives", multi_receive="false"),
         protocol("runt", {RUNTS, GOT, RMA}, thorough, "one_operation", operations=1),
     ],
