@@ -39,12 +39,12 @@ def is_marked_for_removal(segment):
 @pytest.mark.parametrize("moment", ["start-up", "traffic"])
 def test_sigkill_leaves_nothing(run, tern, tmp_path, moment):
     command = [tern.tern_run, "--transports", "self,shm", "--timeout", 60]
-    command += ["--mca", "orte_tmpdir_base", tmp_path]
     program = [tern.program("fault_node"), "endless_traffic"]
     # A rank that never calls MPI_Init keeps the other within it.
-    second = ["sleep", 60] if moment == "start-up" else program
+    if moment == "start-up":
+        program = ["sh", "-c", '[ $PMIX_RANK = 0 ] && exec "$@"; exec sleep 60', "sh", *program]
     pids = set()
-    with tern.start([*command, "-np", 1, *program, ":", "-np", 1, *second]) as job:
+    with tern.start([*command, "-np", 2, *program], env={"TMPDIR": str(tmp_path)}) as job:
         try:
             wait_until(lambda: len(children_of(job.pid)) == 2, "both ranks run")
             pids = children_of(job.pid)

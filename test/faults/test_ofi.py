@@ -1,6 +1,7 @@
 """ofi on one node: the choice of a provider, ranks that differ, and scarce resources."""
 
 import re
+import shlex
 
 import pytest
 
@@ -10,12 +11,12 @@ CASES = ["open_tallies", "ten_mebibytes", "print_tallies"]
 
 
 def unlike_ranks(tern, variable, values, **options):
-    first, second = (
-        ["-np", 1, "env", f"{variable}={value}", tern.program("fault_traffic"), *CASES]
-        for value in values
-    )
+    """Not two programs with a colon between them, on which Debian 13's mpirun crashes."""
+    first, second = (shlex.quote(str(value)) for value in values)
+    script = f'[ $PMIX_RANK = 0 ] && v={first} || v={second}; {variable}=$v exec "$@"'
+    rank = ["sh", "-c", script, "sh", tern.program("fault_traffic"), *CASES]
     command = [tern.tern_run, "--transports", "self,ofi", "--mca", "pml_tern_protocol", "put"]
-    return tern.run([*command, *first, ":", *second], env=RXM, timeout=60, **options)
+    return tern.run([*command, "-np", 2, *rank], env=RXM, timeout=60, **options)
 
 
 def tally(output, name):
@@ -56,6 +57,8 @@ def test_ranks_with_different_providers(tern):
 def test_libfabric_is_loaded_on_one_node_only_on_request(tern, transports, loaded):
     output = tern.job("fault_mappings", transports=transports, env=RXM, timeout=60)
     assert "/mca_btl_tern_self.so" in output
+    if "libfabric" in tern.run(["ldd", tern.program("fault_mappings")]):
+        pytest.skip("this Open MPI's own library is linked to libfabric")
     assert ("/libfabric.so" in output) == loaded
 
 

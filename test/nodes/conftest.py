@@ -33,10 +33,12 @@ def on_two_nodes(namespaces, tern, tmp_path):
         settings = {
             "FI_PROVIDER": "tcp;ofi_rxm",
             "OMPI_MCA_oob_tcp_if_include": "rail0",
+            "PRTE_MCA_if_include": "rail0",
             "OMPI_MCA_btl_tcp_if_include": rails,
             "OMPI_MCA_btl_tern_ofi_if_include": rails,
             # Both nodes would bind their ranks to the same cores.
             "OMPI_MCA_hwloc_base_binding_policy": "none",
+            "PRTE_MCA_hwloc_default_binding_policy": "none",
         }
         # unshare ignores SIGTERM, but timeout hands it to the whole process group.
         words = ["timeout", "--kill-after=2", 60, TWO_NODES, "env", "-u", "FI_TCP_IFACE"]
