@@ -20,16 +20,18 @@ EXTRA_DIST = autogen.sh LICENSE README.md ruff.toml .clang-format .clang-tidy .g
 noinst_LTLIBRARIES = libcommon.la libbtl.la
 
 noinst_HEADERS = \
-	include/tern/btl.h include/tern/callbacks.h include/tern/contract.h \
-	include/tern/doorbell.h include/tern/lock.h include/tern/receive.h
+	include/tern/btl.h include/tern/callbacks.h include/tern/component.h include/tern/contract.h \
+	include/tern/doorbell.h include/tern/facts.h include/tern/lock.h include/tern/receive.h
 
 libcommon_la_SOURCES = \
 	common/base.h common/clock.h common/copy.h common/fifo.h \
 	common/ids.h common/memory.h common/threads.h \
+	common/election.c common/election.h common/facts.h common/selection.h \
 	common/help.c common/help.h \
 	common/params.c common/params.h \
 	common/parse.c common/parse.h \
 	common/pool.c common/pool.h \
+	common/slow_path.c common/slow_path.h \
 	common/table.c common/table.h \
 	common/topology.c common/topology.h
 include host/host.am

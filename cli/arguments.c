@@ -1,82 +1,68 @@
 #include "cli/arguments.h"
 
-#include <stdarg.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+
+#include "cli/parameters.h"
+#include "cli/text.h"
 
 /* mpirun's options that take a value. They have to be known to tell where the program's own
  * arguments begin, which are none of tern-run's business. */
 static const char takes_value[] =
-    " am app bind-to c np n N cf cartofile cpu-list cpu-set cpus-per-proc cpus-per-rank debugger"
-    " default-hostfile H host hnp hostfile launch-agent machinefile map-by max-restarts max-vm-size"
-    " npernode npersocket ompi-server output-filename path personality ppr prefix preload-files"
-    " rank-by report-events report-pid report-uri rf rankfile stdin timeout tune wd wdir x xml-file"
+    " add-host add-hostfile am app bind-to c np n N cf cartofile cpu-list cpu-set cpus-per-proc"
+    " cpus-per-rank debugger default-hostfile display dvm exec-agent forward-signals H host hnp"
+    " hostfile initial-errhandler launch-agent machinefile map-by max-restarts max-vm-size"
+    " memory-alloc-kinds npernode npersocket ompi-server output output-directory output-filename"
+    " path personality ppr prefix preload-files pset rank-by report-events report-pid report-uri rf"
+    " rankfile runtime-options stdin stream-buffering timeout tmpdir tune wd wdir with-ft x "
+    "xml-file"
     " xterm ";
 
-void tern_refuse(const char *format, ...)
-{
-    va_list arguments;
-    va_start(arguments, format);
-    fputs("tern-run: ", stderr);
-    vfprintf(stderr, format, arguments);
-    fputc('\n', stderr);
-    va_end(arguments);
-    exit(2);
-}
+/* These set Open MPI's parameters, and the others those of its launcher. */
+static const char sets_parameter[] = " mca gmca omca gomca ";
+static const char sets_other_parameter[] = " prtemca pmixmca gpmixmca ";
 
-char *tern_format(const char *format, ...)
+static bool is_among(const char *options, const char *option)
 {
-    va_list arguments;
-    va_start(arguments, format);
-    char *text;
-    if (vasprintf(&text, format, arguments) < 0)
-        tern_refuse("out of memory");
-    va_end(arguments);
-    return text;
+    char *spaced = tern_format(" %s ", option);
+    bool found = strstr(options, spaced);
+    free(spaced);
+    return found;
 }
 
 static int values_of(const char *option)
 {
-    if (strcmp(option, "mca") == 0 || strcmp(option, "gmca") == 0)
+    if (is_among(sets_parameter, option) || is_among(sets_other_parameter, option))
         return 2;
-    char *spaced = tern_format(" %s ", option);
-    int count = strstr(takes_value, spaced) != NULL;
-    free(spaced);
-    return count;
+    return is_among(takes_value, option);
 }
 
-static bool names(const char *text, size_t length, const char *parameter)
+static void note_parameter(tern_arguments_t *arguments, const char *name, const char *value)
 {
-    const char *project = strcmp(parameter, "pml") == 0 ? "ompi_" : "opal_";
-    if (strncmp(text, project, strlen(project)) == 0) {
-        text += strlen(project);
-        length -= strlen(project);
-    }
-    return length == strlen(parameter) && strncmp(text, parameter, length) == 0;
-}
-
-static void note_parameter(tern_arguments_t *arguments, const char *name, size_t length,
-                           const char *value)
-{
-    if (names(name, length, "pml"))
+    if (tern_names_parameter(name, "pml"))
         arguments->pml = value;
-    else if (names(name, length, "btl"))
+    else if (tern_names_parameter(name, "btl"))
         arguments->btl = value;
+    else if (tern_names_parameter(name, "mca_base_param_files"))
+        arguments->parameter_files = value;
 }
 
 /* `values` are the option's, where they stand in `rest`. */
-static void note_option(tern_arguments_t *arguments, const char *option, char **values, int count)
+static void note_option(tern_arguments_t *arguments, const char *option, char **values)
 {
     static const char prefix[] = "OMPI_MCA_";
-    if (count == 2) {
-        note_parameter(arguments, values[0], strlen(values[0]), values[1]);
-        if (names(values[0], strlen(values[0]), "mca_base_component_path"))
-            arguments->component_path = &values[1];
+    if (is_among(sets_parameter, option)) {
+        note_parameter(arguments, values[0], values[1]);
+        if (tern_names_parameter(values[0], "mca_base_component_path"))
+            arguments->component_path = values;
+    } else if (is_among(" tune am ", option)) {
+        arguments->job_files = values[0];
     } else if (strcmp(option, "x") == 0 && strncmp(values[0], prefix, strlen(prefix)) == 0) {
-        const char *name = values[0] + strlen(prefix), *equals = strchr(name, '=');
+        const char *start = values[0] + strlen(prefix), *equals = strchr(start, '=');
+        char *name = tern_format("%.*s", (int)strcspn(start, "="), start);
         if (equals)
-            note_parameter(arguments, name, (size_t)(equals - name), equals + 1);
+            note_parameter(arguments, name, equals + 1);
+        free(name);
     }
 }
 
@@ -105,11 +91,17 @@ tern_arguments_t tern_arguments_parse(int count, char **words)
 {
     /* The words move down within their own array, which keeps its closing null. */
     tern_arguments_t arguments = {.rest = words, .rest_count = 1};
-    bool in_program = false;
+    bool in_program = false, awaits_name = true;
     for (int at = 1; at < count;) {
         const char *word = words[at];
         in_program =
             strcmp(word, ":") != 0 && (in_program || word[0] != '-' || !strcmp(word, "--"));
+        if (in_program && awaits_name && strcmp(word, "--") != 0) {
+            if (arguments.program_count < TERN_MOST_PROGRAMS)
+                arguments.programs[arguments.program_count++] = word;
+            awaits_name = false;
+        }
+        awaits_name |= !in_program;
         const char *option = in_program || word[0] != '-' ? NULL : word + 1 + (word[1] == '-');
         int used = option ? take_own_option(&arguments, option, words[at + 1]) : 0;
         if (used) {
@@ -122,7 +114,7 @@ tern_arguments_t tern_arguments_parse(int count, char **words)
         char **moved =
             memmove(&words[arguments.rest_count], &words[at], (values + 1) * sizeof *words);
         if (values)
-            note_option(&arguments, option, moved + 1, values);
+            note_option(&arguments, option, moved + 1);
         arguments.rest_count += values + 1;
         at += values + 1;
     }

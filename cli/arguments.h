@@ -3,19 +3,20 @@
 
 #include <stdbool.h>
 
+/* Further ones on a command line are run, but not examined. */
+enum { TERN_MOST_PROGRAMS = 16 };
+
 typedef struct tern_arguments {
     bool wants_help, wants_version;
     const char *transports;
-    const char *pml, *btl; /* as given to mpirun, or null */
-    char **component_path; /* the word that holds its value, or null */
-    char **rest;           /* for mpirun, from [1] on; [0] is free for its name */
+    /* As given to mpirun, or null */
+    const char *pml, *btl;
+    const char *job_files, *parameter_files; /* of --tune or --am, and of mca_base_param_files */
+    char **component_path;                   /* the two words of its name and value */
+    const char *programs[TERN_MOST_PROGRAMS];
+    int program_count;
+    char **rest; /* for mpirun, from [1] on; [0] is free for its name */
     int rest_count;
 } tern_arguments_t;
 
 tern_arguments_t tern_arguments_parse(int count, char **words);
-
-/* Prints the message and exits with status 2. */
-_Noreturn void tern_refuse(const char *format, ...) __attribute__((format(printf, 1, 2)));
-
-/* Like asprintf. */
-char *tern_format(const char *format, ...) __attribute__((format(printf, 1, 2)));

@@ -1,14 +1,15 @@
 #include "cli/transports.h"
 
 #include <ctype.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-#include "cli/arguments.h"
+#include "cli/text.h"
 
-static const char *const own_names[] = {"self", "shm", "ofi", "verbs", NULL};
+const char *const tern_transport_names[] = {"self", "shm", "ofi", "verbs", NULL};
 
 static bool is_listed(const char *list, const char *name)
 {
@@ -30,7 +31,7 @@ static void append(char **list, const char *name)
 
 static bool is_own(const char *name)
 {
-    for (const char *const *own = own_names; *own; own++)
+    for (const char *const *own = tern_transport_names; *own; own++)
         if (strcmp(name, *own) == 0)
             return true;
     return false;
@@ -47,7 +48,7 @@ static bool is_installed(const char *name, const char *components)
 static char *installed_names(const char *components)
 {
     char *names = tern_format("%s", "");
-    for (const char *const *own = own_names; *own; own++)
+    for (const char *const *own = tern_transport_names; *own; own++)
         if (is_installed(*own, components))
             append(&names, *own);
     return names;

@@ -55,10 +55,15 @@ void tern_fatal(const char *topic, ...)
     tern_host_abort();
 }
 
+void tern_let_another_rank_speak(void)
+{
+    sleep(PATIENCE_SECONDS);
+}
+
 void tern_let_first_rank_speak(void)
 {
     if (tern_host_local_rank())
-        sleep(PATIENCE_SECONDS);
+        tern_let_another_rank_speak();
 }
 
 void tern_out_of_memory(size_t size)

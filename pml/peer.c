@@ -2,6 +2,7 @@
 
 #include "common/help.h"
 #include "common/memory.h"
+#include "pml/routes.h"
 #include "pml/settings.h"
 #include "pml/wire.h"
 
@@ -129,6 +130,7 @@ static tern_peer_t *peer_new(ompi_proc_t *proc)
     mca_bml_base_endpoint_t *ways = mca_bml_base_get_endpoint(proc);
     if (!ways || !ways->btl_send.arr_size)
         fail_to_reach(proc);
+    tern_routes_check(&proc->super, ways->btl_send.bml_btls->btl);
 
     tern_peer_t *peer = tern_calloc_lines(sizeof *peer);
     peer->proc = proc;

@@ -1,5 +1,6 @@
 #include "pml/settings.h"
 
+#include "common/slow_path.h"
 #include "pml/peer.h"
 
 tern_settings_t tern_settings;
@@ -72,6 +73,20 @@ static tern_param_t params[] = {
      .value = &tern_settings.unexpected_limit,
      .level = OPAL_INFO_LVL_5,
      .most = 16 * TERN_KIB},
+    {.name = "slow_path",
+     .preset = "warn",
+     .help = "What a job does when it cannot use a transport that it would prefer, or cross-memory "
+             "attach: warn (print one line), error (stop) or ignore",
+     .value = &tern_settings.slow_path,
+     .kind = TERN_PARAM_WORD,
+     .level = OPAL_INFO_LVL_1,
+     .words = TERN_SLOW_PATH_WORDS},
+    {.name = "verbose",
+     .preset = "0",
+     .help = "From 1 on, a job prints the transport of each pair of nodes as it starts",
+     .value = &tern_settings.verbose,
+     .level = OPAL_INFO_LVL_2,
+     .most = 100},
     {0},
 };
 

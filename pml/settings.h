@@ -21,6 +21,7 @@ typedef struct tern_settings {
     size_t eager_limit, medium_limit, fragment_size, zero_copy_from;
     size_t runt_size, runt_budget, coalesce_limit;
     size_t unexpected_limit, map_entries;
+    size_t slow_path, verbose;
 } tern_settings_t;
 
 typedef struct tern_counters {

@@ -2,6 +2,7 @@
 
 #include "common/help.h"
 #include "pml/protocol/handlers.h"
+#include "pml/routes.h"
 
 tern_transports_t tern_transports;
 
@@ -51,6 +52,7 @@ int tern_transports_open(void)
         if (btl->btl_flags & MCA_BTL_FLAGS_SINGLE_ADD_PROCS)
             flags |= MCA_PML_BASE_FLAG_REQUIRE_WORLD;
     }
+    tern_routes_open();
     return flags;
 }
 
@@ -65,6 +67,7 @@ int tern_transports_register(void)
     int result = mca_bml.bml_register_error(on_error);
     for (uint8_t tag = TERN_TAG_FIRST; tag < TERN_TAG_END && result == OMPI_SUCCESS; tag++)
         result = tern_host_register_tag(tag, tern_callbacks_find(&tern_callbacks, tag));
+    tern_routes_show();
     return result;
 }
 

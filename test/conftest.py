@@ -47,6 +47,10 @@ class Build:
         return self.folder / "prefix/bin/tern-run"
 
     @property
+    def tern_info(self):
+        return self.folder / "prefix/bin/tern-info"
+
+    @property
     def components(self):
         return self.folder / "prefix/lib/tern"
 

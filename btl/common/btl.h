@@ -2,6 +2,7 @@
  * builds Open MPI's descriptor interface on them. */
 #pragma once
 
+#include "btl/common/verdict.h"
 #include "common/fifo.h"
 #include "common/ids.h"
 #include "common/pool.h"
@@ -76,15 +77,6 @@ void tern_btl_destruct(tern_btl_t *btl);
 
 /* What a component's init returns. */
 mca_btl_base_module_t **tern_btl_offer(tern_btl_t *btl, int *count);
-
-/* The words of a network's parameter `use`. */
-typedef enum { TERN_USE_AUTO, TERN_USE_ALWAYS, TERN_USE_HARDWARE } tern_use_t;
-#define TERN_USE_WORDS ((const char *const[]){"auto", "always", "hardware", NULL})
-
-static inline bool tern_btl_is_required(tern_use_t use, const char *component)
-{
-    return use == TERN_USE_ALWAYS || (use == TERN_USE_AUTO && tern_host_btl_is_named(component));
-}
 
 /* For the table of entries. */
 bool tern_btl_bind(mca_btl_base_module_t *module, const tern_contract_t *callbacks,

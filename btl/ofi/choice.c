@@ -3,6 +3,7 @@
 #include <strings.h>
 
 #include "btl/ofi/ofi.h"
+#include "common/facts.h"
 #include "common/help.h"
 #include "common/memory.h"
 #include "common/topology.h"
@@ -49,7 +50,7 @@ static bool has_pci_address(const struct fi_info *info)
     return info->nic && info->nic->bus_attr && info->nic->bus_attr->bus_type == FI_BUS_PCI;
 }
 
-static bool is_hardware(const struct fi_info *info)
+bool tern_ofi_is_hardware(const struct fi_info *info)
 {
     /* psm3 also runs over any Ethernet interface's sockets, and then names the interface. */
     const char *provider = tern_ofi_provider(info);
@@ -68,7 +69,7 @@ static int merit(const struct fi_info *info, bool required)
         tern_ofi_is_one_of(provider, (const char *const *)settings->provider_exclude) ||
         (devices && !tern_ofi_is_one_of(info->domain_attr->name, devices)))
         return 0;
-    if (is_hardware(info))
+    if (tern_ofi_is_hardware(info))
         return 3;
     if (!required)
         return 0;
@@ -137,8 +138,8 @@ static size_t nearest_devices(const struct fi_info *best, struct fi_info **chose
             nearest[count++] = info;
     }
     /* Ethernet interfaces need not reach each other, so there the provider's first stands alone. */
-    size_t rails = tern_min(count, is_hardware(best) ? TERN_OFI_MAX_RAILS : 1);
-    size_t first = is_hardware(best) ? tern_host_local_rank() : 0;
+    size_t rails = tern_min(count, tern_ofi_is_hardware(best) ? TERN_OFI_MAX_RAILS : 1);
+    size_t first = tern_ofi_is_hardware(best) ? tern_host_local_rank() : 0;
     for (size_t i = 0; i < rails; i++)
         chosen[i] = copy(nearest[(first + i) % count]);
     return rails;
@@ -149,7 +150,7 @@ static const char *joined(char **names)
     return names ? opal_argv_join(names, ',') : "";
 }
 
-static _Noreturn void report_none(void)
+void tern_ofi_report_none(void)
 {
     char **providers = NULL, **devices = NULL;
     struct fi_info *all = NULL;
@@ -171,6 +172,58 @@ static _Noreturn void report_none(void)
                devices ? joined(devices) : " none");
 }
 
+tern_verdict_t tern_ofi_why_none(void)
+{
+    const tern_ofi_settings_t *settings = &tern_ofi_settings;
+    bool has_card = tern_system_has("/sys/bus/pci/drivers/{efa,hfi1,cxi_core,cxi_ss1}/*:*");
+    /* To exclude a provider is to mean it; FI_PROVIDER is often left over from another job. */
+    bool is_wanted = (has_card && !settings->provider_exclude) || settings->provider_include;
+    tern_outcome_t outcome = is_wanted ? TERN_VERDICT_FAULTY : TERN_VERDICT_ABSENT;
+    if (!tern_libfabric.getinfo)
+        return tern_verdict(
+            outcome, "Install the package libfabric1 (libfabric), or choose other transports.",
+            "libfabric cannot be loaded (%s)", tern_libfabric_load());
+    if (settings->provider_include || settings->provider_exclude || settings->if_include ||
+        getenv("FI_PROVIDER"))
+        return tern_verdict(
+            outcome, "Take these settings out, or name ofi in --transports to use any provider.",
+            "FI_PROVIDER or btl_tern_ofi_provider_include, _provider_exclude or "
+            "_if_include leaves no provider with hardware of its own");
+    if (has_card)
+        return tern_verdict(outcome,
+                            "Install a libfabric with that provider, and check it with fi_info.",
+                            "libfabric offers nothing for the EFA, Slingshot or Omni-Path card");
+    return tern_verdict(outcome, "Name ofi in --transports to use any provider.",
+                        "no provider has hardware of its own");
+}
+
+static bool is_same_device(const struct fi_info *a, const struct fi_info *b)
+{
+    return strcmp(tern_ofi_provider(a), tern_ofi_provider(b)) == 0 &&
+           strcmp(a->domain_attr->name, b->domain_attr->name) == 0;
+}
+
+void tern_ofi_list_offers(tern_fact_t *list, const tern_ofi_rail_t *rails, size_t rail_count)
+{
+    struct fi_info *all = offers(0);
+    for (const struct fi_info *info = all; info; info = info->next) {
+        const struct fi_info *first = all;
+        while (!is_same_device(first, info))
+            first = first->next;
+        if (first != info)
+            continue;
+        bool is_chosen = false;
+        for (size_t i = 0; i < rail_count; i++)
+            is_chosen |= is_same_device(rails[i].info, info);
+        tern_fact_t *offer = tern_facts_record(list, NULL);
+        tern_facts_text(offer, "provider", tern_ofi_provider(info));
+        tern_facts_text(offer, "device", info->domain_attr->name);
+        tern_facts_flag(offer, "hardware", tern_ofi_is_hardware(info));
+        tern_facts_flag(offer, "chosen", is_chosen);
+    }
+    tern_libfabric.freeinfo(all);
+}
+
 size_t tern_ofi_choose(bool required, struct fi_info *chosen[TERN_OFI_MAX_RAILS])
 {
     /* A better provider is worth more than RMA, and that more than multi-receive buffers. */
@@ -190,8 +243,6 @@ size_t tern_ofi_choose(bool required, struct fi_info *chosen[TERN_OFI_MAX_RAILS]
         }
         tern_libfabric.freeinfo(list);
     }
-    if (!best && required)
-        report_none();
     size_t count = !best                          ? 0
                    : tern_ofi_settings.if_include ? named_devices(best, chosen)
                                                   : nearest_devices(best, chosen);

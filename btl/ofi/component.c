@@ -1,6 +1,5 @@
 #include "btl/ofi/ofi.h"
-#include "common/help.h"
-#include "common/memory.h"
+#include "common/facts.h"
 
 enum {
     /* Until a rail has carried something, it gets one poll in so many. */
@@ -11,7 +10,8 @@ enum {
 tern_ofi_settings_t tern_ofi_settings;
 tern_ofi_counters_t tern_ofi_counters;
 
-static const mca_base_component_t *const component = &mca_btl_tern_ofi_component.btl_version;
+static const mca_base_component_t *const component = &mca_btl_tern_ofi_component.super.btl_version;
+static tern_verdict_t *const verdict = &mca_btl_tern_ofi_component.verdict;
 static tern_ofi_rail_t rails[TERN_OFI_MAX_RAILS];
 static size_t rail_count;
 
@@ -143,10 +143,10 @@ static void construct_module(tern_ofi_rail_t *rail)
     size_t room = rail->address.packet_size - sizeof(tern_ofi_header_t);
     size_t largest = rail->info->ep_attr->max_msg_size;
     rail->btl = (tern_btl_t){
-        .module.super = {.btl_component = &mca_btl_tern_ofi_component,
+        .module.super = {.btl_component = &mca_btl_tern_ofi_component.super,
                          .btl_eager_limit = room,
                          .btl_max_send_size = room,
-                         .btl_exclusivity = MCA_BTL_EXCLUSIVITY_DEFAULT + 1,
+                         .btl_exclusivity = mca_btl_tern_ofi_component.exclusivity,
                          .btl_latency = 5,
                          .btl_bandwidth = 10000,
                          .btl_flags = MCA_BTL_FLAGS_RDMA_FLUSH,
@@ -168,8 +168,7 @@ static void construct_module(tern_ofi_rail_t *rail)
     }
 }
 
-/* Hardware that is there and does not open is worth a word, even where ofi is only a choice. */
-static void add_rail(struct fi_info *info, bool required)
+static void add_rail(struct fi_info *info)
 {
     tern_ofi_rail_t *rail = &rails[rail_count];
     *rail = (tern_ofi_rail_t){.index = rail_count};
@@ -180,25 +179,24 @@ static void add_rail(struct fi_info *info, bool required)
         rail_count++;
         return;
     }
-    if (required || !tern_host_local_rank())
-        (required ? tern_fatal : tern_notice)(
-            "ofi-open", info->domain_attr->name, tern_ofi_provider(info),
-            tern_host_name(tern_host_self()), failed, tern_libfabric.strerror(-error));
+    *verdict = tern_verdict(
+        TERN_VERDICT_FAULTY,
+        "Check it with fi_info and FI_LOG_LEVEL=warn, and check the limit on locked "
+        "memory (ulimit -l), or choose another with btl_tern_ofi_provider_include.",
+        "the device %s of the provider %s does not open (%s: %s)", info->domain_attr->name,
+        tern_ofi_provider(info), failed, tern_libfabric.strerror(-error));
     tern_ofi_rail_close(rail);
 }
 
-static void open_rails(void)
+/* Sets the verdict, and returns the number of devices that it has tried. */
+static size_t open_rails(bool on_any_provider)
 {
-    bool required = tern_btl_is_required(tern_ofi_settings.use, "tern_ofi");
-    if (!required && !tern_host_job_spans_nodes())
-        return;
-    const char *missing = tern_libfabric_load();
-    if (missing && required)
-        tern_fatal("ofi-no-library", tern_host_name(tern_host_self()), missing);
     struct fi_info *chosen[TERN_OFI_MAX_RAILS];
-    size_t count = missing ? 0 : tern_ofi_choose(required, chosen);
+    size_t count = tern_libfabric_load() ? 0 : tern_ofi_choose(on_any_provider, chosen);
+    *verdict = count ? (tern_verdict_t){.outcome = TERN_VERDICT_OPEN} : tern_ofi_why_none();
     for (size_t i = 0; i < count; i++)
-        add_rail(chosen[i], required);
+        add_rail(chosen[i]);
+    return count;
 }
 
 static mca_btl_base_module_t **ofi_init(int *count, bool progress_threads, bool mpi_threads)
@@ -206,16 +204,21 @@ static mca_btl_base_module_t **ofi_init(int *count, bool progress_threads, bool 
     (void)progress_threads, (void)mpi_threads;
     tern_params_read(component, params);
     rail_count = 0;
-    open_rails();
+    *verdict = (tern_verdict_t){.outcome = TERN_VERDICT_ABSENT};
+    bool required = tern_btl_is_required(tern_ofi_settings.use, "tern_ofi");
+    if ((required || tern_host_job_spans_nodes()) && !open_rails(required) && required &&
+        tern_libfabric.getinfo)
+        tern_ofi_report_none();
     opal_argv_free(tern_ofi_settings.provider_include);
     opal_argv_free(tern_ofi_settings.provider_exclude);
     opal_argv_free(tern_ofi_settings.if_include);
+    mca_btl_base_module_t **modules =
+        tern_btl_conclude(&mca_btl_tern_ofi_component, rail_count, required);
     *count = (int)rail_count;
     if (!rail_count)
-        return NULL;
+        return modules;
 
     tern_ofi_address_t addresses[TERN_OFI_MAX_RAILS];
-    mca_btl_base_module_t **modules = tern_calloc(rail_count, sizeof(mca_btl_base_module_t *));
     for (size_t i = 0; i < rail_count; i++) {
         addresses[i] = rails[i].address;
         modules[i] = &rails[i].btl.module.super;
@@ -246,8 +249,33 @@ static int ofi_register(void)
     return OPAL_SUCCESS;
 }
 
-mca_btl_base_component_t mca_btl_tern_ofi_component = {
-    .btl_version = {TERN_HOST_BTL("tern_ofi"), .mca_register_component_params = ofi_register},
-    .btl_init = ofi_init,
-    .btl_progress = ofi_progress,
+static bool ofi_survey(tern_fact_t *facts)
+{
+    tern_params_read(component, params);
+    open_rails(true);
+    bool is_default = rail_count && (tern_ofi_is_hardware(rails[0].info) ||
+                                     tern_ofi_settings.use == TERN_USE_ALWAYS);
+    if (!is_default && verdict->outcome == TERN_VERDICT_OPEN)
+        *verdict = tern_ofi_why_none();
+    if (rail_count)
+        verdict->outcome = TERN_VERDICT_OPEN;
+    tern_fact_t *providers = tern_facts_list(facts, "providers");
+    if (tern_libfabric.getinfo)
+        tern_ofi_list_offers(providers, rails, rail_count);
+    for (size_t i = rail_count; i > 0; i--)
+        ofi_finalize(&rails[i - 1].btl.module.super);
+    return is_default;
+}
+
+tern_btl_component_t mca_btl_tern_ofi_component = {
+    .super = {.btl_version = {TERN_HOST_BTL("tern_ofi"),
+                              .mca_register_component_params = ofi_register},
+              .btl_init = ofi_init,
+              .btl_progress = ofi_progress},
+    .contract = TERN_COMPONENT_CONTRACT,
+    .exclusivity = MCA_BTL_EXCLUSIVITY_DEFAULT + 1,
+    .is_network = true,
+    .no_route = "its provider does not reach other nodes. Choose another with "
+                "btl_tern_ofi_provider_include.",
+    .survey = ofi_survey,
 };

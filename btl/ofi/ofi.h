@@ -112,7 +112,7 @@ typedef struct tern_ofi_counters {
 
 extern tern_ofi_settings_t tern_ofi_settings;
 extern tern_ofi_counters_t tern_ofi_counters;
-TERN_EXPORT extern mca_btl_base_component_t mca_btl_tern_ofi_component;
+TERN_EXPORT extern tern_btl_component_t mca_btl_tern_ofi_component;
 
 static inline tern_ofi_endpoint_t *tern_ofi_endpoint_of(tern_endpoint_t *super)
 {
@@ -139,9 +139,18 @@ static inline bool tern_ofi_needs(const tern_ofi_rail_t *rail, int mr_mode)
 /* Whether one of the names, in any letter case, is that of the provider or of one of its layers. */
 bool tern_ofi_is_one_of(const char *provider, const char *const *names);
 
-/* Returns how many of `chosen` it has set, for the caller to free. If `required`, it ends the job
- * rather than find none; otherwise it takes only providers with hardware of their own. */
+bool tern_ofi_is_hardware(const struct fi_info *info);
+
+/* Returns how many of `chosen` it has set, for the caller to free. Unless `required`, it takes only
+ * providers with hardware of their own. */
 size_t tern_ofi_choose(bool required, struct fi_info *chosen[TERN_OFI_MAX_RAILS]);
+
+/* For when none is chosen. The second ends the job. */
+tern_verdict_t tern_ofi_why_none(void);
+_Noreturn void tern_ofi_report_none(void);
+
+/* Adds each provider and device that could serve. */
+void tern_ofi_list_offers(tern_fact_t *list, const tern_ofi_rail_t *rails, size_t rail_count);
 
 /* rail.c */
 

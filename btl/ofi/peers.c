@@ -29,7 +29,7 @@ static bool look_up(const tern_ofi_rail_t *rail, const opal_proc_t *proc,
         return true;
     size_t size;
     tern_ofi_address_t *all =
-        tern_host_lookup(&mca_btl_tern_ofi_component.btl_version, proc, &size);
+        tern_host_lookup(&mca_btl_tern_ofi_component.super.btl_version, proc, &size);
     bool found = all && rail->index < size / sizeof *all && all->layout == TERN_OFI_LAYOUT;
     if (found)
         *address = all[rail->index];

@@ -4,7 +4,7 @@
 
 enum { PACKET_LIMIT = 16 << 10 };
 
-TERN_EXPORT extern mca_btl_base_component_t mca_btl_tern_self_component;
+TERN_EXPORT extern tern_btl_component_t mca_btl_tern_self_component;
 
 static tern_btl_t self;
 static tern_endpoint_t only_endpoint;
@@ -86,7 +86,7 @@ static mca_btl_base_module_t **self_init(int *count, bool progress_threads, bool
 {
     (void)progress_threads, (void)mpi_threads;
     self = (tern_btl_t){
-        .module.super = {.btl_component = &mca_btl_tern_self_component,
+        .module.super = {.btl_component = &mca_btl_tern_self_component.super,
                          .btl_eager_limit = 4 * TERN_KIB,
                          .btl_max_send_size = PACKET_LIMIT,
                          .btl_exclusivity = TERN_EXCLUSIVITY_SELF,
@@ -109,11 +109,22 @@ static int self_register(void)
          NULL},
         {0},
     };
-    tern_counters_register(&mca_btl_tern_self_component.btl_version, counters);
+    tern_counters_register(&mca_btl_tern_self_component.super.btl_version, counters);
     return OPAL_SUCCESS;
 }
 
-mca_btl_base_component_t mca_btl_tern_self_component = {
-    .btl_version = {TERN_HOST_BTL("tern_self"), .mca_register_component_params = self_register},
-    .btl_init = self_init,
+static bool self_survey(tern_fact_t *facts)
+{
+    (void)facts;
+    return true;
+}
+
+tern_btl_component_t mca_btl_tern_self_component = {
+    .super = {.btl_version = {TERN_HOST_BTL("tern_self"),
+                              .mca_register_component_params = self_register},
+              .btl_init = self_init},
+    .contract = TERN_COMPONENT_CONTRACT,
+    .exclusivity = TERN_EXCLUSIVITY_SELF,
+    .survey = self_survey,
+    .verdict.outcome = TERN_VERDICT_OPEN,
 };

@@ -2,9 +2,10 @@
 #include <errno.h>
 #include <sys/prctl.h>
 #include <sys/uio.h>
+#include <sys/wait.h>
 
 #include "btl/shm/shm.h"
-#include "common/help.h"
+#include "common/slow_path.h"
 
 void tern_shm_cma_enable(void)
 {
@@ -19,18 +20,13 @@ bool tern_shm_cma_reaches(tern_endpoint_t *super)
            tern_shm_endpoint_of(super)->address.pid_namespace == tern_shm.address.pid_namespace;
 }
 
-/* The ranks of a node elect who speaks through a flag in the first one's segment. */
-static bool is_first_to_tell(void)
+static tern_verdict_t refusal(const char *cause)
 {
-    tern_segment_header_t *segment = tern_shm.segment;
-    tern_shm_endpoint_t *first = tern_shm.endpoints[0];
-    if (first) {
-        tern_lock(&first->super.lock);
-        tern_shm_attach(first);
-        segment = first->segment;
-        tern_unlock(&first->super.lock);
-    }
-    return !atomic_exchange(&segment->told_of_cma, true);
+    return tern_verdict(
+        TERN_VERDICT_FAULTY,
+        "Allow process_vm_readv and process_vm_writev (kernel.yama.ptrace_scope at "
+        "most 1, and the container's seccomp profile), or set btl_tern_shm_cma=false.",
+        "cross-memory attach is refused (%s)", cause);
 }
 
 static TERN_COLD void on_failure(int error)
@@ -38,15 +34,16 @@ static TERN_COLD void on_failure(int error)
     /* These concern one buffer or a peer that is gone, not what the system allows. */
     if (error == EFAULT || error == ENOMEM || error == ESRCH)
         return;
-    if (atomic_exchange(&tern_shm.cma_allowed, false) && is_first_to_tell())
-        tern_notice("no-cma", tern_host_name(tern_host_self()), strerror(error));
+    tern_verdict_t verdict = refusal(strerror(error));
+    if (atomic_exchange(&tern_shm.cma_allowed, false))
+        tern_slow_path("cma", false,
+                       "large messages are copied twice instead of once: on %s, %s. %s",
+                       tern_host_name(tern_host_self()), verdict.cause, verdict.remedy);
 }
 
-tern_rma_outcome_t tern_shm_cma_perform(const tern_rma_t *rma)
+/* Returns zero or the error. */
+static int transfer(pid_t pid, const tern_rma_t *rma)
 {
-    if (rma->kind == TERN_RMA_ATOMIC || !tern_shm_cma_reaches(rma->endpoint))
-        return TERN_RMA_EMULATE;
-    pid_t pid = tern_shm_endpoint_of(rma->endpoint)->address.pid;
     /* One call moves a little under 2 GiB at most. */
     for (size_t done = 0; done < rma->size;) {
         struct iovec local = {rma->local + done, rma->size - done};
@@ -54,12 +51,44 @@ tern_rma_outcome_t tern_shm_cma_perform(const tern_rma_t *rma)
         struct iovec remote = {(void *)(uintptr_t)(rma->remote + done), local.iov_len};
         ssize_t moved = rma->kind == TERN_RMA_PUT ? process_vm_writev(pid, &local, 1, &remote, 1, 0)
                                                   : process_vm_readv(pid, &local, 1, &remote, 1, 0);
-        if (moved <= 0) {
-            on_failure(moved < 0 ? errno : EFAULT);
-            return TERN_RMA_EMULATE;
-        }
+        if (moved <= 0)
+            return moved < 0 ? errno : EFAULT;
         done += (size_t)moved;
+    }
+    return 0;
+}
+
+tern_rma_outcome_t tern_shm_cma_perform(const tern_rma_t *rma)
+{
+    if (rma->kind == TERN_RMA_ATOMIC || !tern_shm_cma_reaches(rma->endpoint))
+        return TERN_RMA_EMULATE;
+    int error = transfer(tern_shm_endpoint_of(rma->endpoint)->address.pid, rma);
+    if (error) {
+        on_failure(error);
+        return TERN_RMA_EMULATE;
     }
     tern_count_add(&tern_shm.cma_bytes, (int64_t)rma->size);
     return TERN_RMA_DONE;
+}
+
+/* A child has no more rights over its parent than one rank over another. */
+tern_verdict_t tern_shm_cma_try(void)
+{
+    tern_shm_cma_enable();
+    pid_t child = fork();
+    if (child == 0) {
+        char byte = 0;
+        tern_rma_t rma = {
+            .kind = TERN_RMA_GET, .local = &byte, .remote = (uintptr_t)&byte, .size = 1};
+        int error = transfer(getppid(), &rma);
+        rma.kind = TERN_RMA_PUT;
+        _exit(error ? error : transfer(getppid(), &rma));
+    }
+    int status = 0;
+    if (child < 0 || waitpid(child, &status, 0) < 0)
+        return tern_verdict(TERN_VERDICT_FAULTY, "Raise the limit on processes (ulimit -u).",
+                            "it cannot be tried (%s)", strerror(errno));
+    if (!status)
+        return (tern_verdict_t){.outcome = TERN_VERDICT_OPEN};
+    return refusal(WIFEXITED(status) ? strerror(WEXITSTATUS(status)) : strsignal(WTERMSIG(status)));
 }

@@ -1,13 +1,13 @@
 #include <errno.h>
 
 #include "btl/shm/shm.h"
-#include "common/help.h"
+#include "common/facts.h"
 #include "common/memory.h"
 #include "common/params.h"
 #include "common/topology.h"
 
-TERN_EXPORT extern mca_btl_base_component_t mca_btl_tern_shm_component;
-static const mca_base_component_t *const component = &mca_btl_tern_shm_component.btl_version;
+TERN_EXPORT extern tern_btl_component_t mca_btl_tern_shm_component;
+static const mca_base_component_t *const component = &mca_btl_tern_shm_component.super.btl_version;
 
 tern_shm_t tern_shm;
 
@@ -152,19 +152,32 @@ static size_t automatic_bulk_size(void)
     return tern_min(tern_max(size, 256 * TERN_KIB), 4 * TERN_MIB);
 }
 
-static void open_segment(void)
+/* Sets the verdict, and returns null if that is faulty. */
+static tern_segment_header_t *create_segment(tern_shm_address_t *address, size_t senders)
 {
     size_t bulk_size = tern_unless_auto(settings.bulk_size, automatic_bulk_size());
-    tern_shm_address_t *address = &tern_shm.address;
     address->local_rank = tern_host_local_rank();
-    address->ring_count = tern_min(settings.rings, tern_shm.endpoint_count - 1);
+    address->ring_count = tern_min(settings.rings, senders);
     address->bulk_lines = ((size_t)1 << tern_log2(bulk_size)) / TERN_CACHE_LINE;
     tern_segment_header_t *segment = tern_segment_create(address);
-    if (!segment) {
-        const char *cause = strerror(errno);
-        tern_fatal("shm-create", tern_host_rank(tern_host_self()), tern_host_name(tern_host_self()),
-                   tern_segment_size(address), cause);
-    }
+    mca_btl_tern_shm_component.verdict =
+        segment
+            ? (tern_verdict_t){.outcome = TERN_VERDICT_OPEN}
+            : tern_verdict(TERN_VERDICT_FAULTY,
+                           "Raise the limits kernel.shmmax, kernel.shmall and kernel.shmmni, or "
+                           "lower btl_tern_shm_bulk_size and btl_tern_shm_rings, or do without "
+                           "shared memory: \"tern-run --transports self,tcp\".",
+                           "a rank cannot get %zu bytes of System V shared memory (%s)",
+                           tern_segment_size(address), strerror(errno));
+    return segment;
+}
+
+static void open_segment(void)
+{
+    tern_shm_address_t *address = &tern_shm.address;
+    tern_segment_header_t *segment = create_segment(address, tern_shm.endpoint_count - 1);
+    if (!segment)
+        tern_btl_refuse(&mca_btl_tern_shm_component, &mca_btl_tern_shm_component.verdict);
     tern_shm.segment = segment;
     tern_shm.inbox.reader = tern_reader_of(&segment->inbox);
     tern_shm.bulk_area = tern_segment_bulk(segment, address);
@@ -184,7 +197,7 @@ static mca_btl_base_module_t **shm_init(int *count, bool progress_threads, bool 
         .endpoints = tern_calloc(tern_host_local_count(), sizeof(tern_shm_endpoint_t *)),
         .endpoint_count = tern_host_local_count(),
         .streaming = TERN_CAN_STREAM ? settings.streaming : TERN_STREAMING_NEVER,
-        .btl = {.module.super = {.btl_component = &mca_btl_tern_shm_component,
+        .btl = {.module.super = {.btl_component = &mca_btl_tern_shm_component.super,
                                  .btl_eager_limit = 4 * TERN_KIB,
                                  .btl_max_send_size = TERN_SHM_MAX_PACKET,
                                  .btl_exclusivity = TERN_EXCLUSIVITY_SHM,
@@ -226,8 +239,34 @@ static int shm_register(void)
     return OPAL_SUCCESS;
 }
 
-mca_btl_base_component_t mca_btl_tern_shm_component = {
-    .btl_version = {TERN_HOST_BTL("tern_shm"), .mca_register_component_params = shm_register},
-    .btl_init = shm_init,
-    .btl_progress = shm_progress,
+static bool shm_survey(tern_fact_t *facts)
+{
+    tern_params_read(component, params);
+    tern_shm_address_t address = {0};
+    tern_segment_header_t *segment = create_segment(&address, TERN_SHM_MAX_RINGS);
+    if (segment)
+        tern_segment_detach(segment);
+    tern_facts_add(facts, "most_per_rank", TERN_FACT_BYTES, tern_segment_size(&address));
+
+    tern_verdict_t verdict = settings.cma ? tern_shm_cma_try()
+                                          : tern_verdict(TERN_VERDICT_ABSENT, "Leave it unset.",
+                                                         "btl_tern_shm_cma is false");
+    tern_fact_t *cma = tern_facts_record(facts, "cma");
+    tern_facts_flag(cma, "allowed", verdict.outcome == TERN_VERDICT_OPEN);
+    tern_facts_text(cma, "cause", verdict.cause);
+    tern_facts_text(cma, "remedy", verdict.remedy);
+    return true;
+}
+
+tern_btl_component_t mca_btl_tern_shm_component = {
+    .super = {.btl_version = {TERN_HOST_BTL("tern_shm"),
+                              .mca_register_component_params = shm_register},
+              .btl_init = shm_init,
+              .btl_progress = shm_progress},
+    .contract = TERN_COMPONENT_CONTRACT,
+    .exclusivity = TERN_EXCLUSIVITY_SHM,
+    .no_route =
+        "they share no IPC namespace, or one has left shm out. Start containers with the "
+        "host's namespace (docker run --ipc=host, apptainer without --ipc or --containall).",
+    .survey = shm_survey,
 };

@@ -36,7 +36,6 @@ typedef struct tern_bulk_reference {
 typedef struct tern_segment_header {
     _Alignas(TERN_APART) tern_doorbell_t doorbell;
     _Alignas(TERN_APART) atomic_bool ring_taken[TERN_SHM_MAX_RINGS];
-    atomic_bool told_of_cma;
     _Alignas(TERN_APART) atomic_bool wants_streaming[TERN_SHM_STREAM_WISHES]; /* by sender */
     _Alignas(TERN_APART) atomic_int attending;
     tern_space_t bulk_space;

@@ -76,5 +76,6 @@ int tern_shm_poll(tern_until_t until);
 
 /* cma.c */
 void tern_shm_cma_enable(void);
+tern_verdict_t tern_shm_cma_try(void);
 bool tern_shm_cma_reaches(tern_endpoint_t *super);
 tern_rma_outcome_t tern_shm_cma_perform(const tern_rma_t *rma);

@@ -1,8 +1,8 @@
 #include <errno.h>
 
+#include "btl/verbs/survey.h"
 #include "btl/verbs/verbs.h"
 #include "common/help.h"
-#include "common/memory.h"
 
 /* Until a rail has a connection, it gets one poll in so many. */
 enum { UNUSED_POLL_TURN = 16 };
@@ -11,7 +11,9 @@ tern_verbs_counters_t tern_verbs_counters;
 tern_verbs_rail_t tern_verbs_rails[TERN_VERBS_MAX_RAILS];
 size_t tern_verbs_rail_count;
 
-static const mca_base_component_t *const component = &mca_btl_tern_verbs_component.btl_version;
+static const mca_base_component_t *const component =
+    &mca_btl_tern_verbs_component.super.btl_version;
+static tern_verdict_t *const verdict = &mca_btl_tern_verbs_component.verdict;
 static tern_ports_t ports;
 static bool is_running;
 
@@ -86,10 +88,10 @@ static void construct_module(tern_verbs_rail_t *rail)
 {
     size_t room = rail->address.packet_size - sizeof(tern_verbs_header_t);
     rail->btl = (tern_btl_t){
-        .module.super = {.btl_component = &mca_btl_tern_verbs_component,
+        .module.super = {.btl_component = &mca_btl_tern_verbs_component.super,
                          .btl_eager_limit = room,
                          .btl_max_send_size = room,
-                         .btl_exclusivity = MCA_BTL_EXCLUSIVITY_DEFAULT,
+                         .btl_exclusivity = mca_btl_tern_verbs_component.exclusivity,
                          .btl_latency = 2,
                          .btl_bandwidth = tern_port_bandwidth(rail->port),
                          .btl_flags = MCA_BTL_FLAGS_RDMA_FLUSH,
@@ -108,14 +110,14 @@ static void construct_module(tern_verbs_rail_t *rail)
     tern_cache_open(&rail->btl);
 }
 
-static void add_rail(const tern_port_t *port, bool required)
+static void add_rail(const tern_port_t *port)
 {
     tern_verbs_rail_t *rail = &tern_verbs_rails[tern_verbs_rail_count];
     *rail = (tern_verbs_rail_t){
         .index = tern_verbs_rail_count, .name = tern_host_self()->proc_name, .port = port};
     const char *failed = tern_verbs_rail_open(rail);
     if (failed) {
-        tern_verbs_report_closed(rail, failed, errno, required);
+        *verdict = tern_verbs_verdict_on(rail, failed, errno);
         tern_verbs_rail_close(rail);
         return;
     }
@@ -148,36 +150,39 @@ static bool is_filtered_out(void)
     return false;
 }
 
+/* Sets the verdict. */
 static void open_rails(void)
 {
     const tern_verbs_settings_t *settings = &tern_verbs_settings;
-    bool required = tern_btl_is_required(settings->use, "tern_verbs");
-    if (!required && !tern_host_job_spans_nodes())
-        return;
     ports = tern_ports_survey(settings->if_include, settings->if_exclude, &settings->filter);
-    if (!ports.usable_count && (required || is_filtered_out()))
-        report_none();
+    *verdict = tern_verbs_verdict_on_ports(&ports);
     /* Kernels before 5.12 would let the child of a fork take pinned pages from its parent. */
     if (ports.usable_count && ibv_is_fork_initialized() == IBV_FORK_DISABLED)
         ibv_fork_init();
     for (size_t i = 0; i < ports.usable_count && tern_verbs_rail_count < TERN_VERBS_MAX_RAILS; i++)
-        add_rail(&ports.all[i], required);
+        add_rail(&ports.all[i]);
 }
 
 static mca_btl_base_module_t **verbs_init(int *count, bool progress_threads, bool mpi_threads)
 {
     (void)progress_threads, (void)mpi_threads;
     tern_verbs_settings_read(component);
-    open_rails();
+    *verdict = (tern_verdict_t){.outcome = TERN_VERDICT_ABSENT};
+    bool required = tern_btl_is_required(tern_verbs_settings.use, "tern_verbs");
+    if (required || tern_host_job_spans_nodes())
+        open_rails();
+    if (!ports.usable_count && (required || is_filtered_out()))
+        report_none();
+    mca_btl_base_module_t **modules =
+        tern_btl_conclude(&mca_btl_tern_verbs_component, tern_verbs_rail_count, required);
     *count = (int)tern_verbs_rail_count;
     if (!*count) {
         tern_ports_destruct(&ports);
         tern_verbs_settings_destruct();
-        return NULL;
+        return modules;
     }
     is_running = true;
     tern_verbs_address_t addresses[TERN_VERBS_MAX_RAILS];
-    mca_btl_base_module_t **modules = tern_calloc(*count, sizeof(mca_btl_base_module_t *));
     for (int i = 0; i < *count; i++) {
         addresses[i] = tern_verbs_rails[i].address;
         modules[i] = &tern_verbs_rails[i].btl.module.super;
@@ -223,8 +228,27 @@ static int verbs_register(void)
     return OPAL_SUCCESS;
 }
 
-mca_btl_base_component_t mca_btl_tern_verbs_component = {
-    .btl_version = {TERN_HOST_BTL("tern_verbs"), .mca_register_component_params = verbs_register},
-    .btl_init = verbs_init,
-    .btl_progress = verbs_progress,
+static bool verbs_survey(tern_fact_t *facts)
+{
+    tern_verbs_settings_read(component);
+    open_rails();
+    if (tern_verbs_rail_count)
+        verdict->outcome = TERN_VERDICT_OPEN;
+    tern_verbs_list_ports(facts, &ports);
+    is_running = true;
+    verbs_finalize(NULL);
+    return true;
+}
+
+tern_btl_component_t mca_btl_tern_verbs_component = {
+    .super = {.btl_version = {TERN_HOST_BTL("tern_verbs"),
+                              .mca_register_component_params = verbs_register},
+              .btl_init = verbs_init,
+              .btl_progress = verbs_progress},
+    .contract = TERN_COMPONENT_CONTRACT,
+    .exclusivity = MCA_BTL_EXCLUSIVITY_DEFAULT,
+    .is_network = true,
+    .no_route = "their ports have no addresses of the same kind. Compare what tern-info shows on "
+                "both, and choose with btl_tern_verbs_gid.",
+    .survey = verbs_survey,
 };

@@ -46,13 +46,22 @@ static size_t limit_behind(int error)
     return may_be && !getrlimit(RLIMIT_MEMLOCK, &limit) ? limit.rlim_cur : SIZE_MAX;
 }
 
-static void report_limit(const tern_verbs_rail_t *rail, const char *call, size_t limit,
-                         bool is_fatal)
+tern_verdict_t tern_verbs_verdict_on(const tern_verbs_rail_t *rail, const char *call, int error)
 {
+    if (limit_behind(error) == SIZE_MAX)
+        return tern_verdict(
+            TERN_VERDICT_FAULTY,
+            "Check it with ibv_devinfo, or leave it out with btl_tern_verbs_if_exclude.",
+            "the port %s does not open (%s: %s)", rail->port->name, call, strerror(error));
     size_t need = tern_verbs_rail_need(rail, rail->connections + 1) * (rail->index + 1);
-    (is_fatal ? tern_fatal : tern_notice)("verbs-memlock", rail->port->name,
-                                          tern_host_name(tern_host_self()), call, limit / TERN_KIB,
-                                          need / TERN_KIB);
+    return tern_verdict(
+        TERN_VERDICT_FAULTY,
+        "Raise it with \"ulimit -l unlimited\" where the ranks start: in "
+        "/etc/security/limits.conf, with LimitMEMLOCK in the batch system's service, "
+        "or with \"docker run --ulimit memlock=-1\".",
+        "the memory for the queues of %s cannot be locked (%s). The limit is %zu KiB, "
+        "and it needs about %zu KiB",
+        rail->port->name, call, limit_behind(error) / TERN_KIB, need / TERN_KIB);
 }
 
 void tern_verbs_fail_call(const tern_verbs_rail_t *rail, const tern_verbs_endpoint_t *peer,
@@ -61,8 +70,8 @@ void tern_verbs_fail_call(const tern_verbs_rail_t *rail, const tern_verbs_endpoi
     char what[256];
     snprintf(what, sizeof what, "%s: %s", call, strerror(error));
     if (limit_behind(error) != SIZE_MAX) {
-        tern_let_first_rank_speak();
-        report_limit(rail, call, limit_behind(error), true);
+        tern_verdict_t verdict = tern_verbs_verdict_on(rail, call, error);
+        tern_btl_refuse(&mca_btl_tern_verbs_component, &verdict);
     }
     const char *cause = NULL;
     if (error == ENOSPC)
@@ -72,21 +81,6 @@ void tern_verbs_fail_call(const tern_verbs_rail_t *rail, const tern_verbs_endpoi
         cause = "The device refuses a setting, or its address has gone. Check\n"
                 "btl_tern_verbs_service_level and btl_tern_verbs_pkey_index.";
     tern_verbs_fail(rail, peer, what, cause);
-}
-
-void tern_verbs_report_closed(const tern_verbs_rail_t *rail, const char *call, int error,
-                              bool required)
-{
-    if (required)
-        tern_let_first_rank_speak();
-    else if (tern_host_local_rank())
-        return;
-    if (limit_behind(error) != SIZE_MAX)
-        report_limit(rail, call, limit_behind(error), required);
-    else
-        (required ? tern_fatal : tern_notice)("verbs-open", rail->port->name,
-                                              tern_host_name(tern_host_self()), call,
-                                              strerror(error));
 }
 
 static const char *cause_of(enum ibv_wc_status status)

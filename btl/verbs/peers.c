@@ -33,7 +33,7 @@ static published_t look_up(const opal_proc_t *proc)
     }
     size_t size;
     tern_verbs_address_t *all =
-        tern_host_lookup(&mca_btl_tern_verbs_component.btl_version, proc, &size);
+        tern_host_lookup(&mca_btl_tern_verbs_component.super.btl_version, proc, &size);
     size_t count = all ? tern_min(size / sizeof *all, TERN_VERBS_MAX_RAILS) : 0;
     while (found.count < count && all[found.count].layout == TERN_VERBS_LAYOUT &&
            all[found.count].choices.count <= TERN_GID_CHOICES) {

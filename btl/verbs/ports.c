@@ -106,7 +106,8 @@ static const char *examine(tern_port_t *port, struct ibv_context *context,
                            const tern_gid_filter_t *filter)
 {
     port->is_iwarp = port->device->transport_type == IBV_TRANSPORT_IWARP;
-    if (!port->is_iwarp && port->device->transport_type != IBV_TRANSPORT_IB)
+    port->is_left_out = !port->is_iwarp && port->device->transport_type != IBV_TRANSPORT_IB;
+    if (port->is_left_out)
         return "has no reliable connections";
     if ((port->error = ibv_query_port(context, port->number, &port->state)))
         return "cannot be queried";
@@ -156,7 +157,8 @@ tern_ports_t tern_ports_survey(char **include, char **exclude, const tern_gid_fi
         for (unsigned number = 1; number <= limits.phys_port_cnt; number++) {
             tern_port_t *port = add_port(&ports, *device, (uint8_t)number);
             port->limits = limits;
-            if ((include && !is_listed(port, include)) || is_listed(port, exclude))
+            port->is_left_out = (include && !is_listed(port, include)) || is_listed(port, exclude);
+            if (port->is_left_out)
                 port->unusable = "is left out by if_include or if_exclude";
             else if ((port->error = error) || !context)
                 port->unusable = "cannot be opened: check the rights on /dev/infiniband";

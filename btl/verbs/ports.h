@@ -20,6 +20,7 @@ typedef struct tern_port {
     const char *unusable;              /* why, or null */
     int error;                         /* of the call that failed, if one did */
     bool is_candidate;                 /* active and included, whatever its addresses */
+    bool is_left_out;                  /* by the settings, or as a device of another kind */
     bool is_iwarp;
     unsigned distance;
     struct ibv_device_attr limits;

@@ -158,7 +158,7 @@ typedef struct tern_verbs_counters {
 extern tern_verbs_counters_t tern_verbs_counters;
 extern tern_verbs_rail_t tern_verbs_rails[TERN_VERBS_MAX_RAILS];
 extern size_t tern_verbs_rail_count;
-TERN_EXPORT extern mca_btl_base_component_t mca_btl_tern_verbs_component;
+TERN_EXPORT extern tern_btl_component_t mca_btl_tern_verbs_component;
 
 static inline tern_verbs_endpoint_t *tern_verbs_endpoint_of(tern_endpoint_t *super)
 {
@@ -267,9 +267,8 @@ _Noreturn TERN_COLD void tern_verbs_fail_work(const tern_verbs_rail_t *rail,
                                               const tern_verbs_endpoint_t *peer,
                                               const struct ibv_wc *completion);
 
-/* For a rail that did not open. It ends the job if `required`. */
-void tern_verbs_report_closed(const tern_verbs_rail_t *rail, const char *call, int error,
-                              bool required);
+/* For a rail that did not open. */
+tern_verdict_t tern_verbs_verdict_on(const tern_verbs_rail_t *rail, const char *call, int error);
 
 /* Reads the device's events now and then. The rail is locked, and its completion queue empty. */
 void tern_verbs_watch(tern_verbs_rail_t *rail);

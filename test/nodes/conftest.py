@@ -43,7 +43,8 @@ def on_two_nodes(namespaces, tern, tmp_path):
         # unshare ignores SIGTERM, but timeout hands it to the whole process group.
         words = ["timeout", "--kill-after=2", 60, TWO_NODES, "env", "-u", "FI_TCP_IFACE"]
         words += [tern.tern_run, *(["--transports", transports] if transports else [])]
-        words += ["--host", f"node-a:{ranks_each},node-b:{ranks_each}", "-np", 2 * ranks_each]
+        if ranks_each:
+            words += ["--host", f"node-a:{ranks_each},node-b:{ranks_each}", "-np", 2 * ranks_each]
         env = settings | (env or {})
         return tern.run([*words, *command], env=env, cwd=tmp_path, timeout=timeout, ok=ok)
 

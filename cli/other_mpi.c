@@ -1,0 +1,207 @@
+/* Asking an MPI for its name takes tens of milliseconds, so a file is only asked if its size or
+ * time differs from that of the one which the build has seen. */
+#include "cli/other_mpi.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/auxv.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "cli/text.h"
+
+#define BUILT_FOR "Open MPI " TERN_MPI_VERSION
+#define REBUILD "build tern for the Open MPI 4.1 or 5.0 that you use (./configure --with-mpi=DIR)"
+
+static bool has_stamp(const char *path, const char *stamp)
+{
+    struct stat status;
+    char found[64] = "";
+    if (stat(path, &status) == 0)
+        snprintf(found, sizeof found, "%lld.%lld", (long long)status.st_size,
+                 (long long)status.st_mtime);
+    return *found && strcmp(found, stamp) == 0;
+}
+
+/* All that a child process prints while it runs `work`. */
+static char *output_of(void (*work)(const char *), const char *path)
+{
+    int ends[2];
+    pid_t child = pipe(ends) ? -1 : fork();
+    if (child < 0)
+        tern_refuse("cannot start a process: %s. Check the limits (ulimit -a).", strerror(errno));
+    if (child == 0) {
+        dup2(ends[1], STDOUT_FILENO);
+        dup2(ends[1], STDERR_FILENO);
+        work(path);
+        _exit(0);
+    }
+    close(ends[1]);
+    FILE *stream = fdopen(ends[0], "r");
+    char *text = NULL;
+    size_t size = 0;
+    if (getdelim(&text, &size, '\0', stream) < 0) {
+        free(text);
+        text = tern_format("%s", "");
+    }
+    fclose(stream);
+    waitpid(child, NULL, 0);
+    return text;
+}
+
+static void print_launcher_version(const char *path)
+{
+    execl(path, path, "--version", NULL);
+}
+
+static void print_library_version(const char *path)
+{
+    static char text[1 << 16];
+    int length;
+    void *library = dlopen(path, RTLD_LAZY);
+    int (*get)(char *, int *) = library ? dlsym(library, "MPI_Get_library_version") : NULL;
+    if (get && get(text, &length) == 0)
+        dprintf(STDOUT_FILENO, "%s", text);
+}
+
+void tern_offer_mpi_library(void)
+{
+    const char *before = getenv("LD_LIBRARY_PATH");
+    char *path = before && *before ? tern_format("%s:" TERN_MPI_LIBDIR, before) : NULL;
+    setenv("LD_LIBRARY_PATH", path ? path : TERN_MPI_LIBDIR, 1);
+    free(path);
+}
+
+/* As ldd does, without its shell. Nothing of the program runs. */
+static void print_libraries(const char *path)
+{
+    Dl_info loader;
+    tern_offer_mpi_library();
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): the kernel gives the address as a number
+    if (dladdr((void *)getauxval(AT_BASE), &loader))
+        execl(loader.dli_fname, loader.dli_fname, "--list", path, NULL);
+}
+
+/* "Open MPI 5.0.7" or "MPICH 4.0.2", from what a launcher or a library says of itself. */
+static char *name_of(void (*print_version)(const char *), const char *path)
+{
+    static const char *const marks[][2] = {
+        {"Open MPI", "Open MPI"}, {"OpenRTE", "Open MPI"}, {"Intel(R) MPI", "Intel MPI"},
+        {"MVAPICH", "MVAPICH"},   {"MPICH", "MPICH"},      {"HYDRA", "MPICH"}};
+    char *text = output_of(print_version, path), *name = NULL;
+    for (size_t i = 0; !name && i < sizeof marks / sizeof *marks; i++) {
+        const char *version = strstr(text, marks[i][0]);
+        if (!version)
+            continue;
+        version += strlen(marks[i][0]);
+        version += strcspn(version, "0123456789");
+        name = tern_format("%s %.*s", marks[i][1], (int)strcspn(version, " ,\r\n"), version);
+    }
+    free(text);
+    return name;
+}
+
+/* Null if it is tern's, or does not say. */
+static char *other_name(void (*print_version)(const char *), const char *path, const char *stamp)
+{
+    char *name = has_stamp(path, stamp) ? NULL : name_of(print_version, path);
+    if (name && strcmp(name, BUILT_FOR) != 0)
+        return name;
+    free(name);
+    return NULL;
+}
+
+static bool is_program(const char *path)
+{
+    struct stat status;
+    return stat(path, &status) == 0 && S_ISREG(status.st_mode) && access(path, X_OK) == 0;
+}
+
+static char *find_on_path(const char *name)
+{
+    char *folders = tern_format("%s", getenv("PATH") ? getenv("PATH") : ""), *path = NULL;
+    for (char *rest = folders; rest && !path;) {
+        const char *folder = strsep(&rest, ":");
+        path = tern_format("%s/%s", *folder ? folder : ".", name);
+        if (!is_program(path)) {
+            free(path);
+            path = NULL;
+        }
+    }
+    free(folders);
+    return path;
+}
+
+char *tern_conflict_on_path(void)
+{
+    char *path = find_on_path("mpirun");
+    char *name = path ? other_name(print_launcher_version, path, TERN_MPIRUN_STAMP) : NULL;
+    char *message =
+        name
+            ? tern_format("tern was built for " BUILT_FOR ", but the mpirun on PATH, %s, is "
+                          "that of %s, whose programs cannot run on this tern. Switch to " BUILT_FOR
+                          " (" TERN_MPIRUN "), or " REBUILD ".",
+                          path, name)
+            : NULL;
+    free(path);
+    free(name);
+    return message;
+}
+
+void tern_check_own_mpirun(void)
+{
+    if (!is_program(TERN_MPIRUN)) {
+        char *path = find_on_path("mpirun");
+        char *name = path ? name_of(print_launcher_version, path) : NULL;
+        tern_refuse("tern was built for " BUILT_FOR ", but there is no " TERN_MPIRUN
+                    " here, and PATH has %s. "
+                    "Install " BUILT_FOR ", or " REBUILD ".",
+                    name ? name : "no MPI");
+    }
+    char *name = other_name(print_launcher_version, TERN_MPIRUN, TERN_MPIRUN_STAMP);
+    if (name)
+        tern_refuse("tern was built for " BUILT_FOR ", but " TERN_MPIRUN " is now that of %s. "
+                    "Install " BUILT_FOR " again, or " REBUILD ".",
+                    name);
+}
+
+/* The loader prints lines of "\tNAME => PATH (ADDRESS)". The first MPI is the one that counts. */
+static char *mpi_library_of(const char *program)
+{
+    char *listing = output_of(print_libraries, program), *path = NULL;
+    for (char *rest = listing; rest && !path;) {
+        const char *line = strsep(&rest, "\n");
+        const char *arrow = strstr(line, " => "), *end = strrchr(line, '(');
+        if (arrow && end > arrow + strlen(" => ") &&
+            (strstr(line, "\tlibmpi.so") == line || strstr(line, "\tlibmpich.so") == line)) {
+            arrow += strlen(" => ");
+            path = tern_format("%.*s", (int)(end - 1 - arrow), arrow);
+        }
+    }
+    free(listing);
+    return path;
+}
+
+bool tern_check_program(const char *program, const char *name)
+{
+    char *path = strchr(program, '/') ? NULL : find_on_path(program);
+    /* mpirun looks in the working folder too. */
+    if (!path)
+        path = tern_format("%s%s", *program == '/' ? "" : "./", program);
+    char *library = is_program(path) ? mpi_library_of(path) : NULL;
+    char *other =
+        library ? other_name(print_library_version, library, TERN_MPI_LIBRARY_STAMP) : NULL;
+    if (other)
+        tern_refuse("tern was built for " BUILT_FOR ", but %s loads %s (%s). Use a program that is "
+                    "linked with " BUILT_FOR
+                    " and keep other MPIs out of LD_LIBRARY_PATH, or " REBUILD ".",
+                    name, other, library);
+    bool is_linked = library;
+    free(path);
+    free(library);
+    return is_linked;
+}

@@ -1,0 +1,106 @@
+/* tern-info: what works on this machine. It is linked with no MPI, so that it can speak under any,
+ * and leaves the questions to the components to tern-survey. */
+#include <errno.h>
+#include <getopt.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "cli/environment.h"
+#include "cli/other_mpi.h"
+#include "cli/text.h"
+
+const char tern_program_name[] = "tern-info";
+
+static const char usage[] =
+    "Usage: tern-info [--json | --env]\n"
+    "\n"
+    "Shows which of tern's transports work on this machine, why the others do not, and\n"
+    "what to do about it. MCA parameters in the environment and in files count.\n"
+    "\n"
+    "  --json     the same as JSON\n"
+    "  --env      print shell lines with which plain mpirun or srun uses tern:\n"
+    "             eval \"$(tern-info --env)\"\n"
+    "  --help     show this text\n"
+    "  --version  show the versions of tern and of its Open MPI\n";
+
+static void print_variable(const char *name, const char *value)
+{
+    if (!value) {
+        printf("unset %s\n", name);
+        return;
+    }
+    printf("export %s='", name);
+    for (; *value; value++)
+        printf(*value == '\'' ? "%c\\''" : "%c", *value);
+    puts("'");
+}
+
+/* Under mpirun or srun the survey would take itself for a rank of their job. */
+static void leave_job(void)
+{
+    static const char *const prefixes[] = {
+        "PMIX_", "PMI_", "SLURM_", "FLUX_", "OMPI_MCA_ess", "OMPI_MCA_orte_", "OMPI_MCA_pmix"};
+    for (char **entry = environ; *entry;) {
+        bool is_launchers = false;
+        for (size_t i = 0; i < sizeof prefixes / sizeof *prefixes; i++)
+            is_launchers |= strncmp(*entry, prefixes[i], strlen(prefixes[i])) == 0;
+        char *name = tern_format("%.*s", (int)strcspn(*entry, "="), *entry);
+        entry = is_launchers && getenv(name) && unsetenv(name) == 0 ? environ : entry + 1;
+        free(name);
+    }
+}
+
+static int parse_mode(int count, char **words)
+{
+    static const struct option options[] = {{"json", no_argument, NULL, 'j'},
+                                            {"env", no_argument, NULL, 'e'},
+                                            {"help", no_argument, NULL, 'h'},
+                                            {"version", no_argument, NULL, 'V'},
+                                            {0}};
+    int mode = 0;
+    for (int option; (option = getopt_long(count, words, "hV", options, NULL)) != -1;
+         mode = option) {
+        if (option == '?')
+            tern_refuse("there are --json, --env, --help and --version.");
+        if (option == 'h' || option == 'V')
+            return option;
+        if (mode && mode != option)
+            tern_refuse("--json and --env do not go together. Take one of them out.");
+    }
+    if (optind < count)
+        tern_refuse("\"%s\" is not an option. There are --json, --env, --help and --version.",
+                    words[optind]);
+    return mode;
+}
+
+int main(int count, char **words)
+{
+    int mode = parse_mode(count, words);
+    if (mode == 'h' || mode == 'V') {
+        fputs(mode == 'h' ? usage : TERN_VERSION_LINE, stdout);
+        return 0;
+    }
+    char *components = tern_find_components();
+    char *survey = tern_format("%s/tern-survey", components);
+    tern_check_own_mpirun();
+    tern_check_program(survey, "a program in this environment");
+    char *conflict = tern_conflict_on_path();
+    if (mode != 'e') {
+        leave_job();
+        tern_offer_mpi_library();
+        execl(survey, survey, components, mode == 'j' ? "json" : "text", conflict ? conflict : "",
+              NULL);
+        tern_refuse("cannot run %s: %s. Install tern again.", survey, strerror(errno));
+    }
+    /* The lines come even so: without them, a job would run on ob1. */
+    tern_select(&(tern_arguments_t){0}, components, print_variable);
+    if (conflict)
+        fprintf(stderr, "tern-info: %s\n", conflict);
+    int status = conflict != NULL;
+    free(components);
+    free(survey);
+    free(conflict);
+    return status;
+}

@@ -1,0 +1,63 @@
+#include "common/election.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <pmix.h>
+#include <semaphore.h>
+#include <stdio.h>
+#include <unistd.h>
+
+bool tern_is_first_on_node(const char *folder, const char *subject)
+{
+    if (!folder)
+        return true;
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s/tern.%s", folder, subject);
+    int file = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    if (file < 0)
+        return errno != EEXIST;
+    close(file);
+    return true;
+}
+
+typedef struct ballot {
+    unsigned rank;
+    tern_election_t result;
+    sem_t counted;
+} ballot_t;
+
+/* The server lists all who have published the key, the earliest first. The blocking lookup would
+ * give only the last. */
+static void count_votes(pmix_status_t status, pmix_pdata_t votes[], size_t count, void *data)
+{
+    ballot_t *ballot = data;
+    if (status == PMIX_SUCCESS && count && votes[0].value.type == PMIX_UINT32)
+        ballot->result =
+            votes[0].value.data.uint32 == ballot->rank ? TERN_ELECTION_WON : TERN_ELECTION_LOST;
+    sem_post(&ballot->counted);
+}
+
+static tern_election_t look_up(char *key, const pmix_info_t *range, unsigned rank)
+{
+    ballot_t ballot = {.rank = rank, .result = TERN_ELECTION_IMPOSSIBLE};
+    sem_init(&ballot.counted, 0, 0);
+    if (PMIx_Lookup_nb((char *[]){key, NULL}, range, 1, count_votes, &ballot) == PMIX_SUCCESS)
+        while (sem_wait(&ballot.counted))
+            continue;
+    sem_destroy(&ballot.counted);
+    return ballot.result;
+}
+
+tern_election_t tern_elect_in_job(const char *subject, unsigned rank)
+{
+    pmix_info_t vote[] = {
+        {.key = PMIX_RANGE, .value = {.type = PMIX_DATA_RANGE, .data.range = PMIX_RANGE_NAMESPACE}},
+        {.value = {.type = PMIX_UINT32, .data.uint32 = rank}}};
+    snprintf(vote[1].key, sizeof vote[1].key, "tern.%s", subject);
+    /* Looking first keeps the server's list short. */
+    if (look_up(vote[1].key, vote, rank) != TERN_ELECTION_IMPOSSIBLE)
+        return TERN_ELECTION_LOST;
+    PMIx_Publish(vote, 2);
+    return look_up(vote[1].key, vote, rank);
+}

@@ -1,0 +1,6 @@
+/* What tern-run and `tern-info --env` tell the components, beyond MCA parameters. */
+#pragma once
+
+/* While it equals the parameter btl, that list is tern's default and not the user's choice. mpirun
+ * forwards it for its prefix. */
+#define TERN_DEFAULT_BTL_VARIABLE "OMPI_TERN_DEFAULT_BTL"

@@ -1,0 +1,55 @@
+/* What a tern BTL says of itself: to the PML, which tells of slow paths, and to tern-info. */
+#pragma once
+
+#include "tern/btl.h"
+#include "tern/facts.h"
+
+typedef enum {
+    TERN_VERDICT_ABSENT, /* not needed, not wanted, or with no hardware here */
+    TERN_VERDICT_FAULTY, /* it would have been used */
+    TERN_VERDICT_OPEN,   /* with a cause if one of its rails has failed */
+} tern_outcome_t;
+
+/* The cause is a clause with no full stop, and the remedy a sentence. Both may be empty. */
+typedef struct tern_verdict {
+    tern_outcome_t outcome;
+    char cause[320], remedy[320];
+} tern_verdict_t;
+
+/* Every BTL component whose name begins with TERN_BTL_PREFIX. A faulty one returns an empty array
+ * from its init, and so stays loaded. */
+typedef struct tern_btl_component {
+    mca_btl_base_component_t super;
+    tern_contract_t contract;
+    uint32_t exclusivity; /* of its modules */
+    bool is_network;      /* as against reaching this job's ranks on this node at most */
+    /* Why two ranks that have both opened it may not reach each other, with the remedy. */
+    const char *no_route;
+    /* In place of init: opens what a job that names it would, sets the verdict, adds what it has
+     * found to `facts` and closes again. Returns whether a job would take it without naming it. */
+    bool (*survey)(tern_fact_t *facts);
+    tern_verdict_t verdict;
+} tern_btl_component_t;
+
+#define TERN_COMPONENT_CONTRACT                                                                    \
+    {                                                                                              \
+        TERN_BTL_MAJOR, TERN_BTL_MINOR, sizeof(tern_btl_component_t)                               \
+    }
+
+/* Null for a stock BTL, and for one of another major version. */
+static inline const tern_btl_component_t *tern_btl_component_of(const mca_base_component_t *base)
+{
+    const tern_btl_component_t *component = (const tern_btl_component_t *)base;
+    bool fits = strncmp(base->mca_component_name, TERN_BTL_PREFIX, strlen(TERN_BTL_PREFIX)) == 0 &&
+                component->contract.major == TERN_BTL_MAJOR &&
+                component->contract.size >= sizeof *component;
+    return fits ? component : NULL;
+}
+
+/* As users name it: tern's own have no prefix. */
+static inline const char *tern_btl_short_name(const mca_btl_base_component_t *component)
+{
+    const char *name = component->btl_version.mca_component_name;
+    size_t length = strlen(TERN_BTL_PREFIX);
+    return strncmp(name, TERN_BTL_PREFIX, length) == 0 ? name + length : name;
+}
