@@ -12,9 +12,12 @@ static size_t cache_size(hwloc_topology_t topology, hwloc_obj_type_t level)
 tern_caches_t tern_topology_caches(void)
 {
     /* Some virtual machines report no caches. */
-    tern_caches_t caches = {.private_size = TERN_MIB, .shared_size = 16 * TERN_MIB};
+    tern_caches_t caches = {
+        .first_size = 32 * TERN_KIB, .private_size = TERN_MIB, .shared_size = 16 * TERN_MIB};
     hwloc_topology_t topology = tern_host_topology();
     size_t second = topology ? cache_size(topology, HWLOC_OBJ_L2CACHE) : 0;
+    if (topology && cache_size(topology, HWLOC_OBJ_L1CACHE))
+        caches.first_size = cache_size(topology, HWLOC_OBJ_L1CACHE);
     if (second) {
         hwloc_obj_type_t last =
             cache_size(topology, HWLOC_OBJ_L3CACHE) ? HWLOC_OBJ_L3CACHE : HWLOC_OBJ_L2CACHE;

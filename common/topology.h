@@ -4,6 +4,7 @@
 #include <stddef.h>
 
 typedef struct tern_caches {
+    size_t first_size;   /* the level-1 data cache of one core */
     size_t private_size; /* the level-2 cache of one core */
     size_t shared_size;  /* all last-level caches together */
 } tern_caches_t;

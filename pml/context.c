@@ -17,7 +17,7 @@ tern_context_t *_Atomic tern_contexts[TERN_CONTEXTS];
 
 static tern_lock_t contexts_lock;
 static uint32_t id_bound;
-static tern_store_t stores[8];
+static tern_store_t stores[TERN_SHARDS];
 
 /* For each id and membership, how many such communicators there have been. */
 static tern_table_t incarnations;
@@ -72,8 +72,9 @@ tern_partner_t *tern_partner_create(tern_context_t *context, int rank)
 
 tern_partner_t *tern_partner_connect(ompi_communicator_t *comm, int rank)
 {
-    tern_peer_t *peer = tern_peer_of(ompi_comm_peer_lookup(comm, rank));
     tern_context_t *context = tern_context_of(comm);
+    tern_peer_t *peer = tern_peer_twin(tern_peer_of(ompi_comm_peer_lookup(comm, rank)),
+                                       (size_t)(context->store - stores));
     tern_lock(&context->lock);
     tern_partner_t *partner = tern_partner_create(context, rank);
     tern_unlock(&context->lock);

@@ -124,7 +124,8 @@ static void tune(tern_peer_t *peer)
     }
 }
 
-static tern_peer_t *peer_new(ompi_proc_t *proc)
+/* With `twin` in place of the first rail's endpoint, unless that is null. */
+static tern_peer_t *peer_new(ompi_proc_t *proc, struct mca_btl_base_endpoint_t *twin)
 {
     uint32_t features = check_greeting(&proc->super);
     mca_bml_base_endpoint_t *ways = mca_bml_base_get_endpoint(proc);
@@ -139,6 +140,10 @@ static tern_peer_t *peer_new(ompi_proc_t *proc)
     for (size_t i = 0; i < ways->btl_send.arr_size && peer->rail_count < TERN_MAX_RAILS; i++)
         if (all[i].btl->btl_bandwidth >= all[0].btl->btl_bandwidth)
             construct_rail(&peer->rails[peer->rail_count++], &all[i], &peer->own_lock);
+    if (twin) {
+        peer->rails[0].endpoint = twin;
+        peer->rails[0].lock = peer->rails[0].entries->lock_of(twin);
+    }
     tune(peer);
     if (!(features & TERN_FEATURE_BATCH))
         peer->tuning.coalesce_limit = 0;
@@ -150,6 +155,27 @@ static tern_peer_t *peer_new(ompi_proc_t *proc)
         peer->endpoint = first->endpoint;
         peer->direct_below = peer->tuning.eager_limit + 1;
     }
+    peer->next = peers;
+    peers = peer;
+    return peer;
+}
+
+tern_peer_t *tern_peer_twin(tern_peer_t *first, size_t shard)
+{
+    const tern_rail_t *rail = &first->rails[0];
+    if (!tern_rail_sends_in_place(rail) || !rail->entries->twin_of)
+        return first;
+    tern_lock(&peers_lock);
+    tern_peer_t *peer = first;
+    while (peer && peer->shard != shard)
+        peer = peer->next_twin;
+    if (!peer) {
+        peer = peer_new(first->proc, rail->entries->twin_of(rail->endpoint));
+        peer->shard = shard;
+        peer->next_twin = first->next_twin;
+        first->next_twin = peer;
+    }
+    tern_unlock(&peers_lock);
     return peer;
 }
 
@@ -161,9 +187,7 @@ tern_peer_t *tern_peer_of(ompi_proc_t *proc)
     tern_lock(&peers_lock);
     peer = atomic_load_explicit(slot_of(proc), memory_order_relaxed);
     if (!peer) {
-        peer = peer_new(proc);
-        peer->next = peers;
-        peers = peer;
+        peer = peer_new(proc, NULL);
         atomic_store_explicit(slot_of(proc), peer, memory_order_release);
     }
     tern_unlock(&peers_lock);

@@ -6,6 +6,9 @@
 
 enum { TERN_MAX_RAILS = 4 };
 
+/* So many threads, or communicators with consecutive ids, have pools and locks of their own. */
+enum { TERN_SHARDS = 16 };
+
 /* One BTL's way to the peer. */
 typedef struct tern_rail {
     mca_btl_base_module_t *btl;
@@ -46,10 +49,15 @@ typedef struct tern_peer {
     tern_fifo_t lanes[TERN_LANES];
 
     struct tern_peer *next;
+    struct tern_peer *next_twin;
+    size_t shard;
 } tern_peer_t;
 
 /* Ends the job if no transport reaches the process. */
 tern_peer_t *tern_peer_of(ompi_proc_t *proc);
+
+/* The same process, with its own lock and queues where the transport can give it those. */
+tern_peer_t *tern_peer_twin(tern_peer_t *first, size_t shard);
 
 int tern_peers_add(ompi_proc_t **procs, size_t count);
 int tern_peers_delete(ompi_proc_t **procs, size_t count);

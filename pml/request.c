@@ -4,7 +4,7 @@
 #include "pml/persistent.h"
 #include "pml/protocol/task.h"
 
-tern_request_pool_t tern_request_pools[TERN_REQUEST_POOLS];
+tern_request_pool_t tern_request_pools[TERN_SHARDS];
 tern_count_t tern_orphans, tern_failures;
 
 static void request_construct(void *item, tern_pool_t *pool)
@@ -19,7 +19,7 @@ static void request_construct(void *item, tern_pool_t *pool)
 
 void tern_requests_construct(void)
 {
-    for (size_t i = 0; i < TERN_REQUEST_POOLS; i++)
+    for (size_t i = 0; i < TERN_SHARDS; i++)
         tern_request_pools[i].pool =
             (tern_pool_t){.item_size = sizeof(tern_request_t), .construct = request_construct};
     tern_count_set(&tern_orphans, 0);
@@ -27,7 +27,7 @@ void tern_requests_construct(void)
 
 void tern_requests_destruct(void)
 {
-    for (size_t i = 0; i < TERN_REQUEST_POOLS; i++)
+    for (size_t i = 0; i < TERN_SHARDS; i++)
         tern_pool_destruct(&tern_request_pools[i].pool);
 }
 
@@ -36,7 +36,7 @@ tern_pool_t *tern_request_pool_of_thread(void)
     static atomic_uint threads;
     static _Thread_local tern_pool_t *pool;
     if (TERN_UNLIKELY(!pool))
-        pool = &tern_request_pools[atomic_fetch_add(&threads, 1) % TERN_REQUEST_POOLS].pool;
+        pool = &tern_request_pools[atomic_fetch_add(&threads, 1) % TERN_SHARDS].pool;
     return pool;
 }
 

@@ -33,13 +33,11 @@ typedef struct tern_request {
     tern_transfer_t transfer;
 } tern_request_t;
 
-enum { TERN_REQUEST_POOLS = 8 };
-
 typedef struct tern_request_pool {
     _Alignas(TERN_CACHE_LINE) tern_pool_t pool;
 } tern_request_pool_t;
 
-extern tern_request_pool_t tern_request_pools[TERN_REQUEST_POOLS];
+extern tern_request_pool_t tern_request_pools[TERN_SHARDS];
 extern tern_count_t tern_orphans;
 extern tern_count_t tern_failures; /* requests that have completed with an error */
 

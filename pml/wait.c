@@ -93,7 +93,7 @@ TERN_INLINE void turn(tern_waiter_t *waiter, tern_until_t until)
     int events = poll_all(until);
     if (TERN_UNLIKELY(hosts_turn))
         opal_progress();
-    if (events || (until && *until)) {
+    if (events || tern_has_come(until)) {
         if (waiter->idle_turns && waiter->idle_turns <= spin_limit)
             spin_longer();
         waiter->idle_turns = 0;

@@ -53,9 +53,12 @@ static void shm_tune(mca_btl_base_module_t *module, tern_tuning_t *tuning)
 {
     (void)module;
     tern_caches_t caches = tern_topology_caches();
-    *tuning = (tern_tuning_t){.eager_limit = 8 * TERN_KIB,
-                              .medium_limit = 64 * TERN_KIB,
-                              .fragment_size = 8 * TERN_KIB,
+    /* A piece, its copy and the next of each fit the first cache together. */
+    size_t piece = (size_t)1 << tern_log2(tern_max(caches.first_size / 4, 4 * TERN_KIB));
+    piece = tern_min(piece, 16 * TERN_KIB);
+    *tuning = (tern_tuning_t){.eager_limit = piece,
+                              .medium_limit = 8 * piece,
+                              .fragment_size = piece,
                               .zero_copy_from = tern_max(
                                   256 * TERN_KIB, 2 * caches.shared_size / tern_shm.endpoint_count),
                               .split_from = 0};
@@ -80,6 +83,25 @@ static bool shm_is_attending(tern_endpoint_t *super)
     return atomic_load_explicit(&endpoint->segment->attending, memory_order_relaxed);
 }
 
+/* It shares the mapping, and earns a ring of its own as any sender does. */
+static tern_endpoint_t *shm_twin_of(tern_endpoint_t *super)
+{
+    tern_shm_endpoint_t *first = tern_shm_endpoint_of(super);
+    tern_shm_endpoint_t *twin = tern_calloc_lines(sizeof *twin);
+    twin->super.proc = super->proc;
+    twin->address = first->address;
+    tern_lock(&super->lock);
+    tern_shm_attach(first);
+    twin->segment = first->segment;
+    twin->inbox = first->inbox;
+    twin->bulk = first->bulk;
+    twin->bulk_area = first->bulk_area;
+    twin->next_twin = first->next_twin;
+    first->next_twin = twin;
+    tern_unlock(&super->lock);
+    return &twin->super;
+}
+
 static const tern_btl_entries_t entries = {
     .contract = TERN_BTL_CONTRACT,
     .bind = tern_btl_bind,
@@ -93,6 +115,7 @@ static const tern_btl_entries_t entries = {
     .zero_copy = tern_shm_cma_reaches,
     .attend = shm_attend,
     .is_attending = shm_is_attending,
+    .twin_of = shm_twin_of,
 };
 
 static bool is_usable(const tern_shm_address_t *address, size_t size)
@@ -134,7 +157,11 @@ static int shm_finalize(mca_btl_base_module_t *module)
     for (size_t i = 0; i < tern_shm.endpoint_count; i++) {
         if (tern_shm.endpoints[i] && tern_shm.endpoints[i]->segment)
             tern_segment_detach(tern_shm.endpoints[i]->segment);
-        free(tern_shm.endpoints[i]);
+        for (tern_shm_endpoint_t *next, *endpoint = tern_shm.endpoints[i]; endpoint;
+             endpoint = next) {
+            next = endpoint->next_twin;
+            free(endpoint);
+        }
     }
     free(tern_shm.endpoints);
     free(tern_shm.bulk.early);
@@ -157,7 +184,8 @@ static tern_segment_header_t *create_segment(tern_shm_address_t *address, size_t
 {
     size_t bulk_size = tern_unless_auto(settings.bulk_size, automatic_bulk_size());
     address->local_rank = tern_host_local_rank();
-    address->ring_count = tern_min(settings.rings, senders);
+    /* Threads may send on several twins. A ring that nobody takes costs no memory. */
+    address->ring_count = settings.rings;
     address->bulk_lines = ((size_t)1 << tern_log2(bulk_size)) / TERN_CACHE_LINE;
     tern_segment_header_t *segment = tern_segment_create(address);
     mca_btl_tern_shm_component.verdict =
@@ -179,7 +207,7 @@ static void open_segment(void)
     if (!segment)
         tern_btl_refuse(&mca_btl_tern_shm_component, &mca_btl_tern_shm_component.verdict);
     tern_shm.segment = segment;
-    tern_shm.inbox.reader = tern_reader_of(&segment->inbox);
+    tern_shm_open_channels();
     tern_shm.bulk_area = tern_segment_bulk(segment, address);
     tern_shm.bulk = (tern_releaser_t){.space = &segment->bulk_space,
                                       .capacity = address->bulk_lines,
@@ -224,8 +252,8 @@ static int shm_progress(void)
 static int shm_register(void)
 {
     static const tern_counter_t counters[] = {
-        {"packets", "Packets that this rank received through shared memory",
-         &tern_shm.packets_received, NULL},
+        {"packets", "Packets that this rank received through shared memory", NULL,
+         tern_shm_packets},
         {"streamed_packets", "Packets received that had bypassed their sender's cache",
          &tern_shm.streamed_packets, NULL},
         {"cma_bytes", "Bytes that this rank moved by cross-memory attach", &tern_shm.cma_bytes,

@@ -6,6 +6,9 @@ enum {
     REVIEW_EVERY = 1024, /* records through the inbox */
 };
 
+/* What a ring without a sender points at. It is never ready. */
+static tern_line_t no_line;
+
 static tern_shm_endpoint_t *sender_of(tern_record_t record)
 {
     if (record.sender >= tern_shm.endpoint_count || !tern_shm.endpoints[record.sender])
@@ -15,11 +18,33 @@ static tern_shm_endpoint_t *sender_of(tern_record_t record)
 
 TERN_INLINE void deliver(tern_record_t record, tern_segment_t first, tern_segment_t second)
 {
-    tern_count_add_alone(&tern_shm.packets_received, 1);
     tern_btl_deliver(&tern_shm.btl, &sender_of(record)->super, record.tag, first, second);
 }
 
-static size_t deliver_bulk(tern_record_t record, const char *body)
+static void judge(tern_record_t record, int64_t start, size_t size)
+{
+    tern_stream_judge_t *judge = &sender_of(record)->judge;
+    bool streamed = record.kind == TERN_RECORD_STREAMED;
+    if (tern_judge_wants_time(judge, streamed) &&
+        tern_judge_record(judge, streamed, tern_now() - start, size))
+        atomic_store(&tern_shm.segment->wants_streaming[record.sender % TERN_SHM_STREAM_WISHES],
+                     judge->prefers_streaming);
+}
+
+/* Zero unless this packet is to be timed. */
+static int64_t start_of_trial(tern_record_t record)
+{
+    if (record.kind == TERN_RECORD_BULK)
+        return 0;
+    bool streamed = record.kind == TERN_RECORD_STREAMED;
+    tern_lock(&tern_shm.bulk_lock);
+    tern_count_add_alone(&tern_shm.streamed_packets, streamed);
+    bool is_timed = tern_judge_wants_time(&sender_of(record)->judge, streamed);
+    tern_unlock(&tern_shm.bulk_lock);
+    return is_timed ? tern_now() : 0;
+}
+
+static void deliver_bulk(tern_record_t record, const char *body)
 {
     tern_bulk_reference_t reference;
     memcpy(&reference, body, sizeof reference);
@@ -30,139 +55,165 @@ static size_t deliver_bulk(tern_record_t record, const char *body)
     tern_segment_t start = {body + sizeof reference, record.size - sizeof reference};
     tern_segment_t rest = {tern_shm.bulk_area + (size_t)reference.first_line * TERN_CACHE_LINE,
                            reference.size};
+    int64_t trial = start_of_trial(record);
     if (start.size)
         deliver(record, start, rest);
     else
         deliver(record, rest, (tern_segment_t){0});
+    tern_lock(&tern_shm.bulk_lock);
+    if (trial && reference.size)
+        judge(record, trial, reference.size);
     tern_space_release(&tern_shm.bulk, reference.first_line, reference.lines);
-    return reference.size;
-}
-
-static void deliver_and_judge(tern_record_t record, const char *body)
-{
-    bool streamed = record.kind == TERN_RECORD_STREAMED;
-    tern_count_add_alone(&tern_shm.streamed_packets, streamed);
-    tern_stream_judge_t *judge = &sender_of(record)->judge;
-    int64_t start = tern_judge_wants_time(judge, streamed) ? tern_now() : 0;
-    size_t size = deliver_bulk(record, body);
-    if (start && size && tern_judge_record(judge, streamed, tern_now() - start, size))
-        atomic_store(&tern_shm.segment->wants_streaming[record.sender % TERN_SHM_STREAM_WISHES],
-                     judge->prefers_streaming);
+    tern_unlock(&tern_shm.bulk_lock);
 }
 
 /* False for a record that manages the rings. */
-TERN_INLINE bool deliver_record(tern_record_t record, const char *body)
+TERN_INLINE bool deliver_record(tern_shm_channel_t *channel, tern_record_t record)
 {
+    const char *body = tern_reader_body(&channel->reader);
     if (TERN_UNLIKELY(record.size > TERN_RECORD_BODY))
         tern_btl_malformed(&tern_shm.btl, "a record that is too long");
     if (TERN_LIKELY(record.kind == TERN_RECORD_INLINE))
         deliver(record, (tern_segment_t){body, record.size}, (tern_segment_t){0});
-    else if (record.kind == TERN_RECORD_BULK)
+    else if (record.kind == TERN_RECORD_BULK || record.kind == TERN_RECORD_CACHED ||
+             record.kind == TERN_RECORD_STREAMED)
         deliver_bulk(record, body);
-    else if (record.kind == TERN_RECORD_CACHED || record.kind == TERN_RECORD_STREAMED)
-        deliver_and_judge(record, body);
     else
         return record.kind == TERN_RECORD_SKIP;
+    tern_count_add_alone(&channel->packets, 1);
     return true;
 }
 
-static int drain_ring(tern_reader_t *reader, tern_until_t until)
+static int drain_ring(tern_shm_channel_t *channel, tern_until_t until)
 {
+    tern_reader_t *reader = &channel->reader;
     int count = 0;
     for (tern_record_t record; tern_reader_peek(reader, &record);) {
-        if (!deliver_record(record, tern_reader_body(reader)))
+        if (!deliver_record(channel, record))
             tern_btl_malformed(&tern_shm.btl, "a record of an unknown kind");
         tern_reader_skip(reader, record);
-        if (++count == BATCH || (until && *until))
+        if (++count == BATCH || tern_has_come(until))
             break;
     }
     tern_reader_reclaim(reader);
     return count;
 }
 
-static tern_shm_channel_t *channel_of(const tern_ring_t *ring)
+static void open_ring(size_t number, const tern_shm_endpoint_t *sender)
 {
-    for (unsigned i = 0; i < tern_shm.ring_count; i++)
-        if (tern_shm.rings[i].reader.ring == ring)
-            return &tern_shm.rings[i];
-    return NULL;
+    tern_shm_channel_t *channel = &tern_shm.rings[number];
+    tern_reader_open(&channel->reader, &tern_shm.segment->rings[number]);
+    channel->sender = (uint16_t)sender->address.local_rank;
+    channel->is_open = true;
+    /* It counts as busy at its first review, for which it may have had no time. */
+    channel->packets_at_review = -1;
+    if (number >= atomic_load(&tern_shm.ring_bound))
+        atomic_store(&tern_shm.ring_bound, number + 1);
+    tern_count_add_alone(&tern_shm.rings_opened, 1);
 }
 
-static TERN_COLD void manage_rings(tern_record_t record)
+static void close_ring(size_t number)
 {
-    if (record.kind == TERN_RECORD_EVICT) {
-        tern_shm_leave_ring(sender_of(record));
-        return;
-    }
-    if (record.tag >= tern_shm.address.ring_count)
+    tern_shm_channel_t *channel = &tern_shm.rings[number];
+    while (drain_ring(channel, NULL))
+        continue;
+    tern_reader_release(&channel->reader);
+    tern_reader_park(&channel->reader, &no_line);
+    channel->is_open = false;
+    atomic_store(&tern_shm.segment->ring_taken[number], false);
+}
+
+/* False if the ring is being read, and the record has to wait. */
+static TERN_COLD bool manage_rings(tern_record_t record)
+{
+    if (record.tag >= TERN_SHM_MAX_RINGS)
         tern_btl_malformed(&tern_shm.btl, "the number of a ring that does not exist");
-    tern_ring_t *ring = &tern_shm.segment->rings[record.tag];
-    tern_shm_channel_t *channel = channel_of(ring);
-    if (record.kind == TERN_RECORD_OPEN && !channel) {
-        tern_reader_t reader = tern_reader_of(ring);
-        /* It counts as busy at its first review, for which it may have had no time. */
-        tern_shm.rings[tern_shm.ring_count++] =
-            (tern_shm_channel_t){.reader = reader,
-                                 .position_at_review = reader.position - REVIEW_EVERY,
-                                 .sender = (uint16_t)sender_of(record)->address.local_rank};
-        tern_count_add_alone(&tern_shm.rings_opened, 1);
-    } else if (record.kind == TERN_RECORD_CLOSE && channel) {
-        while (drain_ring(&channel->reader, NULL))
-            continue;
-        tern_reader_release(&channel->reader);
-        *channel = tern_shm.rings[--tern_shm.ring_count];
-        atomic_store(&tern_shm.segment->ring_taken[record.tag], false);
-    } else {
-        tern_btl_malformed(&tern_shm.btl, "a record of an unknown kind, or out of turn");
+    if (record.kind == TERN_RECORD_EVICT) {
+        tern_shm_leave_ring(sender_of(record), record.tag);
+        return true;
     }
+    tern_shm_channel_t *channel = &tern_shm.rings[record.tag];
+    if (record.tag >= tern_shm.address.ring_count ||
+        record.kind != (channel->is_open ? TERN_RECORD_CLOSE : TERN_RECORD_OPEN))
+        tern_btl_malformed(&tern_shm.btl, "a record of an unknown kind, or out of turn");
+    if (!tern_enter(&channel->lock))
+        return false;
+    if (channel->is_open)
+        close_ring(record.tag);
+    else
+        open_ring(record.tag, sender_of(record));
+    tern_unlock(&channel->lock);
+    return true;
 }
 
 /* While the inbox is busy and no ring is free, the rings that have been silent are called in. */
 static TERN_COLD void review_rings(void)
 {
-    bool all_taken = tern_shm.ring_count == tern_shm.address.ring_count;
-    tern_shm.inbox.position_at_review = tern_shm.inbox.reader.position;
-    for (unsigned i = 0; i < tern_shm.ring_count; i++) {
+    bool all_taken = true;
+    for (size_t i = 0; i < tern_shm.address.ring_count; i++)
+        all_taken &= tern_shm.rings[i].is_open;
+    tern_shm.inbox.packets_at_review = tern_count_get(&tern_shm.inbox.packets);
+    for (size_t i = 0; i < tern_shm.address.ring_count; i++) {
         tern_shm_channel_t *channel = &tern_shm.rings[i];
-        if (all_taken && channel->reader.position == channel->position_at_review)
-            tern_shm_ask_for_ring_back(tern_shm.endpoints[channel->sender]);
-        channel->position_at_review = channel->reader.position;
+        int64_t packets = tern_count_get(&channel->packets);
+        if (all_taken && packets == channel->packets_at_review)
+            tern_shm_ask_for_ring_back(tern_shm.endpoints[channel->sender], i);
+        channel->packets_at_review = packets;
     }
 }
 
-static int drain_inbox(tern_until_t until)
+static int drain_inbox(tern_shm_channel_t *inbox, tern_until_t until)
 {
-    tern_reader_t *reader = &tern_shm.inbox.reader;
+    tern_reader_t *reader = &inbox->reader;
     int count = 0;
     for (tern_record_t record; tern_reader_peek(reader, &record);) {
         if (record.size > TERN_LINE_BODY)
             tern_btl_malformed(&tern_shm.btl, "a record that is too long");
-        if (!deliver_record(record, tern_reader_body(reader)))
-            manage_rings(record);
+        if (!deliver_record(inbox, record) && !manage_rings(record))
+            break;
         tern_reader_skip(reader, record);
-        if (++count == BATCH || (until && *until))
+        if (++count == BATCH || tern_has_come(until))
             break;
     }
     tern_reader_release(reader);
-    if (reader->position - tern_shm.inbox.position_at_review >= REVIEW_EVERY)
+    if (tern_count_get(&inbox->packets) - inbox->packets_at_review >= REVIEW_EVERY)
         review_rings();
     return count;
 }
 
+TERN_INLINE int poll_channel(tern_shm_channel_t *channel, tern_until_t until,
+                             int (*drain)(tern_shm_channel_t *, tern_until_t))
+{
+    if (TERN_LIKELY(!tern_reader_may_have_record(&channel->reader)) || !tern_enter(&channel->lock))
+        return 0;
+    int count = drain(channel, until);
+    tern_unlock(&channel->lock);
+    return count;
+}
+
 /* Every ring gets a turn even after `until` is set, so that no sender starves. Budget when idle:
- * one line for the inbox and one for each ring in use, whatever the number of peers. */
+ * one line for the inbox and one for each ring in use, whatever the number of peers, and no lock.
+ */
 int tern_shm_poll(tern_until_t until)
 {
-    if (!tern_enter(&tern_shm.polling))
-        return 0;
-    int count = 0;
-    tern_record_t record;
-    if (TERN_UNLIKELY(tern_reader_peek(&tern_shm.inbox.reader, &record)))
-        count += drain_inbox(until);
-    for (tern_shm_channel_t *channel = tern_shm.rings, *end = channel + tern_shm.ring_count;
-         channel < end; channel++)
-        if (TERN_UNLIKELY(tern_reader_peek(&channel->reader, &record)))
-            count += drain_ring(&channel->reader, until);
-    tern_unlock(&tern_shm.polling);
+    int count = poll_channel(&tern_shm.inbox, until, drain_inbox);
+    size_t bound = atomic_load_explicit(&tern_shm.ring_bound, memory_order_relaxed);
+    for (size_t i = 0; i < bound; i++)
+        count += poll_channel(&tern_shm.rings[i], until, drain_ring);
     return count + tern_btl_retry(&tern_shm.btl);
+}
+
+void tern_shm_open_channels(void)
+{
+    tern_reader_open(&tern_shm.inbox.reader, &tern_shm.segment->inbox);
+    for (size_t i = 0; i < TERN_SHM_MAX_RINGS; i++)
+        tern_reader_park(&tern_shm.rings[i].reader, &no_line);
+}
+
+int64_t tern_shm_packets(void)
+{
+    int64_t sum = tern_count_get(&tern_shm.inbox.packets);
+    for (size_t i = 0; i < TERN_SHM_MAX_RINGS; i++)
+        sum += tern_count_get(&tern_shm.rings[i].packets);
+    return sum;
 }

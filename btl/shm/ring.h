@@ -134,19 +134,38 @@ typedef struct tern_reader {
     tern_ring_t *ring;
 } tern_reader_t;
 
+/* Other threads may look at these two without the reader's lock. */
+TERN_INLINE void tern_reader_watch(tern_reader_t *reader, tern_line_t *line, uint16_t lap)
+{
+    __atomic_store_n(&reader->line, line, __ATOMIC_RELAXED);
+    __atomic_store_n(&reader->lap, lap, __ATOMIC_RELAXED);
+}
+
+/* Only a hint, unless this thread is the reader. */
+TERN_INLINE bool tern_reader_may_have_record(const tern_reader_t *reader)
+{
+    const tern_line_t *line = __atomic_load_n(&reader->line, __ATOMIC_RELAXED);
+    return (uint16_t)atomic_load_explicit(&line->word, memory_order_relaxed) ==
+           __atomic_load_n(&reader->lap, __ATOMIC_RELAXED);
+}
+
 TERN_INLINE void tern_reader_seek(tern_reader_t *reader, uint64_t position)
 {
     reader->position = position;
-    reader->line = tern_ring_line(reader->ring, position);
-    reader->lap = tern_ring_lap(position);
+    tern_reader_watch(reader, tern_ring_line(reader->ring, position), tern_ring_lap(position));
 }
 
-static inline tern_reader_t tern_reader_of(tern_ring_t *ring)
+static inline void tern_reader_open(tern_reader_t *reader, tern_ring_t *ring)
 {
-    tern_reader_t reader = {.ring = ring};
-    tern_reader_seek(&reader, atomic_load_explicit(&ring->space.released, memory_order_relaxed));
-    reader.released = reader.position;
-    return reader;
+    reader->ring = ring;
+    reader->released = atomic_load_explicit(&ring->space.released, memory_order_relaxed);
+    tern_reader_seek(reader, reader->released);
+}
+
+/* Until it is opened again, it watches a line of zeros and finds nothing. */
+static inline void tern_reader_park(tern_reader_t *reader, tern_line_t *zeros)
+{
+    tern_reader_watch(reader, zeros, 1);
 }
 
 TERN_INLINE bool tern_reader_peek(const tern_reader_t *reader, tern_record_t *record)

@@ -21,7 +21,7 @@ typedef enum {
     TERN_RECORD_SKIP,
     TERN_RECORD_OPEN,   /* the sender goes on in the ring that the tag names */
     TERN_RECORD_CLOSE,  /* the sender has left that ring */
-    TERN_RECORD_EVICT,  /* the sender wants back the ring that it lent to the receiver */
+    TERN_RECORD_EVICT,  /* the sender wants back that ring, which it lent to the receiver */
     TERN_RECORD_CACHED, /* bulk records that have a part in the choice of streaming.h */
     TERN_RECORD_STREAMED,
 } tern_record_kind_t;

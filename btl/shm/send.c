@@ -56,21 +56,24 @@ static TERN_COLD void try_to_take_ring(tern_shm_endpoint_t *endpoint)
     }
 }
 
-void tern_shm_ask_for_ring_back(tern_shm_endpoint_t *endpoint)
+void tern_shm_ask_for_ring_back(tern_shm_endpoint_t *endpoint, size_t ring)
 {
     tern_lock(&endpoint->super.lock);
     tern_shm_attach(endpoint);
-    signal_inbox(endpoint, TERN_RECORD_EVICT, 0);
+    signal_inbox(endpoint, TERN_RECORD_EVICT, ring);
     tern_unlock(&endpoint->super.lock);
 }
 
-void tern_shm_leave_ring(tern_shm_endpoint_t *endpoint)
+void tern_shm_leave_ring(tern_shm_endpoint_t *endpoint, size_t ring)
 {
-    tern_lock(&endpoint->super.lock);
-    tern_ring_t *ring = endpoint->writer.ring;
-    if (ring && signal_inbox(endpoint, TERN_RECORD_CLOSE, ring - endpoint->segment->rings))
-        endpoint->writer.ring = NULL;
-    tern_unlock(&endpoint->super.lock);
+    for (; endpoint; endpoint = atomic_load(&endpoint->next_twin)) {
+        tern_lock(&endpoint->super.lock);
+        const tern_ring_t *own = endpoint->writer.ring;
+        if (own && (size_t)(own - endpoint->segment->rings) == ring &&
+            signal_inbox(endpoint, TERN_RECORD_CLOSE, ring))
+            endpoint->writer.ring = NULL;
+        tern_unlock(&endpoint->super.lock);
+    }
 }
 
 /* Returns the body of a record, which close_record must follow, or null. */

@@ -20,27 +20,31 @@ typedef struct tern_shm_endpoint {
     uint64_t position;
     tern_bulk_reference_t reference;
     tern_shm_address_t address;
-    tern_stream_judge_t judge; /* of what this peer sends */
+    tern_stream_judge_t judge; /* of what this peer sends, under the bulk lock */
+    struct tern_shm_endpoint *_Atomic next_twin;
 } tern_shm_endpoint_t;
 
 typedef enum { TERN_STREAMING_AUTO, TERN_STREAMING_ALWAYS, TERN_STREAMING_NEVER } tern_streaming_t;
 
-/* A ring that this rank polls. */
+/* A ring that this rank polls. Threads read different ones at the same time. */
 typedef struct tern_shm_channel {
-    tern_reader_t reader;
-    uint64_t position_at_review;
+    _Alignas(TERN_CACHE_LINE) tern_reader_t reader;
+    tern_count_t packets;
+    tern_lock_t lock;
+    /* Under the inbox's lock */
+    bool is_open;
     uint16_t sender;
+    int64_t packets_at_review;
 } tern_shm_channel_t;
 
 typedef struct tern_shm {
-    tern_lock_t polling;
-    unsigned ring_count; /* in use */
     tern_shm_channel_t inbox;
     tern_shm_channel_t rings[TERN_SHM_MAX_RINGS];
+    tern_lock_t bulk_lock;
     tern_releaser_t bulk;
-    char *bulk_area;
-    tern_count_t packets_received;
 
+    _Alignas(TERN_CACHE_LINE) atomic_size_t ring_bound; /* no ring from here on has been open */
+    char *bulk_area;
     tern_segment_header_t *segment;
     tern_shm_address_t address;
     tern_shm_endpoint_t **endpoints; /* by local rank */
@@ -65,14 +69,16 @@ void *tern_shm_reserve(tern_endpoint_t *super, size_t size);
 void tern_shm_commit(tern_endpoint_t *super, uint8_t tag, size_t size);
 
 /* Both give up if the peer's inbox is full, and the eviction is tried again later. */
-void tern_shm_ask_for_ring_back(tern_shm_endpoint_t *endpoint);
-void tern_shm_leave_ring(tern_shm_endpoint_t *endpoint);
+void tern_shm_ask_for_ring_back(tern_shm_endpoint_t *endpoint, size_t ring);
+void tern_shm_leave_ring(tern_shm_endpoint_t *endpoint, size_t ring);
 
 /* The caller holds the endpoint's lock. */
 void tern_shm_attach(tern_shm_endpoint_t *endpoint);
 
 /* receive.c */
+void tern_shm_open_channels(void);
 int tern_shm_poll(tern_until_t until);
+int64_t tern_shm_packets(void);
 
 /* cma.c */
 void tern_shm_cma_enable(void);

@@ -9,7 +9,7 @@
 #include "tern/doorbell.h"
 #include "tern/lock.h"
 
-enum { TERN_BTL_MAJOR = 1, TERN_BTL_MINOR = 1 };
+enum { TERN_BTL_MAJOR = 1, TERN_BTL_MINOR = 2 };
 
 /* The sizes, in bytes of payload, at which a transport wants the protocols to change. */
 typedef struct tern_tuning {
@@ -29,6 +29,11 @@ enum { TERN_NOTIFICATION_LIMIT = 16 };
 
 /* Non-null once the caller of a poll has what it is waiting for. */
 typedef volatile void *const volatile *tern_until_t;
+
+static inline bool tern_has_come(tern_until_t until)
+{
+    return until && __atomic_load_n(until, __ATOMIC_RELAXED);
+}
 
 typedef struct tern_btl_entries {
     tern_contract_t contract;
@@ -79,6 +84,10 @@ typedef struct tern_btl_entries {
      * part of a transfer. `attend` counts this process's waiting threads up or down. */
     void (*attend)(int change);
     bool (*is_attending)(struct mca_btl_base_endpoint_t *endpoint);
+
+    /* Since 1.2: a new endpoint for the same peer, with a lock of its own, so that threads can send
+     * at the same time. It lasts as long as the first. */
+    struct mca_btl_base_endpoint_t *(*twin_of)(struct mca_btl_base_endpoint_t *endpoint);
 } tern_btl_entries_t;
 
 #define TERN_BTL_CONTRACT                                                                          \

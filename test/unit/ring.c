@@ -70,7 +70,8 @@ static void exercise(uint64_t start, size_t laps, bool changes_writer)
 {
     start_at(start);
     tern_writer_t writer = tern_writer_of(&ring);
-    tern_reader_t reader = tern_reader_of(&ring);
+    tern_reader_t reader;
+    tern_reader_open(&reader, &ring);
     while (writer.position < start + laps * TERN_RING_LINES) {
         size_t burst = random_below(200) ? 3 : 2 * TERN_RING_LINES;
         for (size_t left = random_below(burst); left; left--)
@@ -83,7 +84,7 @@ static void exercise(uint64_t start, size_t laps, bool changes_writer)
         }
         if (changes_writer && reader.position == writer.position && !random_below(20)) {
             writer = tern_writer_of(&ring);
-            reader = tern_reader_of(&ring);
+            tern_reader_open(&reader, &ring);
         }
     }
 }
@@ -116,7 +117,8 @@ static void *write_alone(void *unused)
 TEST(one_sender_in_a_thread)
 {
     start_at(before_lap_wrap);
-    tern_reader_t reader = tern_reader_of(&ring);
+    tern_reader_t reader;
+    tern_reader_open(&reader, &ring);
     pthread_t thread;
     assert_int_equal(pthread_create(&thread, NULL, write_alone, NULL), 0);
     for (size_t i = 0; i < RECORDS_EACH; i++)
@@ -143,7 +145,8 @@ static void *write_among_many(void *sender)
 TEST(many_senders_keep_their_own_order)
 {
     start_at(before_lap_wrap);
-    tern_reader_t reader = tern_reader_of(&ring);
+    tern_reader_t reader;
+    tern_reader_open(&reader, &ring);
     pthread_t threads[SENDERS];
     uint16_t ids[SENDERS];
     uint64_t next[SENDERS] = {0};
