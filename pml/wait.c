@@ -61,10 +61,8 @@ static void yield(int64_t before)
  * generalized request. */
 static void nap(tern_waiter_t *waiter)
 {
-    if (waiter->armed) {
-        tern_doorbell_sleep(tern_transports.doorbell, waiter->armed, waiter->nap);
+    if (waiter->armed && tern_doorbell_sleep(tern_transports.doorbell, waiter->armed, waiter->nap))
         waiter->nap = (long)tern_min(2 * waiter->nap, LONGEST_NAP);
-    }
     uint32_t armed = tern_doorbell_arm(tern_transports.doorbell);
     if (armed != waiter->armed)
         waiter->nap = FIRST_NAP;

@@ -6,9 +6,11 @@
  * work is still in the ringer's store buffer: the first sleep after arming must be short. */
 #pragma once
 
+#include <errno.h>
 #include <limits.h>
 #include <linux/futex.h>
 #include <stdatomic.h>
+#include <stdbool.h>
 #include <stdint.h>
 #include <sys/syscall.h>
 #include <time.h>
@@ -23,10 +25,12 @@ static inline uint32_t tern_doorbell_arm(tern_doorbell_t *bell)
     return atomic_fetch_or(&bell->word, 1) | 1;
 }
 
-static inline void tern_doorbell_sleep(tern_doorbell_t *bell, uint32_t armed, long nanoseconds)
+/* True if it has slept the whole time. A ringer that was late may cut a sleep short. */
+static inline bool tern_doorbell_sleep(tern_doorbell_t *bell, uint32_t armed, long nanoseconds)
 {
     struct timespec limit = {.tv_nsec = nanoseconds};
-    syscall(SYS_futex, &bell->word, FUTEX_WAIT, armed, &limit, NULL, 0);
+    return syscall(SYS_futex, &bell->word, FUTEX_WAIT, armed, &limit, NULL, 0) &&
+           errno == ETIMEDOUT;
 }
 
 __attribute__((noinline, cold, unused)) static void tern_doorbell_wake(tern_doorbell_t *bell,
