@@ -89,6 +89,7 @@ include test/nodes/nodes.am
 include test/overlap/overlap.am
 include test/verbs/verbs.am
 include test/hosts/hosts.am
+include test/report/report.am
 include test/cli/cli.am
 
 .PHONY: test-programs

@@ -66,6 +66,8 @@ void tern_let_first_rank_speak(void)
         tern_let_another_rank_speak();
 }
 
+void (*tern_explain_memory)(void);
+
 void tern_out_of_memory(size_t size)
 {
     /* Rendering a help topic would need memory. */
@@ -73,5 +75,7 @@ void tern_out_of_memory(size_t size)
             "tern: rank %d on %s is out of memory and cannot allocate %zu bytes. Give the job more "
             "memory, or have it receive its messages sooner.\n",
             tern_host_rank(tern_host_self()), tern_host_name(tern_host_self()), size);
+    if (tern_explain_memory)
+        tern_explain_memory();
     tern_host_abort();
 }

@@ -9,6 +9,9 @@
 /* Ends the job with a message. The unit tests supply their own. */
 _Noreturn TERN_COLD void tern_out_of_memory(size_t size);
 
+/* Unless null, it adds to that message what has taken the memory. */
+extern void (*tern_explain_memory)(void);
+
 static inline void *tern_allocated(void *memory, size_t size)
 {
     if (!memory)

@@ -36,6 +36,12 @@ static bool parse(const tern_param_t *param, const char *text)
         *param->list = split_list(text);
         return true;
     }
+    if (param->kind == TERN_PARAM_TEXT) {
+        *param->string = *text ? text : NULL;
+        return true;
+    }
+    if (param->kind == TERN_PARAM_TIME)
+        return tern_parse_time(text, param->value);
     if (param->kind == TERN_PARAM_SWITCH)
         return tern_parse_switch(text, param->value);
     if (param->kind == TERN_PARAM_WORD)
@@ -52,6 +58,8 @@ static void describe(const tern_param_t *param, char *text, size_t size)
 {
     if (param->kind == TERN_PARAM_SWITCH) {
         snprintf(text, size, "true or false");
+    } else if (param->kind == TERN_PARAM_TIME) {
+        snprintf(text, size, "a time such as 10, 2.5s, 500ms or 5min, of at most 1000h");
     } else if (param->kind == TERN_PARAM_WORD) {
         char *words = opal_argv_join((char **)param->words, ' ');
         snprintf(text, size, "one of: %s", words);
@@ -80,7 +88,7 @@ static int read_counter(const mca_base_pvar_t *pvar, void *value, void *object)
     (void)object;
     const tern_counter_t *counter = pvar->ctx;
     *(unsigned long long *)value =
-        counter->compute ? counter->compute() : tern_count_get(counter->value);
+        counter->compute ? counter->compute(counter->argument) : tern_count_get(counter->value);
     return OPAL_SUCCESS;
 }
 
@@ -88,7 +96,8 @@ void tern_counters_register(const mca_base_component_t *component, const tern_co
 {
     for (const tern_counter_t *counter = counters; counter->name; counter++)
         mca_base_component_pvar_register(
-            component, counter->name, counter->help, OPAL_INFO_LVL_5, MCA_BASE_PVAR_CLASS_COUNTER,
+            component, counter->name, counter->help, OPAL_INFO_LVL_5,
+            counter->is_level ? MCA_BASE_PVAR_CLASS_LEVEL : MCA_BASE_PVAR_CLASS_COUNTER,
             MCA_BASE_VAR_TYPE_UNSIGNED_LONG_LONG, NULL, MCA_BASE_VAR_BIND_NO_OBJECT,
             MCA_BASE_PVAR_FLAG_READONLY | MCA_BASE_PVAR_FLAG_CONTINUOUS, read_counter, NULL, NULL,
             (void *)counter);

@@ -13,7 +13,9 @@ typedef enum {
     TERN_PARAM_SIZE,
     TERN_PARAM_SWITCH,
     TERN_PARAM_WORD,
-    TERN_PARAM_LIST
+    TERN_PARAM_LIST,
+    TERN_PARAM_TIME, /* the value is in milliseconds */
+    TERN_PARAM_TEXT
 } tern_param_kind_t;
 
 typedef struct tern_param {
@@ -25,6 +27,7 @@ typedef struct tern_param {
     mca_base_var_info_lvl_t level;
     size_t least, most;       /* of a size */
     char ***list;             /* in place of a value: the names between commas, or null for none */
+    const char **string;      /* in place of a value: the text, or null if it is empty */
     const char *const *words; /* the value is a position among these */
     char *text;               /* the host's */
 } tern_param_t;
@@ -39,7 +42,9 @@ typedef struct tern_counter {
     const char *name;
     const char *help;
     tern_count_t *value;
-    int64_t (*compute)(void); /* in place of a value */
+    int64_t (*compute)(const void *argument); /* in place of a value */
+    const void *argument;
+    bool is_level; /* it also falls */
 } tern_counter_t;
 
 void tern_counters_register(const mca_base_component_t *component, const tern_counter_t *counters);

@@ -1,6 +1,7 @@
 #include "common/parse.h"
 
 #include <errno.h>
+#include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
@@ -70,5 +71,28 @@ bool tern_parse_size(const char *text, size_t *size)
     if (__builtin_mul_overflow(value, scale, &value) || value % divisor)
         return false;
     *size = value / divisor;
+    return true;
+}
+
+bool tern_parse_time(const char *text, size_t *milliseconds)
+{
+    static const char *const units[] = {"",  "s",   "sec",     "seconds", "ms",
+                                        "m", "min", "minutes", "h",       NULL};
+    static const uint64_t scales[] = {1000, 1000, 1000, 1000, 1, 60000, 60000, 60000, 3600000};
+    const uint64_t most = 1000 * scales[8];
+    uint64_t value = 0, divisor = 0;
+    size_t digits = 0, unit;
+    for (text = skip_spaces(text); is_digit(*text) || (*text == '.' && !divisor); text++) {
+        divisor = *text == '.' ? 1 : 10 * divisor;
+        digits += *text != '.';
+        value = *text == '.' ? value : 10 * value + (uint64_t)(*text - '0');
+    }
+    if (!digits || digits > 12 || !tern_parse_word(text, units, &unit))
+        return false;
+    divisor += !divisor;
+    value = (value * scales[unit] + divisor - 1) / divisor;
+    if (value > most)
+        return false;
+    *milliseconds = value;
     return true;
 }

@@ -8,6 +8,9 @@
  * as everywhere in Open MPI. */
 bool tern_parse_size(const char *text, size_t *size);
 
+/* Seconds, or with a unit: "10", "2.5 s", "500ms", "5min", "1h". At most 1,000 hours. */
+bool tern_parse_time(const char *text, size_t *milliseconds);
+
 /* 1, true, yes, on, enabled, and their opposites. */
 bool tern_parse_switch(const char *text, size_t *on);
 

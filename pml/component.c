@@ -1,15 +1,28 @@
 /* pml/tern: its place in Open MPI, and its life from open to close. */
 #include "common/help.h"
+#include "common/memory.h"
 #include "pml/calls.h"
 #include "pml/persistent.h"
 #include "pml/protocol/transfer.h"
-#include "pml/wait.h"
+#include "pml/report/stall.h"
+#include "pml/report/traffic.h"
+
+/* All ranks have met for the last time. */
+static void wind_down(void)
+{
+    tern_stall_close();
+    /* What was sent and never received is to be mentioned. */
+    while (tern_progress())
+        continue;
+    tern_wait_for_orphans();
+}
 
 static int pml_enable(bool enable)
 {
     if (enable) {
         tern_wait_calls_install();
-        tern_host_fence_at_end(tern_wait_for_orphans);
+        tern_host_fence_at_end(wind_down);
+        tern_stall_open();
     }
     return OMPI_SUCCESS;
 }
@@ -18,7 +31,8 @@ static int pml_enable(bool enable)
 static int pml_del_comm(ompi_communicator_t *comm)
 {
     if (OMPI_COMM_IS_INTRINSIC(comm))
-        tern_wait_for_orphans();
+        wind_down();
+    tern_traffic_conclude(comm);
     return tern_context_detach(comm);
 }
 
@@ -78,6 +92,9 @@ static mca_pml_base_module_t *pml_init(int *priority, bool progress_threads, boo
     module.pml_flags = tern_transports_open();
     tern_host_complete_pml(&module, route_to);
     tern_peers_greet();
+    tern_traffic_open();
+    tern_counters_of_transports_register();
+    tern_explain_memory = tern_budget_explain;
     *priority = 30;
     return &module;
 }
@@ -85,6 +102,8 @@ static mca_pml_base_module_t *pml_init(int *priority, bool progress_threads, boo
 static int pml_finalize(void)
 {
     tern_wait_calls_remove();
+    tern_stall_close();
+    tern_traffic_close();
     tern_transports.poll_count = 0;
     int result = mca_bml.bml_finalize();
     tern_tasks_destruct();

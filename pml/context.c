@@ -2,21 +2,12 @@
 
 #include "common/help.h"
 #include "common/memory.h"
-#include "pml/protocol/handlers.h"
-#include "pml/protocol/message.h"
-#include "pml/settings.h"
-
-typedef struct parked_packet {
-    tern_fifo_item_t link;
-    uint64_t name;
-    tern_receive_descriptor_t arrival;
-    char data[];
-} parked_packet_t;
+#include "pml/strays.h"
 
 tern_context_t *_Atomic tern_contexts[TERN_CONTEXTS];
 
 static tern_lock_t contexts_lock;
-static uint32_t id_bound;
+static _Atomic uint32_t id_bound;
 static tern_store_t stores[TERN_SHARDS];
 
 /* For each id and membership, how many such communicators there have been. */
@@ -95,38 +86,6 @@ static uint16_t next_epoch(ompi_communicator_t *comm)
     return (uint16_t)((key >> 48) + count);
 }
 
-static void warn_unreceived(tern_envelope_t envelope)
-{
-    static atomic_bool warned;
-    if (envelope.tag >= 0 && !tern_host_is_finalizing() && !atomic_exchange(&warned, true))
-        tern_notice("unreceived", tern_host_rank(tern_host_self()), envelope.source, envelope.tag);
-}
-
-/* An id is given out only while it is free on all members. So a packet for a live id with another
- * epoch is stale, and one for a free id is sorted out when the id is next used. */
-void tern_context_turn_away(tern_context_t *context, const tern_match_header_t *header,
-                            const tern_receive_descriptor_t *arrival)
-{
-    if (context->size && header->epoch == context->header.epoch)
-        tern_malformed(arrival->btl, "a source that is not in its communicator");
-    if (context->size) {
-        tern_count_add(&tern_counters.stale, 1);
-        warn_unreceived((tern_envelope_t){header->source, header->tag});
-        return;
-    }
-    const tern_segment_t *segments = arrival->segments;
-    size_t size = segments[0].size + segments[1].size;
-    parked_packet_t *packet = tern_malloc(sizeof *packet + size);
-    tern_copy(packet->data, segments[0].data, segments[0].size);
-    tern_copy(packet->data + segments[0].size, segments[1].data, segments[1].size);
-    packet->name = name_of(header->context, header->epoch);
-    packet->arrival = *arrival;
-    packet->arrival.segments[0] = (tern_segment_t){packet->data, size};
-    packet->arrival.segments[1] = (tern_segment_t){0};
-    tern_fifo_push(&context->parked, &packet->link);
-    tern_count_add(&tern_counters.parked, 1);
-}
-
 /* Returns the packets that have waited for the communicator. */
 static tern_fifo_t open_context(ompi_communicator_t *comm, uint32_t index, uint32_t id,
                                 uint16_t epoch)
@@ -139,8 +98,9 @@ static tern_fifo_t open_context(ompi_communicator_t *comm, uint32_t index, uint3
     context->partners = tern_calloc(size + 1, sizeof *context->partners);
     context->size = size;
     tern_fifo_t parked = tern_fifo_take_all(&context->parked);
-    tern_unlock(&context->lock);
+    context->comm = comm;
     comm->c_pml_comm = context;
+    tern_unlock(&context->lock);
     return parked;
 }
 
@@ -160,9 +120,7 @@ static tern_fifo_t open_extended(ompi_communicator_t *comm, tern_extended_id_t w
     if (slot->value)
         tern_fatal("context-clash", tern_host_rank(tern_host_self()));
     slot->value = tern_context_of(comm);
-    tern_fifo_t all = tern_fifo_take_all(&nameless.parked);
-    for (parked_packet_t *packet; (packet = tern_fifo_pop(&all));)
-        tern_fifo_push(packet->name == name ? &own : &nameless.parked, &packet->link);
+    tern_strays_pick(&nameless.parked, &tern_context_of(comm)->header, &own);
     tern_unlock(&nameless.lock);
     return own;
 }
@@ -192,23 +150,15 @@ int tern_context_attach(ompi_communicator_t *comm)
                              ? open_extended(comm, whole)
                              : open_context(comm, id, id, next_epoch(comm));
 
-    /* Should a newer packet get in between, the sequence numbers put it right. */
-    for (parked_packet_t *packet; (packet = tern_fifo_pop(&parked)); free(packet))
-        tern_callbacks_find(&tern_callbacks, packet->arrival.tag)(&packet->arrival);
+    tern_strays_replay(parked);
     return OMPI_SUCCESS;
-}
-
-static void drop(tern_context_t *context, tern_message_t *message)
-{
-    warn_unreceived(message->envelope);
-    tern_message_release(context, message);
 }
 
 static void clear(tern_context_t *context)
 {
     for (tern_unexpected_entry_t *entry; (entry = tern_unexpected_any(&context->unexpected));) {
         tern_unexpected_remove(&context->unexpected, entry);
-        drop(context, tern_message_of(entry));
+        tern_strays_drop(context, tern_message_of(entry));
     }
     for (uint32_t rank = 0; rank < context->size; rank++) {
         tern_partner_t *partner = tern_partner_if_known(context, (int)rank);
@@ -216,7 +166,7 @@ static void clear(tern_context_t *context)
             continue;
         tern_fifo_t early = tern_cant_match_take_all(&partner->early);
         for (tern_message_t *message; (message = tern_message_pop(&early));)
-            drop(context, message);
+            tern_strays_drop(context, message);
         free(partner);
     }
     tern_lock(&context->store->lock);
@@ -243,22 +193,16 @@ int tern_context_detach(ompi_communicator_t *comm)
     return OMPI_SUCCESS;
 }
 
-static void drop_parked(tern_context_t *context)
-{
-    while (context->parked.first)
-        free(tern_fifo_pop(&context->parked));
-}
-
 void tern_contexts_destruct(void)
 {
-    drop_parked(&nameless);
+    tern_strays_discard(&nameless.parked);
     tern_table_destruct(&extended);
     while (id_bound) {
         tern_context_t *context = atomic_exchange(&tern_contexts[--id_bound], NULL);
         if (!context)
             continue;
         clear(context);
-        drop_parked(context);
+        tern_strays_discard(&context->parked);
         free(context);
     }
     for (size_t i = 0; i < TERN_COUNT_OF(stores); i++) {
@@ -266,4 +210,44 @@ void tern_contexts_destruct(void)
         tern_assembly_pool_destruct(&stores[i].assemblies);
     }
     tern_table_destruct(&incarnations);
+    tern_strays_destruct();
+}
+
+static void visit_all(tern_context_visitor_t visit, void *data, bool locks)
+{
+    for (uint32_t id = 0; id < id_bound; id++) {
+        tern_context_t *context = atomic_load(&tern_contexts[id]);
+        if (context && locks)
+            tern_lock(&context->lock);
+        if (context && context->size)
+            visit(context, data);
+        if (context && locks)
+            tern_unlock(&context->lock);
+    }
+}
+
+void tern_contexts_visit(tern_context_visitor_t visit, void *data)
+{
+    visit_all(visit, data, true);
+}
+
+void tern_contexts_visit_unlocked(tern_context_visitor_t visit, void *data)
+{
+    visit_all(visit, data, false);
+}
+
+int64_t tern_stores_held(void)
+{
+    int64_t sum = 0;
+    for (size_t i = 0; i < TERN_SHARDS; i++)
+        sum += tern_count_get(&stores[i].held);
+    return sum;
+}
+
+int64_t tern_stores_peak(void)
+{
+    int64_t sum = 0;
+    for (size_t i = 0; i < TERN_SHARDS; i++)
+        sum += tern_count_get(&stores[i].peak);
+    return sum;
 }

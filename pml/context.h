@@ -10,21 +10,33 @@
 #include "pml/match/slabs.h"
 #include "pml/match/unexpected.h"
 #include "pml/peer.h"
+#include "pml/signs.h"
 #include "pml/wire.h"
 
 /* A communicator with an extended id has its context behind the others, at its local index. */
 enum { TERN_MAX_CONTEXT_ID = 65535, TERN_CONTEXTS = 2 * (TERN_MAX_CONTEXT_ID + 1) };
+
+#define TERN_NOT_GRANTED UINT32_MAX
 
 /* A rank of the communicator with which there has been traffic. */
 typedef struct tern_partner {
     tern_peer_t *_Atomic peer; /* null until something is sent */
     uint32_t next_to_send;     /* under the peer's lock */
     uint32_t next_to_match;
+    int64_t credit;   /* bytes left in the present window, under the peer's lock */
+    uint64_t waiting; /* its messages in the unexpected queue */
     tern_cant_match_t early;
+
+    /* The rest of credit.h's state */
+    uint32_t window;
+    _Atomic uint32_t granted;
+    tern_fifo_t held;
+    tern_count_t held_count;
 } tern_partner_t;
 
 typedef struct tern_store {
     _Alignas(TERN_CACHE_LINE) tern_lock_t lock;
+    tern_count_t held, peak; /* bytes */
     tern_slabs_t slabs;
     tern_assembly_pool_t assemblies;
 } tern_store_t;
@@ -39,6 +51,8 @@ typedef struct mca_pml_comm_t {
     tern_unexpected_t unexpected;
     tern_reassembly_t assemblies; /* messages of which eager packets are missing */
     tern_fifo_t parked;           /* packets that came while there was no communicator */
+    ompi_communicator_t *comm;
+    tern_count_t sent_messages, sent_bytes; /* only for the page about the traffic */
 } tern_context_t;
 
 extern tern_context_t *_Atomic tern_contexts[TERN_CONTEXTS];
@@ -58,9 +72,20 @@ TERN_COLD tern_partner_t *tern_partner_create(tern_context_t *context, int rank)
 
 TERN_COLD tern_partner_t *tern_partner_connect(ompi_communicator_t *comm, int rank);
 
-/* Keeps or drops a packet that is not for the context's communicator. The context is locked. */
-TERN_COLD void tern_context_turn_away(tern_context_t *context, const tern_match_header_t *header,
-                                      const tern_receive_descriptor_t *arrival);
+/* Each context that has a communicator, with its lock held or, at a fatal error, not. */
+typedef void (*tern_context_visitor_t)(tern_context_t *context, void *data);
+void tern_contexts_visit(tern_context_visitor_t visit, void *data);
+void tern_contexts_visit_unlocked(tern_context_visitor_t visit, void *data);
+
+/* The bytes that waiting messages take, now and at most. */
+int64_t tern_stores_held(void);
+int64_t tern_stores_peak(void);
+
+static inline const char *tern_comm_name(const ompi_communicator_t *comm)
+{
+    const char *name = comm->c_name;
+    return name && *name ? name : "a communicator with no name";
+}
 
 TERN_INLINE tern_context_t *tern_context_of(const ompi_communicator_t *comm)
 {
@@ -78,6 +103,39 @@ TERN_INLINE tern_partner_t *tern_partner_if_known(const tern_context_t *context,
     return atomic_load_explicit(&context->partners[rank], memory_order_acquire);
 }
 
+/* By the name that a packet gives it, which has been checked. */
+TERN_INLINE tern_context_t *tern_context_lock(uint32_t id, uint16_t epoch)
+{
+    if (TERN_UNLIKELY(id > TERN_MAX_CONTEXT_ID))
+        return tern_context_lock_extended(id, epoch);
+    tern_context_t *context = tern_context_by_id(id);
+    tern_lock(&context->lock);
+    return context;
+}
+
+/* The context is locked for these three. */
+static inline bool tern_context_has(const tern_context_t *context, uint16_t epoch)
+{
+    return context->size && context->header.epoch == epoch;
+}
+
+/* Null unless the communicator is there, and has had traffic with such a rank. */
+static inline tern_partner_t *tern_partner_named(const tern_context_t *context, uint16_t epoch,
+                                                 int32_t rank)
+{
+    return tern_context_has(context, epoch) && (uint32_t)rank < context->size
+               ? tern_partner_if_known(context, rank)
+               : NULL;
+}
+
+TERN_INLINE void tern_context_take_unexpected(tern_context_t *context,
+                                              tern_unexpected_entry_t *entry)
+{
+    tern_partner_if_known(context, entry->envelope.source)->waiting--;
+    tern_unexpected_remove(&context->unexpected, entry);
+    tern_sign_give(&tern_motion);
+}
+
 TERN_INLINE tern_peer_t *tern_partner_peer(const tern_partner_t *partner)
 {
     return atomic_load_explicit(&partner->peer, memory_order_acquire);
@@ -93,9 +151,13 @@ TERN_INLINE tern_partner_t *tern_partner_of(ompi_communicator_t *comm, int rank)
 
 static inline void *tern_context_alloc(const tern_context_t *context, size_t size)
 {
-    tern_lock(&context->store->lock);
-    void *block = tern_slabs_alloc(&context->store->slabs, size);
-    tern_unlock(&context->store->lock);
+    tern_store_t *store = context->store;
+    tern_lock(&store->lock);
+    void *block = tern_slabs_alloc(&store->slabs, size);
+    int64_t held = tern_count_add_alone(&store->held, (int64_t)size);
+    if (held > tern_count_get(&store->peak))
+        tern_count_set(&store->peak, held);
+    tern_unlock(&store->lock);
     return block;
 }
 
@@ -103,5 +165,6 @@ static inline void tern_context_release(const tern_context_t *context, void *blo
 {
     tern_lock(&context->store->lock);
     tern_slabs_release(&context->store->slabs, block, size);
+    tern_count_add_alone(&context->store->held, -(int64_t)size);
     tern_unlock(&context->store->lock);
 }

@@ -13,7 +13,7 @@ enum { LEAST_PACKET = sizeof(tern_get_header_t) + 64 };
 enum { NETWORK_LATENCY = 50 };
 
 static tern_lock_t peers_lock;
-static tern_peer_t *peers;
+static tern_peer_t *_Atomic peers;
 
 static tern_peer_t *_Atomic *slot_of(ompi_proc_t *proc)
 {
@@ -153,7 +153,7 @@ static tern_peer_t *peer_new(ompi_proc_t *proc, struct mca_btl_base_endpoint_t *
     if (tern_rail_sends_in_place(first)) {
         peer->send = first->entries->send;
         peer->endpoint = first->endpoint;
-        peer->direct_below = peer->tuning.eager_limit + 1;
+        peer->direct_below = tern_settings.report ? 0 : peer->tuning.eager_limit + 1;
     }
     peer->next = peers;
     peers = peer;
@@ -230,12 +230,9 @@ void tern_peers_destruct(void)
     }
 }
 
-int64_t tern_peers_direct_sends(void)
+void tern_peers_visit(void (*visit)(const tern_peer_t *, void *), void *data)
 {
-    int64_t sum = 0;
-    tern_lock(&peers_lock);
-    for (const tern_peer_t *peer = peers; peer; peer = peer->next)
-        sum += tern_count_get(&peer->direct_sends);
-    tern_unlock(&peers_lock);
-    return sum;
+    /* Peers are only ever added, at the head. */
+    for (const tern_peer_t *peer = atomic_load(&peers); peer; peer = peer->next)
+        visit(peer, data);
 }

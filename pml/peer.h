@@ -21,6 +21,13 @@ typedef struct tern_rail {
 
 typedef enum { TERN_LANE_ORDERED, TERN_LANE_BULK, TERN_LANES } tern_task_lane_t;
 
+typedef enum {
+    TERN_SENT_EAGER,
+    TERN_SENT_MEDIUM,
+    TERN_SENT_RENDEZVOUS,
+    TERN_SENT_KINDS
+} tern_sent_kind_t;
+
 typedef struct tern_peer {
     /* A direct send goes to the first rail with no request, and uses this line alone. */
     bool (*send)(struct mca_btl_base_endpoint_t *endpoint, uint8_t tag, const void *header,
@@ -29,7 +36,9 @@ typedef struct tern_peer {
     tern_lock_t *lock;    /* also guards the sequence numbers for sending */
     size_t direct_below;  /* bytes; zero if there are no direct sends */
     tern_count_t backlog; /* numbered messages that have not left, and must not be overtaken */
-    tern_count_t direct_sends;
+    struct {
+        tern_count_t messages, bytes;
+    } sent[TERN_SENT_KINDS]; /* under `lock` */
 
     tern_tuning_t tuning;
     bool shows_attendance;   /* and no setting has fixed the protocols */
@@ -63,7 +72,27 @@ int tern_peers_add(ompi_proc_t **procs, size_t count);
 int tern_peers_delete(ompi_proc_t **procs, size_t count);
 void tern_peers_greet(void);
 void tern_peers_destruct(void);
-int64_t tern_peers_direct_sends(void);
+void tern_peers_visit(void (*visit)(const tern_peer_t *, void *), void *data);
+
+TERN_INLINE void tern_peer_count(tern_peer_t *peer, tern_sent_kind_t kind, size_t size)
+{
+    tern_count_add_alone(&peer->sent[kind].messages, 1);
+    tern_count_add_alone(&peer->sent[kind].bytes, (int64_t)size);
+}
+
+typedef struct tern_sent {
+    uint64_t messages, bytes;
+} tern_sent_t;
+
+static inline tern_sent_t tern_peer_sent(const tern_peer_t *peer)
+{
+    tern_sent_t sum = {0};
+    for (size_t kind = 0; kind < TERN_SENT_KINDS; kind++) {
+        sum.messages += tern_count_get(&peer->sent[kind].messages);
+        sum.bytes += tern_count_get(&peer->sent[kind].bytes);
+    }
+    return sum;
+}
 
 /* Keys are good only on the rail that carried them. Null if that is none of this peer's. */
 static inline tern_rail_t *tern_peer_rail(tern_peer_t *peer, const mca_btl_base_module_t *btl)

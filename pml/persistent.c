@@ -21,6 +21,12 @@ void tern_persistent_destroy(ompi_request_t *handle)
     free(persistent);
 }
 
+const ompi_request_t *tern_persistent_latest(const ompi_request_t *handle)
+{
+    const tern_request_t *latest = ((const persistent_t *)handle)->latest;
+    return latest ? &latest->super : NULL;
+}
+
 static int persistent_free(ompi_request_t **handle)
 {
     tern_request_t *latest = ((persistent_t *)*handle)->latest;

@@ -16,3 +16,6 @@ static inline bool tern_is_persistent(const ompi_request_t *request)
 {
     return request->req_start == tern_start;
 }
+
+/* The request that it has started, or null. */
+const ompi_request_t *tern_persistent_latest(const ompi_request_t *handle);

@@ -17,7 +17,7 @@ static bool look(tern_envelope_t wanted, ompi_communicator_t *comm, ompi_message
                                   .MPI_TAG = entry->envelope.tag,
                                   ._ucount = tern_message_size(tern_message_of(entry))};
     if (handle)
-        tern_unexpected_remove(&context->unexpected, entry);
+        tern_context_take_unexpected(context, entry);
     tern_unlock(&context->lock);
 
     tern_status_copy(status, &found);
@@ -38,7 +38,7 @@ int tern_improbe(int source, int tag, ompi_communicator_t *comm, int *found,
     tern_envelope_t wanted = {source, tag};
     *found = look(wanted, comm, message, status);
     if (!*found) {
-        opal_progress();
+        tern_host_turn(&(tern_waiter_t){.probed = comm, .wanted = wanted});
         *found = look(wanted, comm, message, status);
     }
     if (!*found && message)
@@ -55,7 +55,8 @@ int tern_iprobe(int source, int tag, ompi_communicator_t *comm, int *found,
 int tern_mprobe(int source, int tag, ompi_communicator_t *comm, ompi_message_t **message,
                 ompi_status_public_t *status)
 {
-    for (tern_waiter_t waiter = {0}; !look((tern_envelope_t){source, tag}, comm, message, status);)
+    tern_waiter_t waiter = {.probed = comm, .wanted = {source, tag}};
+    while (!look(waiter.wanted, comm, message, status))
         tern_wait_turn(&waiter, NULL);
     return OMPI_SUCCESS;
 }

@@ -28,7 +28,7 @@ TERN_INLINE void post(tern_request_t *request, int source, int tag, ompi_communi
     tern_lock(&context->lock);
     tern_unexpected_entry_t *entry = tern_unexpected_find(&context->unexpected, wanted);
     if (entry) {
-        tern_unexpected_remove(&context->unexpected, entry);
+        tern_context_take_unexpected(context, entry);
         receive_message(context, request, tern_message_of(entry));
         return;
     }

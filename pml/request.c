@@ -68,13 +68,14 @@ int tern_request_free(ompi_request_t **handle)
     return OMPI_SUCCESS;
 }
 
-/* A send cannot be cancelled, and completes as it would have. */
 int tern_request_cancel(ompi_request_t *super, int unused)
 {
     (void)unused;
     tern_request_t *request = tern_request_of(super);
-    if (request->is_send)
+    if (request->is_send) {
+        tern_send_cancel(request);
         return OMPI_SUCCESS;
+    }
     tern_context_t *context = tern_context_of(super->req_mpi_object.comm);
     tern_lock(&context->lock);
     bool removed = tern_posted_remove(&context->posted, &request->posted);

@@ -14,13 +14,14 @@ typedef struct tern_transfer {
     size_t size, eager_size;
     size_t runt_size; /* taken from the peer's budget */
     tern_peer_t *peer;
+    uint32_t sequence; /* of a send */
     uint32_t tickets[TERN_MAX_RAILS];
     mca_btl_base_registration_handle_t *registrations[TERN_MAX_RAILS];
     void (*free_copy)(void *copy); /* of a buffered send */
 } tern_transfer_t;
 
 typedef struct tern_request {
-    tern_posted_entry_t posted;
+    tern_posted_entry_t posted; /* a send keeps its destination and tag here */
     tern_buffer_t buffer;
     tern_count_t references; /* the application's and the transfer's */
     ompi_request_t super;

@@ -31,7 +31,8 @@ static tern_request_t *request_for(const send_t *send)
 
 static void start(const send_t *send, tern_request_t *request, void (*free_copy)(void *))
 {
-    tern_sender_start(request, tern_partner_of(send->comm, send->destination), send->tag,
+    request->posted.wanted = (tern_envelope_t){send->destination, send->tag};
+    tern_sender_start(request, tern_partner_of(send->comm, send->destination),
                       send->mode == MCA_PML_BASE_SEND_SYNCHRONOUS, free_copy);
 }
 

@@ -1,10 +1,8 @@
 #include "pml/settings.h"
 
 #include "common/slow_path.h"
-#include "pml/peer.h"
 
 tern_settings_t tern_settings;
-tern_counters_t tern_counters;
 
 static tern_param_t params[] = {
     {.name = "protocol",
@@ -67,6 +65,25 @@ static tern_param_t params[] = {
      .value = &tern_settings.map_entries,
      .level = OPAL_INFO_LVL_6,
      .most = TERN_MIB},
+    {.name = "unexpected_budget",
+     .preset = "8m",
+     .help = "Bytes that a rank keeps of messages which have no receive yet, before it slows their "
+             "senders. It grows while the rank waits in vain. 0 slows nobody",
+     .value = &tern_settings.unexpected_budget,
+     .level = OPAL_INFO_LVL_3,
+     .most = 8 * TERN_GIB},
+    {.name = "stall",
+     .preset = "0",
+     .help = "Seconds without progress after which a rank says what it waits for. 0 is never",
+     .value = &tern_settings.stall,
+     .kind = TERN_PARAM_TIME,
+     .level = OPAL_INFO_LVL_1},
+    {.name = "report",
+     .preset = "",
+     .help = "File to which rank 0 writes a page about the job's traffic, in MPI_Finalize",
+     .string = &tern_settings.report,
+     .kind = TERN_PARAM_TEXT,
+     .level = OPAL_INFO_LVL_1},
     {.name = "unexpected_limit",
      .preset = "128",
      .help = "Most bytes of an unexpected message that lie inline in its record",
@@ -90,43 +107,10 @@ static tern_param_t params[] = {
     {0},
 };
 
-static int64_t count_eager(void)
-{
-    return tern_count_get(&tern_counters.eager) + tern_peers_direct_sends();
-}
-
-static const tern_counter_t counters[] = {
-    {"eager_messages", "Messages sent as one packet", NULL, count_eager},
-    {"medium_messages", "Messages sent as several packets with no handshake", &tern_counters.medium,
-     NULL},
-    {"rendezvous_messages", "Messages sent that waited for their receive",
-     &tern_counters.rendezvous, NULL},
-    {"runt_messages", "Messages sent whose first part was eager and the rest to be read",
-     &tern_counters.runts, NULL},
-    {"notified_writes", "Writes that carried their own completion", &tern_counters.notified_writes,
-     NULL},
-    {"coalesced_messages", "Messages sent that shared their packet", &tern_counters.coalesced,
-     NULL},
-    {"map_overflows", "Messages of several eager packets that found the map's pool empty",
-     &tern_counters.map_overflows, NULL},
-    {"copied_bytes", "Bytes sent in fragments after a handshake", &tern_counters.copied_bytes,
-     NULL},
-    {"got_bytes", "Bytes read from senders' memory", &tern_counters.got_bytes, NULL},
-    {"put_bytes", "Bytes written to receivers' memory", &tern_counters.put_bytes, NULL},
-    {"out_of_order", "Messages that waited in a cant-match list", &tern_counters.out_of_order,
-     NULL},
-    {"retries", "Times that a transport had no room", &tern_counters.retries, NULL},
-    {"parked_packets", "Packets that came while their communicator did not exist",
-     &tern_counters.parked, NULL},
-    {"stale_packets", "Packets dropped because their communicator had been freed",
-     &tern_counters.stale, NULL},
-    {0},
-};
-
 int tern_settings_register(void)
 {
     tern_params_register(&mca_pml_tern_component.pmlm_version, params);
-    tern_counters_register(&mca_pml_tern_component.pmlm_version, counters);
+    tern_counters_of_pml_register();
     return OMPI_SUCCESS;
 }
 

@@ -20,15 +20,17 @@ typedef struct tern_settings {
     size_t protocol;
     size_t eager_limit, medium_limit, fragment_size, zero_copy_from;
     size_t runt_size, runt_budget, coalesce_limit;
-    size_t unexpected_limit, map_entries;
+    size_t unexpected_limit, unexpected_budget, map_entries;
     size_t slow_path, verbose;
+    size_t stall; /* milliseconds */
+    const char *report;
 } tern_settings_t;
 
 typedef struct tern_counters {
-    tern_count_t eager, medium, rendezvous;
     tern_count_t runts, notified_writes, coalesced, map_overflows;
     tern_count_t copied_bytes, got_bytes, put_bytes;
     tern_count_t out_of_order, retries, parked, stale;
+    tern_count_t throttled_time, budget_raises, cancelled_sends;
 } tern_counters_t;
 
 extern tern_settings_t tern_settings;
@@ -38,3 +40,7 @@ TERN_EXPORT extern mca_pml_base_component_t mca_pml_tern_component;
 
 int tern_settings_register(void);
 void tern_settings_read(void);
+
+/* counters.c. Which transports there are is known only later. */
+void tern_counters_of_pml_register(void);
+void tern_counters_of_transports_register(void);

@@ -1,6 +1,7 @@
 #include "pml/wait.h"
 
 #include "common/clock.h"
+#include "pml/report/stall.h"
 
 enum {
     /* Nonblocking collectives and unknown peers' stock BTLs get one turn in so many. */
@@ -21,8 +22,9 @@ static _Thread_local unsigned turns;
  * rank does not. It grows when a spin pays, or when nobody else wants the core. */
 static _Thread_local unsigned spin_limit;
 
-/* Changes whenever something has happened, in whichever thread or nested call. */
-static tern_count_t activity;
+static _Thread_local const tern_waiter_t *hosts_waiter;
+
+tern_sign_t tern_activity, tern_motion;
 
 TERN_INLINE int poll_all(tern_until_t until)
 {
@@ -31,13 +33,23 @@ TERN_INLINE int poll_all(tern_until_t until)
         events += tern_transports.polls[i](until);
     events += tern_tasks_run();
     if (events)
-        tern_count_add_alone(&activity, 1);
+        tern_sign_give(&tern_activity);
     return events;
 }
 
 int tern_progress(void)
 {
-    return poll_all(NULL);
+    int events = poll_all(NULL);
+    tern_stall_tick(hosts_waiter);
+    return events;
+}
+
+void tern_host_turn(const tern_waiter_t *waiter)
+{
+    const tern_waiter_t *outer = hosts_waiter;
+    hosts_waiter = waiter;
+    opal_progress();
+    hosts_waiter = outer;
 }
 
 TERN_INLINE void spin_longer(void)
@@ -67,12 +79,12 @@ static void nap(tern_waiter_t *waiter)
     if (armed != waiter->armed)
         waiter->nap = FIRST_NAP;
     waiter->armed = armed;
-    opal_progress();
+    tern_host_turn(waiter);
 }
 
 static __attribute__((noinline)) void rest(tern_waiter_t *waiter, bool host_has_yielded)
 {
-    int64_t time = tern_now(), seen = tern_count_get(&activity);
+    int64_t time = tern_now(), seen = tern_sign_watch(&tern_activity);
     if (!waiter->idle_since || waiter->activity != seen) {
         waiter->idle_since = time;
         waiter->activity = seen;
@@ -90,7 +102,7 @@ TERN_INLINE void turn(tern_waiter_t *waiter, tern_until_t until)
                       atomic_load_explicit(&tern_transports.host_polls, memory_order_relaxed);
     int events = poll_all(until);
     if (TERN_UNLIKELY(hosts_turn))
-        opal_progress();
+        tern_host_turn(waiter);
     if (events || tern_has_come(until)) {
         if (waiter->idle_turns && waiter->idle_turns <= spin_limit)
             spin_longer();
@@ -109,7 +121,7 @@ void tern_wait_turn(tern_waiter_t *waiter, tern_until_t until)
 
 void tern_wait_slowly(const ompi_request_t *request)
 {
-    tern_waiter_t waiter = {0};
+    tern_waiter_t waiter = {.request = request};
     do
         turn(&waiter, (tern_until_t)&request->req_complete);
     while (!tern_is_complete(request));
@@ -123,7 +135,7 @@ void tern_wait_for_orphans(void)
     tern_waiter_t waiter = {.needs_host = true};
     for (int64_t orphans; (orphans = tern_count_get(&tern_orphans));) {
         tern_wait_turn(&waiter, NULL);
-        int64_t state = tern_count_get(&activity) - orphans;
+        int64_t state = tern_sign_watch(&tern_activity) - orphans;
         if (state != seen)
             last_change = tern_now();
         else if (tern_now() - last_change > ORPHAN_PATIENCE)

@@ -15,10 +15,19 @@ typedef struct tern_waiter {
     int64_t activity;
     int64_t idle_since;
     long nap;
+
+    /* What is awaited, for the hang report: a request, or a message on a communicator. */
+    const ompi_request_t *request;
+    bool has_choice; /* another request would do as well */
+    ompi_communicator_t *probed;
+    tern_envelope_t wanted;
 } tern_waiter_t;
 
 /* The callback for opal_progress. It never sleeps. */
 int tern_progress(void);
+
+/* opal_progress, on behalf of this waiter. */
+void tern_host_turn(const tern_waiter_t *waiter);
 
 /* The caller looks at its condition between two turns, which is what makes sleeping safe. */
 void tern_wait_turn(tern_waiter_t *waiter, tern_until_t until);

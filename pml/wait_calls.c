@@ -68,7 +68,8 @@ static int wait_one(ompi_request_t **handle, ompi_status_public_t *status)
     if (!needs_host(request))
         tern_wait_for(request);
     else
-        for (tern_waiter_t waiter = {.needs_host = true}; !tern_is_complete(request);)
+        for (tern_waiter_t waiter = {.needs_host = true, .request = request};
+             !tern_is_complete(request);)
             tern_wait_turn(&waiter, NULL);
     if (attends)
         tern_attend(-1);
@@ -91,7 +92,7 @@ static void wait_for_all(size_t count, ompi_request_t **requests)
     for (size_t i = 0; i < count; i++) {
         if (!is_pending(requests[i]))
             continue;
-        tern_waiter_t waiter = {.needs_host = needs_host(requests[i])};
+        tern_waiter_t waiter = {.needs_host = needs_host(requests[i]), .request = requests[i]};
         do {
             int64_t failures = atomic_load_explicit(&tern_failures, memory_order_acquire);
             if (TERN_UNLIKELY(failures != failures_seen) && any_failed(count, requests))
@@ -129,16 +130,17 @@ static int wait_all(size_t count, ompi_request_t **requests, ompi_status_public_
 static void wait_for_any(size_t count, ompi_request_t **requests)
 {
     for (tern_waiter_t waiter = {0};; tern_wait_turn(&waiter, NULL)) {
-        bool any_active = false;
+        waiter.request = NULL;
         for (size_t i = 0; i < count; i++) {
             if (requests[i]->req_state == OMPI_REQUEST_INACTIVE)
                 continue;
             if (tern_is_complete(requests[i]))
                 return;
-            any_active = true;
+            waiter.has_choice = waiter.request;
+            waiter.request = requests[i];
             waiter.needs_host |= needs_host(requests[i]);
         }
-        if (!any_active)
+        if (!waiter.request)
             return;
     }
 }

@@ -32,7 +32,7 @@ typedef struct tern_match_header {
     int32_t source;
     int32_t tag;
     uint32_t sequence;
-    uint32_t credits;
+    uint32_t reserved;
 } tern_match_header_t;
 
 typedef struct tern_rendezvous_header {
@@ -92,6 +92,45 @@ typedef struct tern_batch_header {
     uint32_t reserved;
 } tern_batch_header_t;
 
+/* An ask, and the grant that echoes it with another window. */
+typedef struct tern_credit_header {
+    uint32_t context;
+    uint16_t epoch;
+    uint16_t reserved;
+    int32_t source, destination; /* of the messages, in their communicator */
+    uint32_t job_rank;           /* of their sender */
+    uint32_t window;
+} tern_credit_header_t;
+
+typedef struct tern_cancel_header {
+    tern_match_header_t match;
+    uint64_t send_id;
+    uint32_t job, job_rank; /* of the sender */
+} tern_cancel_header_t;
+
+typedef enum {
+    TERN_INQUIRY_OF_ONE,
+    TERN_INQUIRY_OF_BLOCK,
+    TERN_INQUIRY_ANSWER
+} tern_inquiry_kind_t;
+
+enum { TERN_LINE_SIZE = 232 };
+
+/* A question, or one line of an answer. */
+typedef struct tern_inquiry_header {
+    uint8_t kind;
+    uint8_t is_stalled;
+    uint8_t line, line_count;
+    uint32_t rank; /* of the packet's sender, in the job */
+    uint32_t number;
+    int32_t awaited;
+    int64_t threshold; /* nanoseconds without progress that count as a stall */
+    char text[TERN_LINE_SIZE];
+} tern_inquiry_header_t;
+
+_Static_assert(sizeof(tern_credit_header_t) == 24, "wire format");
+_Static_assert(sizeof(tern_cancel_header_t) == 40, "wire format");
+_Static_assert(sizeof(tern_inquiry_header_t) == 256, "wire format");
 _Static_assert(sizeof(tern_batch_header_t) == 8, "wire format");
 _Static_assert(sizeof(tern_match_header_t) == 24, "wire format");
 _Static_assert(sizeof(tern_rendezvous_header_t) == 48, "wire format");

@@ -230,18 +230,18 @@ static mca_btl_base_module_t **ofi_init(int *count, bool progress_threads, bool 
 static int ofi_register(void)
 {
     static const tern_counter_t counters[] = {
-        {"packets", "Packets that this rank received through libfabric", &tern_ofi_counters.packets,
-         NULL},
+        {"packets", "Packets that this rank received through libfabric",
+         .value = &tern_ofi_counters.packets},
         {"rma_bytes", "Bytes that this rank read or wrote through libfabric",
-         &tern_ofi_counters.rma_bytes, NULL},
+         .value = &tern_ofi_counters.rma_bytes},
         {"notifications", "Writes to this rank that carried their own completion",
-         &tern_ofi_counters.notifications, NULL},
-        {"refusals", "Times that the provider answered -FI_EAGAIN", &tern_ofi_counters.refusals,
-         NULL},
-        {"rail0_bytes", "Bytes sent or written on the first rail", &rails[0].bytes_sent, NULL},
-        {"rail1_bytes", "Bytes sent or written on the second rail", &rails[1].bytes_sent, NULL},
-        {"rail2_bytes", "Bytes sent or written on the third rail", &rails[2].bytes_sent, NULL},
-        {"rail3_bytes", "Bytes sent or written on the fourth rail", &rails[3].bytes_sent, NULL},
+         .value = &tern_ofi_counters.notifications},
+        {"refusals", "Times that the provider answered -FI_EAGAIN",
+         .value = &tern_ofi_counters.refusals},
+        {"rail0_bytes", "Bytes sent or written on the first rail", .value = &rails[0].bytes_sent},
+        {"rail1_bytes", "Bytes sent or written on the second rail", .value = &rails[1].bytes_sent},
+        {"rail2_bytes", "Bytes sent or written on the third rail", .value = &rails[2].bytes_sent},
+        {"rail3_bytes", "Bytes sent or written on the fourth rail", .value = &rails[3].bytes_sent},
         {0},
     };
     tern_params_register(component, params);

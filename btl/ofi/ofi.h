@@ -26,7 +26,7 @@ typedef struct tern_ofi_settings {
 typedef struct tern_ofi_header {
     uint32_t job, rank;
     uint32_t tag;
-    uint32_t reserved;
+    uint32_t secret; /* the receiver's */
 } tern_ofi_header_t;
 
 enum { TERN_OFI_FEATURE_RMA = 1 << 0, TERN_OFI_FEATURE_NOTIFIED_WRITE = 1 << 1 };
@@ -39,6 +39,8 @@ typedef struct tern_ofi_address {
     uint32_t name_size;
     char provider[32];
     char name[TERN_OFI_NAME_LIMIT];
+    uint32_t secret; /* random, so that the strays of other jobs are turned away */
+    uint32_t reserved;
 } tern_ofi_address_t;
 
 typedef struct tern_ofi_endpoint {

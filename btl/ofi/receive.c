@@ -26,9 +26,13 @@ void tern_ofi_post_receives(tern_ofi_rail_t *rail)
 static void deliver(tern_ofi_rail_t *rail, const char *packet, size_t size)
 {
     tern_ofi_header_t header;
-    if (size < sizeof header || size > rail->address.packet_size)
+    memcpy(&header, packet, tern_min(size, sizeof header));
+    if (TERN_UNLIKELY(size < sizeof header || header.secret != rail->address.secret)) {
+        tern_count_add(&tern_ofi_counters.strays, 1);
+        return;
+    }
+    if (size > rail->address.packet_size)
         tern_btl_malformed(&rail->btl, "the wrong length");
-    memcpy(&header, packet, sizeof header);
     tern_count_add(&tern_ofi_counters.packets, 1);
     tern_btl_deliver(&rail->btl, tern_ofi_sender_of(rail, &header), (uint8_t)header.tag,
                      (tern_segment_t){packet + sizeof header, size - sizeof header},

@@ -104,9 +104,9 @@ static mca_btl_base_module_t **self_init(int *count, bool progress_threads, bool
 static int self_register(void)
 {
     static const tern_counter_t counters[] = {
-        {"packets", "Packets that this rank sent to itself", &packets, NULL},
-        {"rma_bytes", "Bytes that this rank put, got or updated in its own memory", &bytes_moved,
-         NULL},
+        {"packets", "Packets that this rank sent to itself", .value = &packets},
+        {"rma_bytes", "Bytes that this rank put, got or updated in its own memory",
+         .value = &bytes_moved},
         {0},
     };
     tern_counters_register(&mca_btl_tern_self_component.super.btl_version, counters);

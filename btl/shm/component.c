@@ -180,7 +180,7 @@ static size_t automatic_bulk_size(void)
 }
 
 /* Sets the verdict, and returns null if that is faulty. */
-static tern_segment_header_t *create_segment(tern_shm_address_t *address, size_t senders)
+static tern_segment_header_t *create_segment(tern_shm_address_t *address)
 {
     size_t bulk_size = tern_unless_auto(settings.bulk_size, automatic_bulk_size());
     address->local_rank = tern_host_local_rank();
@@ -203,7 +203,7 @@ static tern_segment_header_t *create_segment(tern_shm_address_t *address, size_t
 static void open_segment(void)
 {
     tern_shm_address_t *address = &tern_shm.address;
-    tern_segment_header_t *segment = create_segment(address, tern_shm.endpoint_count - 1);
+    tern_segment_header_t *segment = create_segment(address);
     if (!segment)
         tern_btl_refuse(&mca_btl_tern_shm_component, &mca_btl_tern_shm_component.verdict);
     tern_shm.segment = segment;
@@ -252,14 +252,14 @@ static int shm_progress(void)
 static int shm_register(void)
 {
     static const tern_counter_t counters[] = {
-        {"packets", "Packets that this rank received through shared memory", NULL,
-         tern_shm_packets},
+        {"packets", "Packets that this rank received through shared memory",
+         .compute = tern_shm_packets},
         {"streamed_packets", "Packets received that had bypassed their sender's cache",
-         &tern_shm.streamed_packets, NULL},
-        {"cma_bytes", "Bytes that this rank moved by cross-memory attach", &tern_shm.cma_bytes,
-         NULL},
+         .value = &tern_shm.streamed_packets},
+        {"cma_bytes", "Bytes that this rank moved by cross-memory attach",
+         .value = &tern_shm.cma_bytes},
         {"rings_opened", "Times that a sender took one of this rank's rings",
-         &tern_shm.rings_opened, NULL},
+         .value = &tern_shm.rings_opened},
         {0},
     };
     tern_params_register(component, params);
@@ -271,7 +271,7 @@ static bool shm_survey(tern_fact_t *facts)
 {
     tern_params_read(component, params);
     tern_shm_address_t address = {0};
-    tern_segment_header_t *segment = create_segment(&address, TERN_SHM_MAX_RINGS);
+    tern_segment_header_t *segment = create_segment(&address);
     if (segment)
         tern_segment_detach(segment);
     tern_facts_add(facts, "most_per_rank", TERN_FACT_BYTES, tern_segment_size(&address));

@@ -210,8 +210,9 @@ void tern_shm_open_channels(void)
         tern_reader_park(&tern_shm.rings[i].reader, &no_line);
 }
 
-int64_t tern_shm_packets(void)
+int64_t tern_shm_packets(const void *unused)
 {
+    (void)unused;
     int64_t sum = tern_count_get(&tern_shm.inbox.packets);
     for (size_t i = 0; i < TERN_SHM_MAX_RINGS; i++)
         sum += tern_count_get(&tern_shm.rings[i].packets);

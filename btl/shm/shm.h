@@ -78,7 +78,7 @@ void tern_shm_attach(tern_shm_endpoint_t *endpoint);
 /* receive.c */
 void tern_shm_open_channels(void);
 int tern_shm_poll(tern_until_t until);
-int64_t tern_shm_packets(void);
+int64_t tern_shm_packets(const void *unused);
 
 /* cma.c */
 void tern_shm_cma_enable(void);

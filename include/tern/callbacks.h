@@ -4,7 +4,7 @@
 #include "tern/contract.h"
 #include "tern/receive.h"
 
-enum { TERN_CALLBACKS_MAJOR = 1, TERN_CALLBACKS_MINOR = 1 };
+enum { TERN_CALLBACKS_MAJOR = 1, TERN_CALLBACKS_MINOR = 2 };
 
 /* BTL tags, from the start of the range that Open MPI keeps for the PML. */
 enum {
@@ -17,6 +17,11 @@ enum {
     TERN_TAG_PUT,
     TERN_TAG_FIN,
     TERN_TAG_BATCH,
+    TERN_TAG_ASK,
+    TERN_TAG_GRANT,
+    TERN_TAG_CANCEL,
+    TERN_TAG_CANCELLED,
+    TERN_TAG_INQUIRY,
     TERN_TAG_END
 };
 
@@ -35,6 +40,11 @@ typedef struct tern_callback_table {
             tern_handler_t put;
             tern_handler_t fin;
             tern_handler_t batch; /* since 1.1 */
+            tern_handler_t ask;   /* these five since 1.2 */
+            tern_handler_t grant;
+            tern_handler_t cancel;
+            tern_handler_t cancelled;
+            tern_handler_t inquiry;
         };
         tern_handler_t by_tag[TERN_TAG_END - TERN_TAG_FIRST];
     };

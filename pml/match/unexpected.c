@@ -28,6 +28,13 @@ void tern_unexpected_unindex(tern_unexpected_t *queue, tern_unexpected_entry_t *
     }
 }
 
+static void build_index(tern_unexpected_t *queue, tern_lane_t *lane, tern_pattern_t pattern)
+{
+    for (tern_link_t *link = lane->arrivals; link; link = tern_chain_next(lane->arrivals, link))
+        index_by(queue, tern_unexpected_entry_of(link, TERN_PATTERN_ANY), pattern);
+    lane->indexed |= 1U << pattern;
+}
+
 tern_unexpected_entry_t *tern_unexpected_search(tern_unexpected_t *queue, tern_envelope_t wanted)
 {
     tern_lane_t *lane = tern_lane_of(queue, wanted);
@@ -44,12 +51,31 @@ tern_unexpected_entry_t *tern_unexpected_search(tern_unexpected_t *queue, tern_e
             if (!link)
                 return NULL;
         }
-        for (link = lane->arrivals; link; link = tern_chain_next(lane->arrivals, link))
-            index_by(queue, tern_unexpected_entry_of(link, TERN_PATTERN_ANY), pattern);
-        lane->indexed |= 1U << pattern;
+        build_index(queue, lane, pattern);
     }
     tern_link_t *oldest = tern_table_probe(&queue->buckets, tern_key_of(wanted, pattern))->value;
     return oldest ? tern_unexpected_entry_of(oldest, pattern) : NULL;
+}
+
+tern_unexpected_entry_t *
+tern_unexpected_pick(tern_unexpected_t *queue, tern_envelope_t envelope,
+                     bool (*is_it)(const tern_unexpected_entry_t *, const void *), const void *data)
+{
+    const tern_pattern_t exact = TERN_PATTERN_EXACT;
+    tern_lane_t *lane = tern_lane_of(queue, envelope);
+    if (!lane->arrivals)
+        return NULL;
+    if (!(lane->indexed & 1U << exact))
+        build_index(queue, lane, exact);
+    tern_link_t *oldest = tern_table_probe(&queue->buckets, tern_key_of(envelope, exact))->value;
+    for (tern_link_t *up = oldest, *down = oldest; up; up = tern_chain_next(oldest, up)) {
+        down = down->previous;
+        if (is_it(tern_unexpected_entry_of(up, exact), data))
+            return tern_unexpected_entry_of(up, exact);
+        if (is_it(tern_unexpected_entry_of(down, exact), data))
+            return tern_unexpected_entry_of(down, exact);
+    }
+    return NULL;
 }
 
 tern_unexpected_entry_t *tern_unexpected_any(const tern_unexpected_t *queue)

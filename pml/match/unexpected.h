@@ -26,6 +26,12 @@ tern_unexpected_entry_t *tern_unexpected_search(tern_unexpected_t *queue, tern_e
 void tern_unexpected_index(tern_unexpected_t *queue, tern_unexpected_entry_t *entry);
 void tern_unexpected_unindex(tern_unexpected_t *queue, tern_unexpected_entry_t *entry);
 
+/* The message with just this envelope for which `is_it` holds, or null. It looks from both ends. */
+tern_unexpected_entry_t *tern_unexpected_pick(tern_unexpected_t *queue, tern_envelope_t envelope,
+                                              bool (*is_it)(const tern_unexpected_entry_t *,
+                                                            const void *),
+                                              const void *data);
+
 /* Some entry, or null if the queue is empty. */
 tern_unexpected_entry_t *tern_unexpected_any(const tern_unexpected_t *queue);
 

@@ -1,6 +1,7 @@
 /* The way of a message's first packet: context, sequence check, matching, then its protocol. */
 #include "pml/protocol/handlers.h"
 #include "pml/protocol/receiver.h"
+#include "pml/strays.h"
 
 /* Null if the packet is not for the context's communicator. */
 TERN_INLINE tern_partner_t *sender_of(tern_context_t *context, const tern_match_header_t *header,
@@ -8,7 +9,7 @@ TERN_INLINE tern_partner_t *sender_of(tern_context_t *context, const tern_match_
 {
     if (TERN_UNLIKELY((uint32_t)header->source >= context->size ||
                       header->epoch != context->header.epoch)) {
-        tern_context_turn_away(context, header, arrival);
+        tern_strays_turn_away(context, header, arrival);
         return NULL;
     }
     tern_partner_t *partner = tern_partner_if_known(context, header->source);
@@ -38,6 +39,7 @@ static __attribute__((noinline)) void catch_up_and_unlock(tern_context_t *contex
             tern_message_claim(message, (tern_request_t *)posted);
             tern_fifo_push(&matched, &message->link);
         } else {
+            partner->waiting++;
             tern_unexpected_add(&context->unexpected, &message->queued);
         }
     }
@@ -60,6 +62,7 @@ TERN_INLINE tern_request_t *admit(tern_context_t *context, tern_partner_t *partn
     tern_request_t *receive = (tern_request_t *)tern_posted_take(
         &context->posted, (tern_envelope_t){header->source, header->tag});
     if (!receive) {
+        partner->waiting++;
         tern_unexpected_add(&context->unexpected,
                             &tern_message_new(context, header, offer, payload)->queued);
     } else if (offer) {
@@ -80,17 +83,11 @@ TERN_INLINE tern_request_t *admit(tern_context_t *context, tern_partner_t *partn
 TERN_INLINE tern_context_t *lock_context(const tern_match_header_t *header,
                                          const tern_receive_descriptor_t *arrival)
 {
-    static const char fault[] = "a context, a flag or a tag that cannot be";
     if (TERN_UNLIKELY(header->flags & ~TERN_FLAGS_KNOWN || header->tag == TERN_ANY_TAG))
-        tern_malformed(arrival->btl, fault);
-    if (TERN_UNLIKELY(header->context > TERN_MAX_CONTEXT_ID)) {
-        if (!(header->context & TERN_CONTEXT_EXTENDED))
-            tern_malformed(arrival->btl, fault);
-        return tern_context_lock_extended(header->context, header->epoch);
-    }
-    tern_context_t *context = tern_context_by_id(header->context);
-    tern_lock(&context->lock);
-    return context;
+        tern_malformed(arrival->btl, "a flag or a tag that cannot be");
+    tern_check_context(arrival, header->context);
+    tern_sign_give(&tern_motion);
+    return tern_context_lock(header->context, header->epoch);
 }
 
 /* Budget for an expected message at the head of its queue: no call but a long memcpy, no hash. */

@@ -10,6 +10,11 @@ const tern_callback_table_t tern_callbacks = {
     .put = tern_on_put,
     .fin = tern_on_fin,
     .batch = tern_on_batch,
+    .ask = tern_on_ask,
+    .grant = tern_on_grant,
+    .cancel = tern_on_cancel,
+    .cancelled = tern_on_cancelled,
+    .inquiry = tern_on_inquiry,
 };
 
 tern_segment_t tern_read_header_with_region(const tern_receive_descriptor_t *arrival, void *header,

@@ -1,8 +1,7 @@
 /* What the PML does with each kind of packet. */
 #pragma once
 
-#include "pml/transports.h"
-#include "pml/wire.h"
+#include "pml/context.h"
 
 extern const tern_callback_table_t tern_callbacks;
 
@@ -23,6 +22,23 @@ void tern_on_batch(const tern_receive_descriptor_t *arrival);
 
 /* transfer.c */
 void tern_on_fin(const tern_receive_descriptor_t *arrival);
+
+/* budget.c and credit.c */
+void tern_on_ask(const tern_receive_descriptor_t *arrival);
+void tern_on_grant(const tern_receive_descriptor_t *arrival);
+
+/* cancel.c */
+void tern_on_cancel(const tern_receive_descriptor_t *arrival);
+void tern_on_cancelled(const tern_receive_descriptor_t *arrival);
+
+/* report/stall.c */
+void tern_on_inquiry(const tern_receive_descriptor_t *arrival);
+
+TERN_INLINE void tern_check_context(const tern_receive_descriptor_t *arrival, uint32_t id)
+{
+    if (TERN_UNLIKELY(id > TERN_MAX_CONTEXT_ID) && !(id & TERN_CONTEXT_EXTENDED))
+        tern_malformed(arrival->btl, "a context that cannot be");
+}
 
 /* Copies out a header of this size, and returns the payload behind it. */
 TERN_INLINE tern_segment_t tern_read_header(const tern_receive_descriptor_t *arrival, void *header,

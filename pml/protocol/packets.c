@@ -160,6 +160,8 @@ static tern_task_outcome_t advance_packets(tern_task_t *task)
         }
         task->offset += size;
         task->packets++;
+        if (task->tag < TERN_TAG_ASK)
+            tern_sign_give(&tern_motion);
     } while (task->offset < task->end);
 
     if (carries_match_header(task->tag))

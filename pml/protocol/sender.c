@@ -3,6 +3,8 @@
 #include "pml/protocol/handlers.h"
 #include "pml/protocol/task.h"
 #include "pml/protocol/transfer.h"
+#include "pml/report/traffic.h"
+#include "pml/wait.h"
 
 typedef struct plan {
     size_t eager_size;
@@ -66,13 +68,13 @@ static void set_offer(tern_task_t *task, plan_t plan)
                               plan.eager_size);
     if (task->tag == TERN_TAG_GET_REQUEST && plan.eager_size)
         tern_count_add(&tern_counters.runts, 1);
-    tern_count_add(plan.wants_answer ? &tern_counters.rendezvous : &tern_counters.medium, 1);
 }
 
-void tern_sender_start(tern_request_t *request, tern_partner_t *partner, int tag, bool synchronous,
+void tern_sender_start(tern_request_t *request, tern_partner_t *partner, bool synchronous,
                        void (*free_copy)(void *copy))
 {
-    const tern_context_t *context = tern_context_of(request->super.req_mpi_object.comm);
+    tern_context_t *context = tern_context_of(request->super.req_mpi_object.comm);
+    int tag = request->posted.wanted.tag;
     tern_peer_t *peer = tern_partner_peer(partner);
     size_t size = request->buffer.size;
     request->super.req_status.MPI_SOURCE = context->header.source;
@@ -90,16 +92,27 @@ void tern_sender_start(tern_request_t *request, tern_partner_t *partner, int tag
     tern_task_t *task = tern_task_new(request);
     task->header.match = context->header;
     task->header.match.tag = tag;
-    if (size <= peer->tuning.eager_limit && !synchronous) {
+    bool is_eager = size <= peer->tuning.eager_limit && !synchronous;
+    if (is_eager)
         tern_task_set_packets(task, &peer->rails[0], TERN_TAG_MATCH, sizeof task->header.match, 0,
                               size);
-        tern_count_add(&tern_counters.eager, 1);
-    } else {
+    else
         set_offer(task, plan);
-    }
+    if (tern_settings.report)
+        tern_traffic_count(context, size);
 
     tern_lock(peer->lock);
-    task->header.match.sequence = partner->next_to_send++;
+    tern_peer_count(peer,
+                    is_eager            ? TERN_SENT_EAGER
+                    : plan.wants_answer ? TERN_SENT_RENDEZVOUS
+                                        : TERN_SENT_MEDIUM,
+                    size);
+    request->transfer.sequence = task->header.match.sequence = partner->next_to_send++;
+    if (TERN_UNLIKELY(!tern_credit_admits(partner, task))) {
+        tern_unlock(peer->lock);
+        tern_progress(); /* the grant may be there already */
+        return;
+    }
     /* The application has still to wait for this send, and that is when it leaves at the latest. */
     bool is_held = request->handle && !free_copy && tern_batch_holds_back(peer, task);
     bool starts_now = tern_count_add(&peer->backlog, 1) == 1 && !is_held;

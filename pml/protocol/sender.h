@@ -1,8 +1,7 @@
 /* The sender's side of the protocols. */
 #pragma once
 
-#include "pml/context.h"
-#include "pml/request.h"
+#include "pml/protocol/credit.h"
 
 /* In whole words, which the BTL's loads can take straight from the stores: see tern_copy_header. */
 TERN_INLINE void tern_match_header_write(uint64_t words[3], const tern_match_header_t *common,
@@ -26,14 +25,18 @@ TERN_INLINE bool tern_sender_try_direct(const tern_context_t *context, tern_part
     tern_lock(peer->lock);
     uint64_t header[3];
     tern_match_header_write(header, &context->header, tag, partner->next_to_send);
-    bool sent = TERN_LIKELY(!tern_count_get(&peer->backlog)) &&
-                peer->send(peer->endpoint, TERN_TAG_MATCH, header, sizeof header, payload, size);
-    partner->next_to_send += sent;
-    tern_count_add_alone(&peer->direct_sends, sent);
+    bool sent =
+        TERN_LIKELY(partner->credit >= tern_charge_for(size) && !tern_count_get(&peer->backlog)) &&
+        peer->send(peer->endpoint, TERN_TAG_MATCH, header, sizeof header, payload, size);
+    if (TERN_LIKELY(sent)) {
+        partner->next_to_send++;
+        partner->credit -= tern_charge_for(size);
+        tern_peer_count(peer, TERN_SENT_EAGER, size);
+    }
     tern_unlock(peer->lock);
     return sent;
 }
 
 /* Sends the request's buffer. If that is a copy, `free_copy` gets it back at the end. */
-void tern_sender_start(tern_request_t *request, tern_partner_t *partner, int tag, bool synchronous,
+void tern_sender_start(tern_request_t *request, tern_partner_t *partner, bool synchronous,
                        void (*free_copy)(void *copy));

@@ -2,13 +2,15 @@
 
 #include "pml/protocol/transfer.h"
 
+enum { VIGILS_PER_TURN = 8 };
+
 tern_count_t tern_tasks_waiting;
 
 static tern_pool_t tasks = {.item_size = sizeof(tern_task_t)};
 
-/* Guards these two queues and every peer's lanes. No task runs beneath it. */
+/* Guards these three queues and every peer's lanes. No task runs beneath it. */
 static tern_lock_t queue_lock;
-static tern_fifo_t chores, busy_peers;
+static tern_fifo_t chores, vigils, busy_peers;
 
 /* One thread at a time works on the lanes, which keeps each in order. */
 static tern_lock_t running;
@@ -49,6 +51,15 @@ void tern_chore_defer(tern_task_t *task, void (*chore)(tern_task_t *task))
     tern_unlock(&queue_lock);
 }
 
+void tern_vigil_keep(tern_task_t *task, bool (*vigil)(tern_task_t *task))
+{
+    task->vigil = vigil;
+    tern_lock(&queue_lock);
+    tern_fifo_push(&vigils, &task->link);
+    tern_count_add_alone(&tern_tasks_waiting, 1);
+    tern_unlock(&queue_lock);
+}
+
 void tern_task_start(tern_task_t *task)
 {
     if (task->advance(task) != TERN_TASK_DONE)
@@ -68,6 +79,29 @@ static int run_chores(void)
         task->chore(task);
         tern_pool_release(&tasks, task);
     }
+}
+
+/* Only a few that are not over, so that a turn costs the same however many there are. */
+static int run_vigils(void)
+{
+    int count = 0;
+    const tern_task_t *first_kept = NULL;
+    for (unsigned kept = 0; kept < VIGILS_PER_TURN;) {
+        tern_lock(&queue_lock);
+        tern_task_t *task = (void *)vigils.first == first_kept ? NULL : tern_fifo_pop(&vigils);
+        tern_count_add_alone(&tern_tasks_waiting, task ? -1 : 0);
+        tern_unlock(&queue_lock);
+        if (!task)
+            break;
+        if (task->vigil(task)) {
+            tern_pool_release(&tasks, task);
+            count++;
+        } else {
+            first_kept = kept++ ? first_kept : task;
+            tern_vigil_keep(task, task->vigil);
+        }
+    }
+    return count;
 }
 
 /* False if a task is left in the lane. */
@@ -122,6 +156,7 @@ int tern_tasks_run_slowly(void)
 {
     int count = run_chores();
     if (tern_count_get(&tern_tasks_waiting) && tern_enter(&running)) {
+        count += run_vigils();
         count += run_peers();
         tern_unlock(&running);
     }
@@ -130,7 +165,7 @@ int tern_tasks_run_slowly(void)
 
 void tern_tasks_destruct(void)
 {
-    chores = busy_peers = (tern_fifo_t){0};
+    chores = vigils = busy_peers = (tern_fifo_t){0};
     tern_count_set(&tern_tasks_waiting, 0);
     tern_pool_destruct(&tasks);
 }

@@ -16,6 +16,7 @@ typedef struct tern_task {
     union {
         tern_task_outcome_t (*advance)(struct tern_task *task);
         void (*chore)(struct tern_task *task);
+        bool (*vigil)(struct tern_task *task);
     };
     tern_rail_t *rail;  /* null for packets that are striped over all */
     size_t offset, end; /* what is left of the message's bytes */
@@ -40,11 +41,27 @@ typedef struct tern_task {
         tern_fragment_header_t fragment;
         tern_fin_header_t fin;
         tern_batch_header_t batch;
-        tern_offer_t offer; /* for the chore that answers it */
+        tern_inquiry_header_t inquiry;
+
+        /* What chores and vigils work on */
+        tern_offer_t offer;
+        struct {
+            tern_credit_header_t header;
+            uint64_t waiting;
+            int64_t since;
+        } ask;
+        struct {
+            tern_partner_t *partner;
+            int64_t since;
+        } held;
+        struct {
+            tern_cancel_header_t header;
+            int64_t deadline;
+        } cancel;
     } header;
 } tern_task_t;
 
-extern tern_count_t tern_tasks_waiting; /* chores, and peers with tasks */
+extern tern_count_t tern_tasks_waiting; /* chores, vigils, and peers with tasks */
 
 tern_task_t *tern_task_new(tern_request_t *request);
 
@@ -54,6 +71,9 @@ void tern_task_end(tern_task_t *task);
 /* These two may be called from a handler. A chore runs once, beneath no BTL and with no lock. */
 void tern_task_queue(tern_task_t *task, tern_task_lane_t lane);
 void tern_chore_defer(tern_task_t *task, void (*chore)(tern_task_t *task));
+
+/* A chore that is run again and again, in later turns, until it returns true. */
+void tern_vigil_keep(tern_task_t *task, bool (*vigil)(tern_task_t *task));
 
 /* Runs the task now as far as it gets, and queues the rest. */
 void tern_task_start(tern_task_t *task);
@@ -77,6 +97,18 @@ void tern_task_set_fragments(tern_task_t *task, tern_ack_header_t range);
 
 /* rdma.c: sets a task up to put, if it is a sender's, or else to get what `header.put` says. */
 void tern_task_set_rdma(tern_task_t *task, tern_rail_t *rail);
+
+/* control.c: queues a packet of its own. The second drops it if there is no such process, and is
+ * not for a handler. */
+void tern_control_send(tern_peer_t *peer, uint8_t tag, const void *packet, size_t size);
+void tern_control_send_to(uint32_t job, uint32_t rank, uint8_t tag, const void *packet,
+                          size_t size);
+
+/* cancel.c */
+void tern_send_cancel(tern_request_t *request);
+
+/* budget.c: says whose messages have taken the memory. */
+void tern_budget_explain(void);
 
 /* batch.c */
 

@@ -55,6 +55,7 @@ void tern_transfer_settle(tern_request_t *request, const mca_btl_base_module_t *
 {
     if (!size)
         return;
+    tern_sign_give(&tern_motion);
     int64_t left = tern_count_add(&request->transfer.awaited, -(int64_t)size);
     if (left < 0)
         tern_malformed(btl, "more bytes than its message has left");
@@ -86,6 +87,23 @@ tern_request_t *tern_transfer_find(const tern_receive_descriptor_t *arrival, uin
         length > transfer->size - offset)
         tern_malformed(arrival->btl, "a range outside its message");
     return request;
+}
+
+tern_request_t *tern_transfer_find_send(const tern_receive_descriptor_t *arrival, uint64_t id)
+{
+    tern_request_t *request = find(arrival, id);
+    if (!request->is_send)
+        tern_malformed(arrival->btl, "the id of no send");
+    return request;
+}
+
+void tern_transfers_visit(void (*visit)(const tern_request_t *, void *), void *data)
+{
+    tern_lock(&ids.lock);
+    for (size_t at = 0; at < ids.objects.capacity; at++)
+        if (ids.objects.slots[at].value)
+            visit(ids.objects.slots[at].value, data);
+    tern_unlock(&ids.lock);
 }
 
 void tern_on_fin(const tern_receive_descriptor_t *arrival)

@@ -30,6 +30,12 @@ uint64_t tern_transfer_assign_id(tern_request_t *request);
 tern_request_t *tern_transfer_find(const tern_receive_descriptor_t *arrival, uint64_t id,
                                    bool is_send, uint64_t offset, uint64_t length);
 
+/* Ends the job unless the id is that of a send. */
+tern_request_t *tern_transfer_find_send(const tern_receive_descriptor_t *arrival, uint64_t id);
+
+/* Each transfer that has an id. None ends meanwhile. */
+void tern_transfers_visit(void (*visit)(const tern_request_t *, void *), void *data);
+
 /* Registers the whole buffer with the rail, once, if the rail needs that. */
 bool tern_transfer_register(tern_request_t *request, const tern_rail_t *rail);
 

@@ -1,8 +1,10 @@
-"""A job that is killed outright leaves no shared memory behind."""
+"""A job or a rank that is killed leaves no shared memory behind. ompi#7220, #7308; libfabric#6476"""
 
 import contextlib
 import os
+import re
 import signal
+import sys
 import time
 from pathlib import Path
 
@@ -60,3 +62,34 @@ def test_sigkill_leaves_nothing(run, tern, tmp_path, moment):
     wait_until(lambda: not segments_of(pids), "the segments are gone")
     assert not [file for file in files if file.exists()]
     run(tern, "traffic", "mixed_sizes")
+
+
+@pytest.mark.parametrize("moment", ["idle", "in_rendezvous", "in_a_slot"])
+@pytest.mark.parametrize("transports", ["self,shm", "self,tcp", "self,ofi"])
+def test_killed_rank_is_named(tern, tmp_path, moment, transports):
+    """mpich PR 5923, ompi#11404"""
+    if moment == "in_a_slot" and transports == "self,tcp":
+        pytest.skip("tcp has no slots: the kernel copies")
+    env = {"FI_PROVIDER": "tcp;ofi_rxm", "TMPDIR": str(tmp_path)}
+    output = tern.job("fault_deaths", moment, transports=transports, env=env, timeout=20, ok=False)
+    assert re.search(r"rank 1 with PID .* signal 9|reach rank 1 on", " ".join(output.split()))
+    pids = set(map(int, re.findall(r"process (\d+)", output)))
+    wait_until(lambda: not segments_of(pids), "the segments are gone")
+    assert pids and not [path for path in tmp_path.rglob("*") if path.is_file()]
+
+
+def test_another_user_cannot_attach(tern):
+    if os.geteuid():
+        pytest.skip("only root can act as another user")
+    attach = "import ctypes, os, sys; libc = ctypes.CDLL(None, use_errno=True)\n"
+    attach += "os.setgid(int(sys.argv[2])); os.setuid(int(sys.argv[2]))\n"
+    attach += "libc.shmat(int(sys.argv[1]), None, 0o10000); print(os.strerror(ctypes.get_errno()))"
+    command = [tern.tern_run, "--transports", "self,shm", "-np", 2]
+    with tern.start([*command, tern.program("fault_node"), "endless_traffic"]) as job:
+        try:
+            assert any("in traffic" in line for line in job.stdout)
+            segment = segments_of(children_of(job.pid))[0][1]
+            said = [tern.run([sys.executable, "-c", attach, segment, user]) for user in (0, 65534)]
+        finally:
+            job.terminate()
+    assert said == ["Success\n", "Permission denied\n"]

@@ -34,3 +34,20 @@ def test_streaming_at_odd_sizes(run, tern, streaming):
     mca = {"btl_tern_shm_streaming": streaming}
     outcome = run(tern, "traffic", "mixed_sizes", "odd_kilobytes", mca=mca)
     assert (outcome["streamed_packets"] > 0) == (streaming == "always")
+
+
+@pytest.mark.parametrize(
+    "spoil",
+    ["true", "! head -c 2m /dev/zero >/dev/shm/full", "mount -o remount,ro /dev/shm"],
+    ids=["small", "full", "read_only"],
+)
+def test_without_room_in_dev_shm(tern, spoil):
+    """libfabric#9422, ompi#12784, mpich#4631"""
+    script = f'mount -t tmpfs -o size=1m none /dev/shm && {spoil} && exec "$@"'
+    job = [tern.tern_run, "-np", 4, tern.program("traffic"), "single"]
+    env = {"MOVED_COUNTERS": "btl_tern_shm_packets", "TRAFFIC_ROUNDS": "5"}
+    tern.run(["unshare", "--map-root-user", "--mount", "sh", "-c", script, "sh", *job], env=env)
+
+
+def test_silent_ranks_cost_little(tern):
+    assert "bytes for each silent rank" in tern.job("fault_silent_ranks", ranks=1)

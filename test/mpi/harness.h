@@ -46,7 +46,8 @@ static inline void expect_filled(const void *buffer, size_t size, uint64_t seed)
                "byte %zu of %zu, seed %llu", i, size, (unsigned long long)seed);
 }
 
-/* An MPI_T counter of this rank, such as pml_tern_eager_messages. It counts from its opening. */
+/* An MPI_T counter of this rank, such as pml_tern_eager_messages. It counts from its opening,
+ * unless it is a level. */
 typedef struct counter {
     MPI_T_pvar_session session;
     MPI_T_pvar_handle handle;
@@ -56,7 +57,8 @@ static inline counter_t counter_open(const char *name)
 {
     counter_t counter;
     int index, count;
-    EXPECT(MPI_T_pvar_get_index(name, MPI_T_PVAR_CLASS_COUNTER, &index) == MPI_SUCCESS, "%s", name);
+    EXPECT(MPI_T_pvar_get_index(name, MPI_T_PVAR_CLASS_COUNTER, &index) == MPI_SUCCESS ||
+               MPI_T_pvar_get_index(name, MPI_T_PVAR_CLASS_LEVEL, &index) == MPI_SUCCESS, "%s", name);
     MPI_T_pvar_session_create(&counter.session);
     MPI_T_pvar_handle_alloc(counter.session, index, NULL, &counter.handle, &count);
     return counter;
@@ -97,6 +99,12 @@ static inline void expect_moved(const counter_list_t *list, bool moved)
         MPI_Allreduce(MPI_IN_PLACE, &sum, 1, MPI_UNSIGNED_LONG_LONG, MPI_SUM, MPI_COMM_WORLD);
         EXPECT((sum > 0) == moved, "%s counted %llu", list->names[i], sum);
     }
+}
+
+static inline long number_in(const char *variable, long otherwise)
+{
+    const char *text = getenv(variable);
+    return text ? strtol(text, NULL, 10) : otherwise;
 }
 
 typedef struct test_case {

@@ -1,0 +1,110 @@
+#include "pml/protocol/credit.h"
+
+#include "common/clock.h"
+#include "pml/protocol/handlers.h"
+
+static const size_t least_window = 32 * TERN_KIB;
+
+/* All members of the communicator together stay within the receiver's budget. */
+static uint32_t first_window(const tern_context_t *context)
+{
+    size_t budget = tern_settings.unexpected_budget;
+    return tern_min(tern_max(budget / 2 / context->size, least_window), budget / 8 + 1);
+}
+
+/* A rank cannot wait for itself, and one of another job may be gone when the answer comes. */
+static bool is_exempt(const tern_peer_t *peer)
+{
+    const opal_proc_t *self = tern_host_self(), *other = &peer->proc->super;
+    return !tern_settings.unexpected_budget || other == self ||
+           other->proc_name.jobid != self->proc_name.jobid;
+}
+
+static void ask(tern_partner_t *partner, const tern_task_t *task)
+{
+    const tern_match_header_t *match = &task->header.match;
+    tern_credit_header_t header = {.context = match->context,
+                                   .epoch = match->epoch,
+                                   .source = match->source,
+                                   .destination = task->request->posted.wanted.source,
+                                   .job_rank = tern_host_self()->proc_name.vpid,
+                                   .window = partner->window};
+    atomic_store(&partner->granted, TERN_NOT_GRANTED);
+    tern_control_send(tern_partner_peer(partner), TERN_TAG_ASK, &header, sizeof header);
+}
+
+/* Opens the next window, which begins with this task. */
+static bool renew(tern_partner_t *partner, const tern_task_t *task)
+{
+    uint32_t granted = atomic_load(&partner->granted);
+    if (granted == TERN_NOT_GRANTED)
+        return false;
+    bool is_first = !partner->window;
+    const tern_context_t *context = tern_context_of(task->request->super.req_mpi_object.comm);
+    partner->window = tern_max(granted, first_window(context));
+    partner->credit = partner->window - tern_charge_for(task->end);
+    if (!is_first)
+        ask(partner, task);
+    return true;
+}
+
+/* Ends when the last held message has been let go, after which the partner may be freed. */
+static bool let_go_held(tern_task_t *vigil)
+{
+    tern_partner_t *partner = vigil->header.held.partner;
+    if (atomic_load(&partner->granted) == TERN_NOT_GRANTED)
+        return false;
+    tern_peer_t *peer = tern_partner_peer(partner);
+    tern_fifo_t going = {0};
+    tern_lock(peer->lock);
+    for (tern_task_t *task; (task = (tern_task_t *)partner->held.first);) {
+        partner->credit -= tern_charge_for(task->end);
+        if (partner->credit < 0 && !renew(partner, task))
+            break;
+        tern_fifo_push(&going, tern_fifo_pop(&partner->held));
+        tern_count_add_alone(&partner->held_count, -1);
+    }
+    bool is_over = !partner->held.first;
+    for (tern_task_t *task; (task = tern_fifo_pop(&going));) {
+        tern_count_add(&peer->backlog, 1);
+        tern_task_queue(task, TERN_LANE_ORDERED);
+    }
+    tern_unlock(peer->lock);
+    if (is_over)
+        tern_count_add(&tern_counters.throttled_time, tern_now() - vigil->header.held.since);
+    return is_over;
+}
+
+/* The credit stays negative while anything is held, which keeps later sends from overtaking. */
+bool tern_credit_renew_or_hold(tern_partner_t *partner, tern_task_t *task)
+{
+    if (is_exempt(tern_partner_peer(partner))) {
+        partner->credit = INT64_MAX;
+        return true;
+    }
+    if (!partner->held.first) {
+        if (renew(partner, task))
+            return true;
+        tern_task_t *vigil = tern_task_new(NULL);
+        vigil->header.held.partner = partner;
+        vigil->header.held.since = tern_now();
+        tern_vigil_keep(vigil, let_go_held);
+    }
+    tern_fifo_push(&partner->held, &task->link);
+    tern_count_add_alone(&partner->held_count, 1);
+    return false;
+}
+
+void tern_on_grant(const tern_receive_descriptor_t *arrival)
+{
+    tern_credit_header_t header;
+    tern_read_header(arrival, &header, sizeof header);
+    if (header.window == TERN_NOT_GRANTED)
+        tern_malformed(arrival->btl, "a window that cannot be");
+    tern_check_context(arrival, header.context);
+    tern_context_t *context = tern_context_lock(header.context, header.epoch);
+    tern_partner_t *partner = tern_partner_named(context, header.epoch, header.destination);
+    if (partner)
+        atomic_store(&partner->granted, header.window);
+    tern_unlock(&context->lock);
+}

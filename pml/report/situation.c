@@ -1,0 +1,271 @@
+#include "pml/report/situation.h"
+
+#include <inttypes.h>
+#include <stdarg.h>
+
+#include "ompi/mca/coll/base/coll_tags.h"
+#include "pml/persistent.h"
+#include "pml/protocol/transfer.h"
+#include "pml/wait.h"
+
+enum { LISTED = 3 }; /* of each kind; the rest is counted */
+
+typedef enum { RECEIVE, SEND, PROBE, ARRIVED } kind_t;
+
+typedef struct operation {
+    kind_t kind;
+    tern_envelope_t envelope;
+    size_t size;
+    /* Of its communicator, which another thread may free. */
+    const void *context;
+    char comm[MPI_MAX_OBJECT_NAME];
+    int32_t job_rank;
+} operation_t;
+
+typedef struct list {
+    size_t count;
+    operation_t first[LISTED];
+} list_t;
+
+typedef struct survey {
+    tern_situation_t *situation;
+    tern_context_t *context; /* that is being visited */
+    const operation_t *wanted;
+    list_t receives, sends, near;
+    size_t unexpected, gaps, held;
+} survey_t;
+
+__attribute__((format(printf, 2, 3))) static void say(tern_situation_t *situation,
+                                                      const char *format, ...)
+{
+    if (situation->line_count == TERN_MOST_LINES)
+        return;
+    char *line = situation->lines[situation->line_count++];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(line, TERN_LINE_SIZE, format, arguments);
+    va_end(arguments);
+    tern_make_printable(line);
+}
+
+static operation_t operation_of(kind_t kind, ompi_communicator_t *comm, tern_envelope_t envelope,
+                                size_t size)
+{
+    operation_t operation = {kind, envelope, size, tern_context_of(comm), .job_rank = TERN_NOBODY};
+    snprintf(operation.comm, sizeof operation.comm, "%s",
+             tern_comm_name(comm));
+    if (envelope.source >= 0) {
+        opal_process_name_t name = ompi_group_get_proc_name(comm->c_remote_group, envelope.source);
+        if (name.jobid == tern_host_self()->proc_name.jobid)
+            operation.job_rank = (int32_t)name.vpid;
+    }
+    return operation;
+}
+
+static operation_t operation_of_request(const tern_request_t *request)
+{
+    return operation_of(request->is_send ? SEND : RECEIVE, request->super.req_mpi_object.comm,
+                        request->posted.wanted, request->buffer.size);
+}
+
+static const char *owner_of(int tag)
+{
+    static const char *const blocking[] = {
+        [-MCA_COLL_BASE_TAG_ALLGATHER] = "MPI_Allgather",
+        [-MCA_COLL_BASE_TAG_ALLGATHERV] = "MPI_Allgatherv",
+        [-MCA_COLL_BASE_TAG_ALLREDUCE] = "MPI_Allreduce",
+        [-MCA_COLL_BASE_TAG_ALLTOALL] = "MPI_Alltoall",
+        [-MCA_COLL_BASE_TAG_ALLTOALLV] = "MPI_Alltoallv",
+        [-MCA_COLL_BASE_TAG_ALLTOALLW] = "MPI_Alltoallw",
+        [-MCA_COLL_BASE_TAG_BARRIER] = "MPI_Barrier",
+        [-MCA_COLL_BASE_TAG_BCAST] = "MPI_Bcast",
+        [-MCA_COLL_BASE_TAG_EXSCAN] = "MPI_Exscan",
+        [-MCA_COLL_BASE_TAG_GATHER] = "MPI_Gather",
+        [-MCA_COLL_BASE_TAG_GATHERV] = "MPI_Gatherv",
+        [-MCA_COLL_BASE_TAG_REDUCE] = "MPI_Reduce",
+        [-MCA_COLL_BASE_TAG_REDUCE_SCATTER] = "MPI_Reduce_scatter",
+        [-MCA_COLL_BASE_TAG_REDUCE_SCATTER_BLOCK] = "MPI_Reduce_scatter_block",
+        [-MCA_COLL_BASE_TAG_SCAN] = "MPI_Scan",
+        [-MCA_COLL_BASE_TAG_SCATTER] = "MPI_Scatter",
+        [-MCA_COLL_BASE_TAG_SCATTERV] = "MPI_Scatterv"};
+    size_t index = -(size_t)tag;
+    return index < TERN_COUNT_OF(blocking) && blocking[index] ? blocking[index]
+                                                              : "a collective call";
+}
+
+static void say_operation(tern_situation_t *situation, const char *lead,
+                          const operation_t *operation)
+{
+    char peer[64] = "any rank", tag[48] = "any tag", size[48] = "";
+    tern_envelope_t envelope = operation->envelope;
+    if (envelope.source == operation->job_rank && envelope.source >= 0)
+        snprintf(peer, sizeof peer, "rank %d", envelope.source);
+    else if (operation->job_rank >= 0)
+        snprintf(peer, sizeof peer, "rank %d (%d in the job)", envelope.source,
+                 operation->job_rank);
+    else if (envelope.source >= 0)
+        snprintf(peer, sizeof peer, "rank %d (of another job)", envelope.source);
+    if (envelope.tag >= 0)
+        snprintf(tag, sizeof tag, "tag %d", envelope.tag);
+    else if (envelope.tag != TERN_ANY_TAG)
+        snprintf(tag, sizeof tag, "in %s", owner_of(envelope.tag));
+    if (operation->kind != PROBE)
+        snprintf(size, sizeof size, ", %s%zu bytes", operation->kind == RECEIVE ? "up to " : "",
+                 operation->size);
+    say(situation, "%s %s %s, %s%s, on %s", lead, operation->kind == SEND ? "to" : "from", peer,
+        tag, size, operation->comm);
+}
+
+static void say_list(tern_situation_t *situation, const char *lead, const list_t *list)
+{
+    for (size_t i = 0; i < tern_min(list->count, LISTED); i++)
+        say_operation(situation, lead, &list->first[i]);
+    if (list->count > LISTED)
+        say(situation, "%s and %zu more", lead, list->count - LISTED);
+}
+
+static void list_request(const tern_request_t *request, void *data)
+{
+    survey_t *survey = data;
+    list_t *list = request->is_send ? &survey->sends : &survey->receives;
+    if (list->count++ < LISTED)
+        list->first[list->count - 1] = operation_of_request(request);
+}
+
+static void list_posted(const tern_posted_entry_t *entry, void *survey)
+{
+    list_request((const tern_request_t *)entry, survey);
+}
+
+static void find_posted(tern_context_t *context, void *survey)
+{
+    tern_posted_visit(&context->posted, list_posted, survey);
+}
+
+/* It differs in one of communicator, source and tag. */
+static void list_if_near(const tern_unexpected_entry_t *entry, void *data)
+{
+    survey_t *survey = data;
+    survey->unexpected++;
+    if (!survey->wanted)
+        return;
+    tern_envelope_t wanted = survey->wanted->envelope, message = entry->envelope;
+    int differences =
+        (survey->context != survey->wanted->context) +
+        !tern_envelope_matches((tern_envelope_t){wanted.source, message.tag}, message) +
+        !tern_envelope_matches((tern_envelope_t){message.source, wanted.tag}, message);
+    if (differences == 1 && survey->near.count++ < LISTED)
+        survey->near.first[survey->near.count - 1] =
+            operation_of(ARRIVED, survey->context->comm, message,
+                         tern_message_size((const tern_message_t *)entry));
+}
+
+static void note_first_range(uint32_t first, uint32_t last, void *data)
+{
+    int64_t *earliest = data;
+    (void)last;
+    if (*earliest < 0)
+        *earliest = first;
+}
+
+static void say_partner(survey_t *survey, int rank, const tern_partner_t *partner)
+{
+    operation_t where = operation_of(PROBE, survey->context->comm, (tern_envelope_t){rank, 0}, 0);
+    int64_t earliest = -1, held = tern_count_get(&partner->held_count);
+    tern_cant_match_visit(&partner->early, note_first_range, &earliest);
+    if (earliest >= 0 && survey->gaps++ < LISTED)
+        say(survey->situation,
+            "gap: numbers %" PRIu32 " to %" PRIu32 " from rank %d on %s are missing, and later "
+            "messages wait for them",
+            partner->next_to_match, (uint32_t)earliest - 1, rank, where.comm);
+    if (held && survey->held++ < LISTED)
+        say(survey->situation,
+            "held back: %" PRId64 " messages to rank %d on %s, until it has taken earlier ones",
+            held, rank, where.comm);
+}
+
+static void find_rest(tern_context_t *context, void *data)
+{
+    survey_t *survey = data;
+    survey->context = context;
+    tern_unexpected_visit(&context->unexpected, list_if_near, survey);
+    for (int rank = 0; rank < (int)context->size; rank++) {
+        const tern_partner_t *partner = tern_partner_if_known(context, rank);
+        if (partner && (partner->early.ranges || tern_count_get(&partner->held_count)))
+            say_partner(survey, rank, partner);
+    }
+}
+
+static void say_backlog(const tern_peer_t *peer, void *data)
+{
+    survey_t *survey = data;
+    int64_t backlog = tern_count_get(&peer->backlog);
+    if (backlog && survey->held++ < LISTED)
+        say(survey->situation, "held back: %" PRId64 " messages to rank %d, for room in %s", backlog,
+            tern_host_rank(&peer->proc->super), tern_transport_name(peer->rails[0].btl));
+}
+
+/* False if the rank waits for nothing that is tern's. */
+static bool find_awaited(const tern_waiter_t *waiter, operation_t *awaited)
+{
+    const ompi_request_t *request = waiter ? waiter->request : NULL;
+    if (waiter && waiter->probed) {
+        *awaited = operation_of(PROBE, waiter->probed, waiter->wanted, 0);
+        return true;
+    }
+    if (request && tern_is_persistent(request))
+        request = tern_persistent_latest(request);
+    if (!request || request->req_free != tern_request_free)
+        return false;
+    *awaited = operation_of_request(tern_request_of((ompi_request_t *)request));
+    return true;
+}
+
+static const char *other_wait(const tern_waiter_t *waiter)
+{
+    if (!waiter || !waiter->request)
+        return tern_host_is_finalizing()
+                   ? "waits in MPI_Finalize"
+                   : "polls, with MPI_Test or in a one-sided or file operation";
+    return waiter->request->req_type == OMPI_REQUEST_COLL
+               ? "waits for a nonblocking collective call"
+               : "waits for a request that is no send or receive";
+}
+
+void tern_situation_describe(tern_situation_t *situation, const tern_waiter_t *waiter)
+{
+    static const char *const waits[] = {
+        [RECEIVE] = "waits to receive", [SEND] = "waits to send", [PROBE] = "probes for a message"};
+    survey_t survey = {.situation = situation};
+    tern_contexts_visit(find_posted, &survey);
+    tern_transfers_visit(list_request, &survey);
+
+    operation_t awaited = {.kind = SEND, .job_rank = TERN_NOBODY};
+    situation->line_count = 0;
+    if (find_awaited(waiter, &awaited)) {
+        say_operation(situation, waits[awaited.kind], &awaited);
+        /* The only one of its kind is the one just named. */
+        list_t *own = awaited.kind == SEND ? &survey.sends : &survey.receives;
+        if (own->count == 1 && own->first->context == awaited.context && awaited.kind != PROBE &&
+            memcmp(&own->first->envelope, &awaited.envelope, sizeof awaited.envelope) == 0)
+            own->count = 0;
+    } else {
+        say(situation, "%s", other_wait(waiter));
+        if (survey.receives.count || survey.sends.count)
+            awaited = survey.receives.count ? survey.receives.first[0] : survey.sends.first[0];
+    }
+    situation->rank = tern_host_rank(tern_host_self());
+    situation->awaited = waiter && waiter->has_choice ? TERN_NOBODY : awaited.job_rank;
+    say_list(situation, "posted receive:", &survey.receives);
+    say_list(situation, "pending send:", &survey.sends);
+
+    survey.wanted = awaited.kind == SEND ? NULL : &awaited;
+    tern_contexts_visit(find_rest, &survey);
+    tern_peers_visit(say_backlog, &survey);
+    say_list(situation, "arrived, and nearly matches:", &survey.near);
+    if (survey.unexpected > survey.near.count)
+        say(situation, "arrived and not received: %zu messages in all", survey.unexpected);
+    if (survey.gaps > LISTED || survey.held > LISTED)
+        say(situation, "in all: gaps from %zu ranks, and messages held back for %zu", survey.gaps,
+            survey.held);
+}

@@ -1,0 +1,177 @@
+#include "pml/report/traffic.h"
+
+#include <errno.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "common/help.h"
+#include "common/memory.h"
+#include "pml/calls.h"
+#include "pml/report/page.h"
+#include "pml/settings.h"
+
+enum { MOST_COMMUNICATORS = 256, GATHER_TAG = INT32_MIN + 1 };
+
+static struct {
+    char *path, *draft; /* null once the page is written */
+    tern_count_t messages[TERN_PAGE_SIZES], bytes[TERN_PAGE_SIZES];
+    tern_lock_t lock;
+    tern_named_amount_t communicators[MOST_COMMUNICATORS];
+} traffic;
+
+/* A spawned job inherits the setting, and the application may change its folder. */
+static char *path_of(const char *setting)
+{
+    char *folder = setting[0] == '/' ? NULL : getcwd(NULL, 0), *path, job[16] = "";
+    if (getenv("OMPI_PARENT_PORT"))
+        snprintf(job, sizeof job, ".%u.html", tern_host_self()->proc_name.jobid % 65536);
+    if (asprintf(&path, "%s%s%s%s", folder ? folder : "", folder ? "/" : "", setting, job) < 0)
+        tern_out_of_memory(strlen(setting));
+    free(folder);
+    return path;
+}
+
+/* The page takes an earlier one's place only when it is whole. */
+void tern_traffic_open(void)
+{
+    if (!tern_settings.report)
+        return;
+    traffic.path = path_of(tern_settings.report);
+    if (asprintf(&traffic.draft, "%s.%d", traffic.path, getpid()) < 0)
+        tern_out_of_memory(strlen(traffic.path));
+    if (tern_host_rank(tern_host_self()))
+        return;
+    struct stat existing;
+    bool is_no_file = stat(traffic.path, &existing) == 0 && !S_ISREG(existing.st_mode);
+    FILE *trial = is_no_file ? NULL : fopen(traffic.draft, "wx");
+    if (!trial) {
+        const char *cause = is_no_file ? "it is not a plain file" : strerror(errno);
+        tern_fatal("report-unwritable", traffic.path, tern_host_name(tern_host_self()), cause);
+    }
+    fclose(trial);
+    unlink(traffic.draft);
+}
+
+void tern_traffic_count(tern_context_t *context, size_t size)
+{
+    tern_count_add(&traffic.messages[tern_page_size_class(size)], 1);
+    tern_count_add(&traffic.bytes[tern_page_size_class(size)], (int64_t)size);
+    tern_count_add(&context->sent_messages, 1);
+    tern_count_add(&context->sent_bytes, (int64_t)size);
+}
+
+static void add_communicator(tern_context_t *context, void *unused)
+{
+    (void)unused;
+    tern_amount_t sent = {atomic_exchange(&context->sent_messages, 0),
+                          atomic_exchange(&context->sent_bytes, 0)};
+    tern_lock(&traffic.lock);
+    tern_named_amount_add(traffic.communicators, MOST_COMMUNICATORS,
+                          tern_comm_name(context->comm), sent);
+    tern_unlock(&traffic.lock);
+}
+
+static void add_peer(const tern_peer_t *peer, void *data)
+{
+    tern_rank_traffic_t *own = data;
+    const opal_proc_t *self = tern_host_self(), *other = &peer->proc->super;
+    const mca_btl_base_module_t *btl = peer->rails[0].btl;
+    tern_sent_t sent = tern_peer_sent(peer);
+    tern_amount_t amount = {sent.messages, sent.bytes};
+    const char *name = tern_transport_name(btl);
+    tern_named_amount_add(own->transports, TERN_PAGE_NAMES,
+                          peer->rails[0].entries ? name + strlen(TERN_BTL_PREFIX) : name, amount);
+    if (other->proc_name.jobid != self->proc_name.jobid)
+        return;
+    size_t rank = (size_t)tern_host_rank(other);
+    tern_amount_add(&own->to_bins[rank / tern_page_bin_width(tern_host_job_size())], amount);
+    if (other == self)
+        return;
+    if (tern_host_is_on_node(other) && btl->btl_exclusivity < MCA_BTL_EXCLUSIVITY_HIGH)
+        own->detoured_bytes += amount.bytes;
+    /* The first of a process's twins speaks for all. */
+    for (const tern_peer_t *twin = peer->next_twin; twin; twin = twin->next_twin) {
+        sent = tern_peer_sent(twin);
+        tern_amount_add(&amount, (tern_amount_t){sent.messages, sent.bytes});
+    }
+    if (amount.messages && amount.bytes >= own->to_favourite.bytes) {
+        own->favourite = rank;
+        own->to_favourite = amount;
+    }
+}
+
+static void describe(tern_rank_traffic_t *own)
+{
+    *own = (tern_rank_traffic_t){.unexpected_peak = tern_stores_peak(),
+                                 .throttled_time = tern_counters.throttled_time,
+                                 .budget_raises = tern_counters.budget_raises,
+                                 .out_of_order = tern_counters.out_of_order};
+    snprintf(own->program, sizeof own->program, "%s", program_invocation_short_name);
+    snprintf(own->host, sizeof own->host, "%s", tern_host_name(tern_host_self()));
+    for (size_t i = 0; i < TERN_PAGE_SIZES; i++)
+        own->sizes[i] = (tern_amount_t){traffic.messages[i], traffic.bytes[i]};
+    tern_peers_visit(add_peer, own);
+    tern_contexts_visit(add_communicator, NULL);
+    size_t count = tern_named_amounts_sort(traffic.communicators, MOST_COMMUNICATORS);
+    for (size_t i = 0; i < count; i++)
+        tern_named_amount_add(own->communicators, TERN_PAGE_NAMES, traffic.communicators[i].name,
+                              traffic.communicators[i].amount);
+}
+
+/* Up a binomial tree, so that no rank needs many new connections. */
+static tern_rank_traffic_t *gather(ompi_communicator_t *world)
+{
+    size_t rank = (size_t)ompi_comm_rank(world), size = tern_host_job_size();
+    size_t count = rank ? tern_min(rank & -rank, size - rank) : size;
+    tern_rank_traffic_t *all = tern_calloc(count, sizeof *all);
+    describe(all);
+    for (size_t child = 1; child < count; child *= 2)
+        tern_recv(&all[child], tern_min(child, count - child) * sizeof *all, MPI_BYTE,
+                  (int)(rank + child), GATHER_TAG, world, MPI_STATUS_IGNORE);
+    if (rank)
+        tern_send(all, count * sizeof *all, MPI_BYTE, (int)(rank & (rank - 1)), GATHER_TAG,
+                  MCA_PML_BASE_SEND_SYNCHRONOUS, world);
+    return all;
+}
+
+static void write_page(const tern_rank_traffic_t *all)
+{
+    FILE *page = fopen(traffic.draft, "wx");
+    if (page) {
+        tern_page_write(page, all, tern_host_job_size());
+        bool is_whole = !ferror(page);
+        if (fclose(page) == 0 && is_whole && rename(traffic.draft, traffic.path) == 0)
+            return;
+    }
+    tern_notice("report-unwritten", traffic.path, strerror(errno));
+    unlink(traffic.draft);
+}
+
+static void forget_paths(void)
+{
+    free(traffic.path);
+    free(traffic.draft);
+    traffic.path = traffic.draft = NULL;
+}
+
+void tern_traffic_conclude(ompi_communicator_t *comm)
+{
+    if (!traffic.path || !tern_context_of(comm))
+        return;
+    add_communicator(tern_context_of(comm), NULL);
+    if (comm != MPI_COMM_WORLD)
+        return;
+    tern_rank_traffic_t *all = gather(comm);
+    if (ompi_comm_rank(comm) == 0)
+        write_page(all);
+    free(all);
+    forget_paths();
+}
+
+void tern_traffic_close(void)
+{
+    if (traffic.path && tern_host_rank(tern_host_self()) == 0)
+        tern_notice("report-unwritten", traffic.path,
+                    "the program has used sessions only, and no MPI_Finalize");
+    forget_paths();
+}

@@ -1,0 +1,16 @@
+/* What pml_tern_report records, and how it gets to rank 0.
+ *
+ * A job with that setting makes no direct sends, so the others pay nothing for it. */
+#pragma once
+
+#include "pml/context.h"
+
+/* Ends the job at once if the page could not be written. */
+void tern_traffic_open(void);
+
+void tern_traffic_count(tern_context_t *context, size_t size);
+
+/* Before the communicator goes. With MPI_COMM_WORLD all ranks take part, and the page is written. */
+void tern_traffic_conclude(ompi_communicator_t *comm);
+
+void tern_traffic_close(void);

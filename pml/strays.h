@@ -1,0 +1,25 @@
+/* Packets and messages whose communicator is not there: not yet, or no longer. */
+#pragma once
+
+#include "pml/protocol/message.h"
+
+/* Keeps or drops a packet that is not for the context's communicator. The context is locked. */
+TERN_COLD void tern_strays_turn_away(tern_context_t *context, const tern_match_header_t *header,
+                                     const tern_receive_descriptor_t *arrival);
+
+/* Moves the packets for this communicator from one list of parked ones to another. */
+void tern_strays_pick(tern_fifo_t *parked, const tern_match_header_t *name, tern_fifo_t *picked);
+
+/* With no lock held, once their communicator is there. */
+void tern_strays_replay(tern_fifo_t parked);
+
+/* Releases a message that is left in a communicator that goes. The context is locked. */
+void tern_strays_drop(tern_context_t *context, tern_message_t *message);
+
+/* True, once, if this message is here and will now never be matched. The context is locked. */
+bool tern_strays_withdraw(tern_context_t *context, const tern_match_header_t *header);
+
+void tern_strays_discard(tern_fifo_t *parked);
+
+/* Mentions the messages that were left when MPI ended. */
+void tern_strays_destruct(void);

@@ -1,0 +1,119 @@
+/* Programs that hang, and some that only seem to. */
+#include "test/faults/support.h"
+
+#define WORLD MPI_COMM_WORLD
+
+static int data[100000];
+
+static void unlike_tags(void)
+{
+    if (rank == 0)
+        MPI_Send(data, COUNT_OF(data), MPI_INT, 1, 41, WORLD);
+    else
+        MPI_Recv(data, COUNT_OF(data), MPI_INT, 0, 42, WORLD, MPI_STATUS_IGNORE);
+}
+
+static void unlike_tags_polled(void)
+{
+    MPI_Request request;
+    if (rank == 0)
+        MPI_Issend(data, 1, MPI_INT, 1, 41, WORLD, &request);
+    else
+        MPI_Irecv(data, 1, MPI_INT, 0, 42, WORLD, &request);
+    for (int done = 0; !done; usleep(1000))
+        MPI_Test(&request, &done, MPI_STATUS_IGNORE);
+}
+
+static void ring(void)
+{
+    MPI_Request request;
+    printf("process %d %d\n", rank, getpid());
+    fflush(stdout);
+    MPI_Irecv(data, 1, MPI_INT, (rank + 1) % ranks, 7, WORLD, &request);
+    MPI_Waitall(1, &request, MPI_STATUSES_IGNORE);
+}
+
+static void wrong_communicator(void)
+{
+    MPI_Comm reversed;
+    MPI_Comm_split(WORLD, 0, -rank, &reversed);
+    MPI_Comm_set_name(reversed, "back\033[2Jwards");
+    if (rank == 0) {
+        MPI_Send(data, 2, MPI_INT, 1, 7, WORLD);
+        MPI_Barrier(WORLD);
+    } else {
+        MPI_Probe(MPI_ANY_SOURCE, 7, reversed, MPI_STATUS_IGNORE);
+    }
+}
+
+/* All wait for rank 0, which computes. One has long queues. */
+static void absent_root(void)
+{
+    MPI_Request request;
+    for (int i = 0; rank == 1 && i < 1000; i++) {
+        MPI_Irecv(data + i, 1, MPI_INT, 0, 100 + i, WORLD, &request);
+        MPI_Send(data, 1, MPI_INT, 1, 7, WORLD);
+    }
+    MPI_Barrier(WORLD);
+    if (rank == 0) {
+        printf("process 0 %d\n", getpid());
+        fflush(stdout);
+        sleep(100);
+    }
+    MPI_Recv(data, 1, MPI_INT, 0, 7, WORLD, MPI_STATUS_IGNORE);
+}
+
+static void late_sender(void)
+{
+    if (rank == 0) {
+        await_file("reported");
+        MPI_Send(data, 1, MPI_INT, 1, 7, WORLD);
+    } else {
+        MPI_Recv(data, 1, MPI_INT, 0, 7, WORLD, MPI_STATUS_IGNORE);
+    }
+}
+
+/* Rank 1 is in one wait all the time. */
+static void slow_but_moving(void)
+{
+    enum { STEPS = 30 };
+    MPI_Request requests[STEPS];
+    for (int i = 0, found; i < STEPS; i++) {
+        if (rank == 1) {
+            MPI_Irecv(data + i, 1, MPI_INT, 0, STEPS - i, WORLD, &requests[i]);
+            continue;
+        }
+        for (int polls = 0; polls < 10; polls++, usleep(10000))
+            MPI_Iprobe(1, 0, WORLD, &found, MPI_STATUS_IGNORE);
+        MPI_Isend(data, 1, MPI_INT, 1, i + 1, WORLD, &requests[i]);
+    }
+    MPI_Waitall(STEPS, requests, MPI_STATUSES_IGNORE);
+}
+
+static void withheld(void)
+{
+    if (rank == 1)
+        steer("hold", 1);
+    MPI_Barrier(WORLD);
+}
+
+static void unreceived(void)
+{
+    for (int i = 0; rank == 0 && i < 3; i++)
+        MPI_Send(data, 1, MPI_INT, 1, 41 + i, WORLD);
+}
+
+int main(int argc, char **argv)
+{
+    static const test_case_t cases[] = {{"unlike_tags", unlike_tags},
+                                        {"unlike_tags_polled", unlike_tags_polled},
+                                        {"ring", ring},
+                                        {"wrong_communicator", wrong_communicator},
+                                        {"absent_root", absent_root},
+                                        {"late_sender", late_sender},
+                                        {"slow_but_moving", slow_but_moving},
+                                        {"withheld", withheld},
+                                        {"unreceived", unreceived},
+                                        {0}};
+    return run_cases(argc, argv, MPI_THREAD_SINGLE, cases);
+}
