@@ -91,6 +91,7 @@ include test/verbs/verbs.am
 include test/hosts/hosts.am
 include test/report/report.am
 include test/cli/cli.am
+include test/fuzz/fuzz.am
 
 .PHONY: test-programs
 test-programs: all $(check_PROGRAMS) $(check_LTLIBRARIES)

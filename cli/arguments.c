@@ -69,22 +69,25 @@ static void note_option(tern_arguments_t *arguments, const char *option, char **
 /* Returns how many words it has used: none if the option is not one of tern-run's. */
 static int take_own_option(tern_arguments_t *arguments, const char *option, const char *next)
 {
-    static const char joined[] = "transports=";
-    if (strcmp(option, "help") == 0 || strcmp(option, "h") == 0) {
-        arguments->wants_help = true;
-    } else if (strcmp(option, "version") == 0 || strcmp(option, "V") == 0) {
-        arguments->wants_version = true;
-    } else if (strncmp(option, joined, strlen(joined)) == 0) {
-        arguments->transports = option + strlen(joined);
-    } else if (strcmp(option, "transports") == 0) {
-        if (!next || next[0] == '-')
-            tern_refuse("--transports needs a list, as in --transports self,shm");
-        arguments->transports = next;
-        return 2;
-    } else {
-        return 0;
+    bool is_help = is_among(" help h ", option), is_version = is_among(" version V ", option);
+    arguments->wants_help |= is_help;
+    arguments->wants_version |= is_version;
+    const struct {
+        const char *name, *need;
+        const char **value;
+    } owns[] = {{"transports", "a list, as in --transports self,shm", &arguments->transports},
+                {"stall", "a time, as in --stall 30", &arguments->stall},
+                {"report", "a file, as in --report run.html", &arguments->report}};
+    size_t length = strcspn(option, "=");
+    for (size_t i = 0; i < sizeof owns / sizeof *owns; i++) {
+        if (length != strlen(owns[i].name) || strncmp(option, owns[i].name, length) != 0)
+            continue;
+        if (!option[length] && (!next || next[0] == '-'))
+            tern_refuse("--%s needs %s", owns[i].name, owns[i].need);
+        *owns[i].value = option[length] ? option + length + 1 : next;
+        return option[length] ? 1 : 2;
     }
-    return 1;
+    return is_help || is_version;
 }
 
 tern_arguments_t tern_arguments_parse(int count, char **words)

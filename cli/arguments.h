@@ -8,7 +8,7 @@ enum { TERN_MOST_PROGRAMS = 16 };
 
 typedef struct tern_arguments {
     bool wants_help, wants_version;
-    const char *transports;
+    const char *transports, *stall, *report;
     /* As given to mpirun, or null */
     const char *pml, *btl;
     const char *job_files, *parameter_files; /* of --tune or --am, and of mca_base_param_files */

@@ -8,13 +8,14 @@
 #include <unistd.h>
 
 #include "cli/environment.h"
+#include "cli/hotline.h"
 #include "cli/other_mpi.h"
 #include "cli/text.h"
 
 const char tern_program_name[] = "tern-info";
 
 static const char usage[] =
-    "Usage: tern-info [--json | --env]\n"
+    "Usage: tern-info [--json | --env | --pid N]\n"
     "\n"
     "Shows which of tern's transports work on this machine, why the others do not, and\n"
     "what to do about it. MCA parameters in the environment and in files count.\n"
@@ -22,6 +23,7 @@ static const char usage[] =
     "  --json     the same as JSON\n"
     "  --env      print shell lines with which plain mpirun or srun uses tern:\n"
     "             eval \"$(tern-info --env)\"\n"
+    "  --pid N    ask the running rank with this process id what it waits for\n"
     "  --help     show this text\n"
     "  --version  show the versions of tern and of its Open MPI\n";
 
@@ -52,36 +54,40 @@ static void leave_job(void)
     }
 }
 
-static int parse_mode(int count, char **words)
+static int parse_mode(int count, char **words, const char **process)
 {
-    static const struct option options[] = {{"json", no_argument, NULL, 'j'},
-                                            {"env", no_argument, NULL, 'e'},
-                                            {"help", no_argument, NULL, 'h'},
-                                            {"version", no_argument, NULL, 'V'},
-                                            {0}};
+    static const struct option options[] = {
+        {"json", no_argument, NULL, 'j'},      {"env", no_argument, NULL, 'e'},
+        {"pid", required_argument, NULL, 'p'}, {"help", no_argument, NULL, 'h'},
+        {"version", no_argument, NULL, 'V'},   {0}};
     int mode = 0;
     for (int option; (option = getopt_long(count, words, "hV", options, NULL)) != -1;
          mode = option) {
         if (option == '?')
-            tern_refuse("there are --json, --env, --help and --version.");
+            tern_refuse("there are --json, --env, --pid N, --help and --version.");
         if (option == 'h' || option == 'V')
             return option;
         if (mode && mode != option)
-            tern_refuse("--json and --env do not go together. Take one of them out.");
+            tern_refuse("--json, --env and --pid do not go together. Give one of them.");
+        *process = optarg;
     }
     if (optind < count)
-        tern_refuse("\"%s\" is not an option. There are --json, --env, --help and --version.",
-                    words[optind]);
+        tern_refuse(
+            "\"%s\" is not an option. There are --json, --env, --pid N, --help and --version.",
+            words[optind]);
     return mode;
 }
 
 int main(int count, char **words)
 {
-    int mode = parse_mode(count, words);
+    const char *process = NULL;
+    int mode = parse_mode(count, words, &process);
     if (mode == 'h' || mode == 'V') {
         fputs(mode == 'h' ? usage : TERN_VERSION_LINE, stdout);
         return 0;
     }
+    if (mode == 'p')
+        return tern_hotline_ask(process);
     char *components = tern_find_components();
     char *survey = tern_format("%s/tern-survey", components);
     tern_check_own_mpirun();

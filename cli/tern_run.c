@@ -9,11 +9,12 @@
 #include "cli/environment.h"
 #include "cli/other_mpi.h"
 #include "cli/text.h"
+#include "common/parse.h"
 
 const char tern_program_name[] = "tern-run";
 
 static const char usage[] =
-    "Usage: tern-run [--transports LIST] [MPIRUN-OPTION...] PROGRAM [ARGUMENT...]\n"
+    "Usage: tern-run [OPTION...] [MPIRUN-OPTION...] PROGRAM [ARGUMENT...]\n"
     "\n"
     "Runs an MPI program with mpirun, on tern's point-to-point layer.\n"
     "\n"
@@ -21,6 +22,8 @@ static const char usage[] =
     "                     and verbs are tern's; any other name, such as tcp, is a BTL of\n"
     "                     Open MPI's. self is always included. Default: all of tern's, then\n"
     "                     tcp; ofi and verbs only between nodes, on hardware that is there\n"
+    "  --stall SECONDS    a rank without progress for so long says what it waits for\n"
+    "  --report FILE      write a page about the job's traffic, such as run.html\n"
     "  --help             show this text\n"
     "  --version          show the versions of tern and of its Open MPI\n"
     "\n"
@@ -35,6 +38,25 @@ static void set_variable(const char *name, const char *value)
         setenv(name, value, 1);
     else
         unsetenv(name);
+}
+
+static void ask_for_reports(const tern_arguments_t *arguments)
+{
+    if (arguments->stall) {
+        if (!tern_parse_time(arguments->stall, &(size_t){0}))
+            tern_refuse("--stall \"%s\" is not a time such as 10, 2.5s or 5min.", arguments->stall);
+        set_variable("OMPI_MCA_pml_tern_stall", arguments->stall);
+    }
+    if (!arguments->report)
+        return;
+    if (!*arguments->report)
+        tern_refuse("--report needs a file, as in --report run.html");
+    /* Rank 0 may be started in another folder. */
+    char *folder = *arguments->report == '/' ? NULL : getcwd(NULL, 0);
+    char *path = tern_format("%s%s%s", folder ? folder : "", folder ? "/" : "", arguments->report);
+    set_variable("OMPI_MCA_pml_tern_report", path);
+    free(path);
+    free(folder);
 }
 
 static void check_mpi(const tern_arguments_t *arguments)
@@ -60,6 +82,7 @@ int main(int count, char **words)
     if (arguments.rest_count == 1)
         tern_refuse("no program to run. Try \"tern-run -np 2 ./app\", or \"tern-run --help\".");
 
+    ask_for_reports(&arguments);
     char *components = tern_find_components();
     check_mpi(&arguments);
     tern_select(&arguments, components, set_variable);

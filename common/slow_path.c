@@ -14,7 +14,8 @@ static tern_slow_path_t policy(void)
     size_t word = TERN_SLOW_PATH_WARN;
     const char *const *text = NULL;
     int index = mca_base_var_find("ompi", "pml", "tern", "slow_path");
-    if (index >= 0 && mca_base_var_get_value(index, &text, NULL, NULL) == OPAL_SUCCESS && *text)
+    if (index >= 0 && mca_base_var_get_value(index, &text, NULL, NULL) == OPAL_SUCCESS && text &&
+        *text)
         tern_parse_word(*text, TERN_SLOW_PATH_WORDS, &word);
     return word;
 }

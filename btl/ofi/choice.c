@@ -137,6 +137,8 @@ static size_t nearest_devices(const struct fi_info *best, struct fi_info **chose
         if (count < TERN_COUNT_OF(nearest))
             nearest[count++] = info;
     }
+    if (!count)
+        return 0;
     /* Ethernet interfaces need not reach each other, so there the provider's first stands alone. */
     size_t rails = tern_min(count, tern_ofi_is_hardware(best) ? TERN_OFI_MAX_RAILS : 1);
     size_t first = tern_ofi_is_hardware(best) ? tern_host_local_rank() : 0;

@@ -238,6 +238,8 @@ static int ofi_register(void)
          .value = &tern_ofi_counters.notifications},
         {"refusals", "Times that the provider answered -FI_EAGAIN",
          .value = &tern_ofi_counters.refusals},
+        {"strays", "Packets that were not of this job, and were dropped",
+         .value = &tern_ofi_counters.strays},
         {"rail0_bytes", "Bytes sent or written on the first rail", .value = &rails[0].bytes_sent},
         {"rail1_bytes", "Bytes sent or written on the second rail", .value = &rails[1].bytes_sent},
         {"rail2_bytes", "Bytes sent or written on the third rail", .value = &rails[2].bytes_sent},

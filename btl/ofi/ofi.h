@@ -109,7 +109,7 @@ typedef struct tern_ofi_rail {
 } tern_ofi_rail_t;
 
 typedef struct tern_ofi_counters {
-    tern_count_t packets, rma_bytes, notifications, refusals;
+    tern_count_t packets, rma_bytes, notifications, refusals, strays;
 } tern_ofi_counters_t;
 
 extern tern_ofi_settings_t tern_ofi_settings;

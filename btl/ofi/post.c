@@ -42,7 +42,8 @@ static bool post_send(tern_ofi_operation_t *send, uint8_t tag, const tern_segmen
     tern_ofi_rail_t *rail = endpoint->rail;
     const struct fi_tx_attr *limits = rail->info->tx_attr;
     opal_process_name_t self = tern_host_self()->proc_name;
-    tern_ofi_header_t header = {.job = self.jobid, .rank = self.vpid, .tag = tag, .secret = endpoint->address.secret};
+    tern_ofi_header_t header = {
+        .job = self.jobid, .rank = self.vpid, .tag = tag, .secret = endpoint->address.secret};
     size_t ahead = sizeof header + segments[0].size, size = ahead + segments[1].size;
     bool in_place = segments[1].size >= LEAST_IN_PLACE && limits->iov_limit > 1 &&
                     !tern_ofi_needs(rail, FI_MR_LOCAL);

@@ -1,4 +1,6 @@
 /* A rail's objects in libfabric, and its buffers. */
+#include <unistd.h>
+
 #include "btl/ofi/ofi.h"
 #include "common/help.h"
 #include "common/memory.h"
@@ -134,6 +136,10 @@ const char *tern_ofi_rail_open(tern_ofi_rail_t *rail, struct fi_info *info, int 
 {
     rail->info = info;
     plan(rail);
+    if (getentropy(&rail->address.secret, sizeof rail->address.secret)) {
+        *error = -errno;
+        return "getentropy";
+    }
     const char *failed = open_endpoint(rail, error);
     if (failed)
         return failed;

@@ -1,5 +1,5 @@
-/* Cancel of a send. One that wants no answer is simply delivered. Of any other the receiver decides:
- * it either has matched the message, and says nothing, or takes it out and says so. */
+/* Cancel of a send. One that wants no answer is simply delivered. Of any other the receiver
+ * decides: it either has matched the message, and says nothing, or takes it out and says so. */
 #include "common/clock.h"
 #include "pml/protocol/handlers.h"
 #include "pml/protocol/task.h"
@@ -17,11 +17,11 @@ void tern_send_cancel(tern_request_t *request)
     if (tern_is_complete(request->handle) || !transfer->id)
         return;
     opal_process_name_t self = tern_host_self()->proc_name;
-    tern_cancel_header_t header = {
-        .match = tern_context_of(request->super.req_mpi_object.comm)->header,
-        .send_id = transfer->id,
-        .job = self.jobid,
-        .job_rank = self.vpid};
+    tern_cancel_header_t header = {.match =
+                                       tern_context_of(request->super.req_mpi_object.comm)->header,
+                                   .send_id = transfer->id,
+                                   .job = self.jobid,
+                                   .job_rank = self.vpid};
     header.match.tag = request->posted.wanted.tag;
     header.match.sequence = transfer->sequence;
     tern_control_send(transfer->peer, TERN_TAG_CANCEL, &header, sizeof header);

@@ -167,5 +167,6 @@ void tern_tasks_destruct(void)
 {
     chores = vigils = busy_peers = (tern_fifo_t){0};
     tern_count_set(&tern_tasks_waiting, 0);
+    tern_unlock(&running);
     tern_pool_destruct(&tasks);
 }

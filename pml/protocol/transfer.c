@@ -145,4 +145,5 @@ bool tern_transfer_expose(tern_request_t *request, const tern_rail_t *rail, tern
 void tern_transfers_destruct(void)
 {
     tern_table_destruct(&ids.objects);
+    ids.last = 0;
 }

@@ -60,16 +60,18 @@ void tern_page_write_advice(FILE *page, const tern_rank_traffic_t *ranks, size_t
                            "<code>shm</code> to <code>--transports</code>.</li>\n",
                            tern_html_bytes(totals.detoured_bytes).text);
     if (totals.tiny.messages >= 100000 * count && totals.tiny.messages > totals.all.messages / 2)
-        written += fprintf(page,
-                           "<li>%u%% of the messages have at most 64 bytes. Where several go to one "
-                           "rank, send them as one.</li>\n",
-                           tern_percent(totals.tiny.messages, totals.all.messages));
+        written +=
+            fprintf(page,
+                    "<li>%u%% of the messages have at most 64 bytes. Where several go to one "
+                    "rank, send them as one.</li>\n",
+                    tern_percent(totals.tiny.messages, totals.all.messages));
     if (count >= 8 && totals.busiest_bytes >= 16 * TERN_MIB &&
         totals.busiest_bytes > 4 * (totals.all.bytes / count))
-        written += fprintf(page,
-                           "<li>Rank %zu sent %u%% of all bytes. If it sends the same data to many, "
-                           "a collective call spreads that work.</li>\n",
-                           totals.busiest, tern_percent(totals.busiest_bytes, totals.all.bytes));
+        written +=
+            fprintf(page,
+                    "<li>Rank %zu sent %u%% of all bytes. If it sends the same data to many, "
+                    "a collective call spreads that work.</li>\n",
+                    totals.busiest, tern_percent(totals.busiest_bytes, totals.all.bytes));
     if (totals.out_of_order >= 10000 && totals.out_of_order > totals.all.messages / 10)
         written += fprintf(page,
                            "<li>%u%% of the messages arrived out of order and were copied aside. "

@@ -104,9 +104,10 @@ void tern_page_write_heat_map(FILE *page, const tern_rank_traffic_t *ranks, size
             "aria-label=\"Bytes from each rank to each rank\" width=\"%zu\" "
             "viewBox=\"-%d -%d %zu %zu\">\n",
             side, MARGIN, MARGIN - 12, side, side - 12);
-    for (size_t i = 0; i < map->bins * map->bins; i++)
-        if (map->cells[i / map->bins][i % map->bins].messages)
-            write_cell(page, map, i / map->bins, i % map->bins);
+    for (size_t from = 0; from < map->bins; from++)
+        for (size_t to = 0; to < map->bins; to++)
+            if (map->cells[from][to].messages)
+                write_cell(page, map, from, to);
     write_axes(page, map);
     fputs("</svg>\n", page);
     write_legend(page, map);

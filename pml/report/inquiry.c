@@ -44,9 +44,8 @@ static void ask(int32_t rank, tern_inquiry_kind_t kind)
 
 void tern_inquiry_begin(const tern_situation_t *own, bool of_block, int64_t threshold)
 {
-    inquiry.question = (tern_inquiry_header_t){.rank = own->rank,
-                                               .number = inquiry.question.number + 1,
-                                               .threshold = threshold};
+    inquiry.question = (tern_inquiry_header_t){
+        .rank = own->rank, .number = inquiry.question.number + 1, .threshold = threshold};
     inquiry.unanswered = 0;
     add_witness(own->rank)->situation = *own;
     int32_t first = own->rank / TERN_INQUIRY_BLOCK * TERN_INQUIRY_BLOCK;

@@ -138,7 +138,7 @@ static void name_sizes(tern_named_amount_t *sizes)
 
 static void write_peaks(FILE *page, const tern_rank_traffic_t *ranks, size_t count)
 {
-    bool *is_shown = tern_calloc(count, sizeof *is_shown);
+    bool *is_shown = tern_calloc(count + 1, sizeof *is_shown);
     uint64_t highest = 0;
     fputs("<h2>Peaks of unexpected data</h2>\n<p>The most memory that messages took which had "
           "arrived before their receives.</p>\n<table id=\"peaks\"><tr><th>Rank</th><th>Peak</th>"

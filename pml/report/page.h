@@ -28,10 +28,10 @@ typedef struct tern_rank_traffic {
     tern_amount_t sizes[TERN_PAGE_SIZES];
     tern_named_amount_t transports[TERN_PAGE_NAMES], communicators[TERN_PAGE_NAMES];
     tern_amount_t to_favourite;
-    uint64_t favourite;          /* the other rank that got most bytes */
-    uint64_t detoured_bytes;     /* to a rank of the same node, through a network */
-    uint64_t unexpected_peak;    /* bytes */
-    uint64_t throttled_time;     /* nanoseconds */
+    uint64_t favourite;       /* the other rank that got most bytes */
+    uint64_t detoured_bytes;  /* to a rank of the same node, through a network */
+    uint64_t unexpected_peak; /* bytes */
+    uint64_t throttled_time;  /* nanoseconds */
     uint64_t budget_raises, out_of_order;
 } tern_rank_traffic_t;
 

@@ -52,8 +52,7 @@ static operation_t operation_of(kind_t kind, ompi_communicator_t *comm, tern_env
                                 size_t size)
 {
     operation_t operation = {kind, envelope, size, tern_context_of(comm), .job_rank = TERN_NOBODY};
-    snprintf(operation.comm, sizeof operation.comm, "%s",
-             tern_comm_name(comm));
+    snprintf(operation.comm, sizeof operation.comm, "%s", tern_comm_name(comm));
     if (envelope.source >= 0) {
         opal_process_name_t name = ompi_group_get_proc_name(comm->c_remote_group, envelope.source);
         if (name.jobid == tern_host_self()->proc_name.jobid)
@@ -201,8 +200,8 @@ static void say_backlog(const tern_peer_t *peer, void *data)
     survey_t *survey = data;
     int64_t backlog = tern_count_get(&peer->backlog);
     if (backlog && survey->held++ < LISTED)
-        say(survey->situation, "held back: %" PRId64 " messages to rank %d, for room in %s", backlog,
-            tern_host_rank(&peer->proc->super), tern_transport_name(peer->rails[0].btl));
+        say(survey->situation, "held back: %" PRId64 " messages to rank %d, for room in %s",
+            backlog, tern_host_rank(&peer->proc->super), tern_transport_name(peer->rails[0].btl));
 }
 
 /* False if the rank waits for nothing that is tern's. */

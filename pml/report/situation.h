@@ -22,7 +22,8 @@ struct tern_waiter;
 /* situation.c. Of this rank, with no lock held. The waiter is null in a call that only polls. */
 void tern_situation_describe(tern_situation_t *situation, const struct tern_waiter *waiter);
 
-/* fold.c. Names the cycles, and gives ranks that wait alike one entry. `all` is in order of rank. */
+/* fold.c. Names the cycles, and gives ranks that wait alike one entry. `all` is in order of rank.
+ */
 void tern_situations_write(FILE *stream, tern_situation_t *const *all, size_t count);
 
 /* Replaces what a terminal would take for a command. */

@@ -66,8 +66,8 @@ static void add_communicator(tern_context_t *context, void *unused)
     tern_amount_t sent = {atomic_exchange(&context->sent_messages, 0),
                           atomic_exchange(&context->sent_bytes, 0)};
     tern_lock(&traffic.lock);
-    tern_named_amount_add(traffic.communicators, MOST_COMMUNICATORS,
-                          tern_comm_name(context->comm), sent);
+    tern_named_amount_add(traffic.communicators, MOST_COMMUNICATORS, tern_comm_name(context->comm),
+                          sent);
     tern_unlock(&traffic.lock);
 }
 

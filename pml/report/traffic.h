@@ -10,7 +10,8 @@ void tern_traffic_open(void);
 
 void tern_traffic_count(tern_context_t *context, size_t size);
 
-/* Before the communicator goes. With MPI_COMM_WORLD all ranks take part, and the page is written. */
+/* Before the communicator goes. With MPI_COMM_WORLD all ranks take part, and the page is written.
+ */
 void tern_traffic_conclude(ompi_communicator_t *comm);
 
 void tern_traffic_close(void);

@@ -36,10 +36,11 @@ static void idle(void)
 
 static void in_rendezvous(void)
 {
+    static char message[LONG];
     MPI_Request request;
     warm_up();
     if (rank == 1)
-        MPI_Isend(allocate(LONG), LONG, MPI_BYTE, 0, 0, MPI_COMM_WORLD, &request);
+        MPI_Isend(message, LONG, MPI_BYTE, 0, 0, MPI_COMM_WORLD, &request);
     MPI_Barrier(MPI_COMM_WORLD);
     if (rank == 1)
         die(0);

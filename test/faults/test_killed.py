@@ -1,4 +1,4 @@
-"""A job or a rank that is killed leaves no shared memory behind. ompi#7220, #7308; libfabric#6476"""
+"""A killed job or rank leaves no shared memory behind. ompi#7220, #7308; libfabric#6476"""
 
 import contextlib
 import os

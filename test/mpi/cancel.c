@@ -93,8 +93,8 @@ static void some_of_many(void)
     MPI_Request sends[COUNT];
     for (int i = 0; i < COUNT; i++) {
         numbers[i] = i;
-        sends[i] = rank == SENDER ? start(SYNCHRONOUS, &numbers[i], sizeof(int), WORLD)
-                                  : MPI_REQUEST_NULL;
+        sends[i] =
+            rank == SENDER ? start(SYNCHRONOUS, &numbers[i], sizeof(int), WORLD) : MPI_REQUEST_NULL;
     }
     for (int i = COUNT - 3; rank == SENDER && i >= 0; i -= 3)
         MPI_Cancel(&sends[i]);

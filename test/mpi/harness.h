@@ -58,7 +58,8 @@ static inline counter_t counter_open(const char *name)
     counter_t counter;
     int index, count;
     EXPECT(MPI_T_pvar_get_index(name, MPI_T_PVAR_CLASS_COUNTER, &index) == MPI_SUCCESS ||
-               MPI_T_pvar_get_index(name, MPI_T_PVAR_CLASS_LEVEL, &index) == MPI_SUCCESS, "%s", name);
+               MPI_T_pvar_get_index(name, MPI_T_PVAR_CLASS_LEVEL, &index) == MPI_SUCCESS,
+           "%s", name);
     MPI_T_pvar_session_create(&counter.session);
     MPI_T_pvar_handle_alloc(counter.session, index, NULL, &counter.handle, &count);
     return counter;

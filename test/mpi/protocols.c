@@ -53,8 +53,9 @@ static void measure(int size, arrival_t arrival)
 
 static char *list_in(const char *variable)
 {
-    EXPECT(getenv(variable), "%s", variable);
-    return strdup(getenv(variable));
+    const char *list = getenv(variable);
+    EXPECT(list, "%s", variable);
+    return strdup(list);
 }
 
 static void count(void)

@@ -2,7 +2,8 @@
  * MPI's rules for order and content.
  *
  * TERN_TEST_SEED, SOAK_ROUNDS, SOAK_SECONDS (which outranks the rounds) and SOAK_THREADS steer it.
- * Two threads share each communicator, each with tags of its own; a last odd one has MPI_ANY_TAG. */
+ * Two threads share each communicator, each with tags of its own; a last odd one has MPI_ANY_TAG.
+ */
 #include <pthread.h>
 
 #include "test/mpi/pair.h"
@@ -251,7 +252,8 @@ static void soak(void)
     void *attached = zeroed(room);
     MPI_Buffer_attach(attached, room);
     for (int i = 0; i < count; i++) {
-        workers[i] = (worker_t){.index = i, .first_tag = i * TAGS, .random = seed + (rank << 8 | i)};
+        workers[i] =
+            (worker_t){.index = i, .first_tag = i * TAGS, .random = seed + (rank << 8 | i)};
         workers[i].has_any_tag = i % 2 == 0 && i == count - 1;
         MPI_Comm_dup(WORLD, &workers[i].control);
         if (i % 2)

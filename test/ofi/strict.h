@@ -24,8 +24,10 @@
     X(rx_cq_data, 0)                                                                               \
     X(mr_local, 0)                                                                                 \
     X(mr_virt_addr, 0)                                                                             \
-    X(mr_prov_key, 0) X(mr_endpoint, 0) X(key_size, 8) X(max_msg_size, 1 << 20) X(inject_size, 0)  \
-        X(cq_data_size, 4) X(multi_recv, 1) X(release_alone, 0) X(queue_size, 256) X(shuffle, 0)   \
+    X(mr_prov_key, 0)                                                                              \
+    X(mr_endpoint, 0)                                                                              \
+    X(key_size, 8) X(max_msg_size, 1 << 20) X(inject_size, 0) X(cq_data_size, 4) X(multi_recv, 1)  \
+        X(release_alone, 0) X(queue_size, 256) X(shuffle, 0)                                       \
             X(hoard, 0) /* notifications stay in the queue until no more come */                   \
         X(dawdle, 0)    /* yield within calls, to let another thread in */                         \
         X(again_percent, 0) X(unregistered_percent, 0) X(fail_send, 0) X(fail_rma, 0)              \
@@ -35,11 +37,13 @@
 #define TALLIES(X)                                                                                 \
     X(sends)                                                                                       \
     X(reads)                                                                                       \
-    X(writes) X(arrivals) X(longest_rma) X(refusals) X(overtakers) X(scratch_checks)               \
-        X(descriptor_checks) X(remote_accesses) X(registrations) X(enabled_regions)                \
-            X(failed_registrations) X(key_clashes) X(single_receives) X(releases_with_data)        \
-                X(releases_alone) X(consuming_notifications) X(unsolicited_notifications)          \
-                    X(fullest_queue) X(thread_changes)
+    X(writes)                                                                                      \
+    X(arrivals)                                                                                    \
+    X(longest_rma) X(refusals) X(overtakers) X(scratch_checks) X(descriptor_checks)                \
+        X(remote_accesses) X(registrations) X(enabled_regions) X(failed_registrations)             \
+            X(key_clashes) X(single_receives) X(releases_with_data) X(releases_alone)              \
+                X(consuming_notifications) X(unsolicited_notifications) X(fullest_queue)           \
+                    X(thread_changes)
 
 #define SETTING_MEMBER(name, preset) size_t name;
 #define TALLY_MEMBER(name) size_t name;

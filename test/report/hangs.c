@@ -1,4 +1,6 @@
 /* Programs that hang, and some that only seem to. */
+#include <limits.h>
+
 #include "test/faults/support.h"
 
 #define WORLD MPI_COMM_WORLD
@@ -92,9 +94,14 @@ static void slow_but_moving(void)
 
 static void withheld(void)
 {
-    if (rank == 1)
-        steer("hold", 1);
+    if (rank == 1) {
+        steer("withhold_for", INT_MAX);
+        steer("withhold_tag", 41);
+    }
     MPI_Barrier(WORLD);
+    for (int tag = 41; rank == 0 && tag < 43; tag++)
+        MPI_Send(data, 1, MPI_INT, 1, tag, WORLD);
+    MPI_Recv(data, 1, MPI_INT, 1 - rank, 42, WORLD, MPI_STATUS_IGNORE);
 }
 
 static void unreceived(void)

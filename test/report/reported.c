@@ -25,8 +25,8 @@ static void last_first(void)
 static void expect_counted(const char *name, int size, unsigned long long expected)
 {
     counter_t counter = counter_open(name);
-    MPI_Sendrecv(data, size, MPI_BYTE, 1 - rank, 0, got, size, MPI_BYTE, 1 - rank, 0, MPI_COMM_WORLD,
-                 MPI_STATUS_IGNORE);
+    MPI_Sendrecv(data, size, MPI_BYTE, 1 - rank, 0, got, size, MPI_BYTE, 1 - rank, 0,
+                 MPI_COMM_WORLD, MPI_STATUS_IGNORE);
     EXPECT(counter_read(counter) == expected, "%s counted %llu", name, counter_read(counter));
 }
 

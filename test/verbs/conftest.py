@@ -28,7 +28,13 @@ PATIENCE = 10  # times the limit of a test on this machine's own processor
 class Machine:
     """One link to the tests of test/mpi, which also runs scripts."""
 
-    transports, pair, packets, has_get, provider = "self,verbs", 2, "btl_tern_verbs_packets", True, None
+    transports, pair, packets, has_get, provider = (
+        "self,verbs",
+        2,
+        "btl_tern_verbs_packets",
+        True,
+        None,
+    )
     settings = {}
 
     def shell(self, script):
@@ -45,7 +51,7 @@ class Machine:
         job = shlex.join(map(str, [*words, *command]))
         carried = f"echo carried $({self.counter})"
         status, output = self.execute(
-            f'{carried}\njob() {{ {job}; status=$?; }}\n{around.replace("{}", "job")}\n'
+            f"{carried}\njob() {{ {job}; status=$?; }}\n{around.replace('{}', 'job')}\n"
             f"{carried}\nexit $status"
         )
         assert status not in (124, 137), f"no end in time: {job}\n{output}"
@@ -120,7 +126,15 @@ class VirtualMachine(Machine):
         self.name, self.counter, self.scripts = driver, self.COUNTERS[driver], 0
         self.spool = build.folder / f"vm-{driver}-{os.getpid()}"
         self.spool.mkdir()
-        command = [HERE / "rdma-vm", "--driver", driver, "--devices", DEVICES[driver], "--timeout", 86400]
+        command = [
+            HERE / "rdma-vm",
+            "--driver",
+            driver,
+            "--devices",
+            DEVICES[driver],
+            "--timeout",
+            86400,
+        ]
         with (self.spool / "log").open("w") as log:
             self.process = subprocess.Popen(
                 [str(word) for word in [*command, "--", HERE / "serve", self.spool]],
@@ -166,7 +180,9 @@ class VirtualMachine(Machine):
         ports = range(1, count)
         active = "until [ $(cat /sys/class/infiniband/*/ports/1/state | grep -c ACTIVE) = {} ]; "
         active += "do sleep 0.1; done"
-        up, down = ("".join(f"ip link set port{i} {way}; " for i in ports) for way in ("up", "down"))
+        up, down = (
+            "".join(f"ip link set port{i} {way}; " for i in ports) for way in ("up", "down")
+        )
         return self.changed(up + active.format(count), down + active.format(1))
 
     def stop(self):
@@ -194,7 +210,9 @@ def machines(tern):
         if REAL_PORT:
             return RealMachine(REAL_PORT)
         release = Path("/etc/debian_version")
-        if os.uname().machine != "x86_64" or not (release.exists() and release.read_text()[:3] == "12."):
+        if os.uname().machine != "x86_64" or not (
+            release.exists() and release.read_text()[:3] == "12."
+        ):
             pytest.skip("the virtual machine needs Debian 12 on x86-64")
         if driver not in running:
             stop()

@@ -4,11 +4,11 @@ import inspect
 import runpy
 from pathlib import Path
 
-for module in ("point_to_point", "protocols", "jobs"):
+for module in ("point_to_point", "protocols", "jobs", "floods"):
     found = runpy.run_path(str(Path(__file__).parents[1] / "mpi" / f"test_{module}.py"))
     for name, test in found.items():
         # The virtual machine has 2 GiB of memory.
-        if name.startswith("test_") and name != "test_above_4_gib":
-            if {"link", "network"} & set(inspect.signature(test).parameters):
-                globals()[name] = test
+        is_wanted = name.startswith("test_") and name != "test_above_4_gib"
+        if is_wanted and {"link", "network"} & set(inspect.signature(test).parameters):
+            globals()[name] = test
 del test

@@ -1,4 +1,4 @@
-"""The choice of address, and the settings for lossless Ethernet, as the device and the wire show."""
+"""The choice of address and the settings for lossless Ethernet, as the device and the wire show."""
 
 import re
 
@@ -26,7 +26,9 @@ def verbs(**settings):
 
 def captured(output):
     packets = re.findall(r"^packet .*", output, re.M)
-    found = [re.search(r"(?:tos|class) (0x\w+).*\s(\S+)\.\d+ > (\S+)\.4791", line) for line in packets]
+    found = [
+        re.search(r"(?:tos|class) (0x\w+).*\s(\S+)\.\d+ > (\S+)\.4791", line) for line in packets
+    ]
     assert len(found) > 100 and all(found), output
     return {match.groups() for match in found}
 
@@ -35,7 +37,10 @@ def captured(output):
 def test_settings_reach_the_queue_pair_and_the_wire(tern, rxe):
     mca = verbs(gid=" 198.51.100.0/24 ", service_level=3, traffic_class="0x68")
     each = [APART[0] | {"read_depth": 100}, APART[1] | {"read_depth": 4}]
-    options = {"each": each, "wrapper": ["env", f"LD_PRELOAD={tern.folder}/test/verbs/.libs/spy.so"]}
+    options = {
+        "each": each,
+        "wrapper": ["env", f"LD_PRELOAD={tern.folder}/test/verbs/.libs/spy.so"],
+    }
     with rxe.devices(2):
         output = rxe.run(tern, "verbs_cases", "mixed", mca=mca, around=CAPTURE, **options)
     asked = set(re.findall(r"^spy: (.*)$", output, re.M))
@@ -86,7 +91,9 @@ def test_depths_of_unlike_ranks(tern, link):
     assert [text.endswith("reads 2 out and 2 in") for text in connections(output)] == [True, True]
 
 
-@pytest.mark.parametrize("mca", [verbs(gid="203.0.113.0/24"), verbs(roce_version=1)], ids=["gid", "version"])
+@pytest.mark.parametrize(
+    "mca", [verbs(gid="203.0.113.0/24"), verbs(roce_version=1)], ids=["gid", "version"]
+)
 def test_nothing_fits(tern, rxe, mca):
     output = rxe.run(tern, "verbs_cases", "mixed", mca=mca, ok=False)
     assert output.count("rxe0:1 has no address that fits") == 1

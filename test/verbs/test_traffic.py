@@ -14,7 +14,11 @@ OSC = {"osc": "rdma"}
 
 
 def tallying(*names):
-    return {"TALLIES": " ".join(f"btl_tern_verbs_{name}" if "pml" not in name else name for name in names)}
+    return {
+        "TALLIES": " ".join(
+            f"btl_tern_verbs_{name}" if "pml" not in name else name for name in names
+        )
+    }
 
 
 def tallies(output, case, name):
@@ -42,7 +46,9 @@ def test_counted_work(tern, link):
     assert beyond_notes("stream", "inline_sends") == [STREAM, 0]
     assert sum(tallies(output, "stream", "notes")) <= STREAM / 16
     assert 0 < sum(tallies(output, "stream", "completions")) <= STREAM / 16
-    assert sum(tallies(output, "long", "work_requests")) <= 3 + sum(tallies(output, "long", "notes"))
+    assert sum(tallies(output, "long", "work_requests")) <= 3 + sum(
+        tallies(output, "long", "notes")
+    )
     assert beyond_notes("long", "work_requests") == [1, 2]
 
 
@@ -57,7 +63,9 @@ def test_credits_leave_no_receiver_unready(tern, rxe):
 def test_above_the_largest_message(tern, link, protocol):
     """ompi#7058: rxe takes 8 MiB."""
     mca = {"pml_tern_protocol": protocol}
-    link.run(tern, "verbs_cases", "above_8_mib", mca=mca, moved=[RMA], still=["pml_tern_copied_bytes"])
+    link.run(
+        tern, "verbs_cases", "above_8_mib", mca=mca, moved=[RMA], still=["pml_tern_copied_bytes"]
+    )
 
 
 @pytest.mark.parametrize("switches", [(1, 1), (1, 0)], ids=str)
@@ -84,7 +92,9 @@ def test_ob1(tern, link, case):
 
 def test_one_sided_by_reads_and_writes(tern, link):
     counters = {"rxe": {"moved": [RMA, ATOMICS]}, "siw": {"moved": [RMA], "still": [ATOMICS]}}
-    link.run_on_nodes(tern, "layers", "one_sided", mca=OSC, each=[{}] * 3, **counters.get(link.name, {}))
+    link.run_on_nodes(
+        tern, "layers", "one_sided", mca=OSC, each=[{}] * 3, **counters.get(link.name, {})
+    )
 
 
 @short("rxe")
@@ -142,7 +152,14 @@ def test_queues_that_do_not_fit(tern, rxe):
 
 @pytest.mark.parametrize("transports", [[], ["--transports", "self,shm"]], ids=["default", "shm"])
 def test_job_on_one_node_opens_no_device(tern, rxe, transports):
-    words = [tern.tern_run, *transports, "-np", 2, *without_privilege(64), tern.program("fault_mappings")]
+    words = [
+        tern.tern_run,
+        *transports,
+        "-np",
+        2,
+        *without_privilege(64),
+        tern.program("fault_mappings"),
+    ]
     settings = " ".join(f"{name}={value}" for name, value in tern.environment.items())
     output = rxe.shell(f"{settings} timeout 200 " + " ".join(map(str, words)))
     assert "mca_btl_tern_shm" in output

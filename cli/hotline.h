@@ -1,0 +1,5 @@
+/* tern-info --pid: asks a running rank what it waits for. */
+#pragma once
+
+/* Prints the answer, and returns the exit status. */
+int tern_hotline_ask(const char *process);
