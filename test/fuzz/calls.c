@@ -82,11 +82,17 @@ static struct ibv_context device = {.ops = {.post_recv = post_recv,
 
 // NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)
 #pragma GCC diagnostic ignored "-Wunused-parameter"
+#undef ibv_query_port
 #undef ibv_reg_mr
 
 struct ibv_context *ibv_open_device(struct ibv_device *which)
 {
     return &device;
+}
+
+int ibv_query_port(struct ibv_context *context, uint8_t number, struct _compat_ibv_port_attr *state)
+{
+    return EIO;
 }
 
 struct ibv_pd *ibv_alloc_pd(struct ibv_context *context)
