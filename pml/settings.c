@@ -70,7 +70,7 @@ static tern_param_t params[] = {
      .help = "Bytes that a rank keeps of messages which have no receive yet, before it slows their "
              "senders. It grows while the rank waits in vain. 0 slows nobody",
      .value = &tern_settings.unexpected_budget,
-     .level = OPAL_INFO_LVL_3,
+     .level = OPAL_INFO_LVL_4,
      .most = 8 * TERN_GIB},
     {.name = "stall",
      .preset = "0",
