@@ -82,6 +82,9 @@ void tern_host_complete_pml(mca_pml_base_module_t *module, tern_host_route_t rou
  * and then calls `afterwards`. For pml_enable. */
 void tern_host_fence_at_end(void (*afterwards)(void));
 
+/* Keeps the job away from what would hang in this release. For pml_enable. */
+void tern_host_avoid_faults(void);
+
 /* Processes */
 
 static inline opal_proc_t *tern_host_self(void)

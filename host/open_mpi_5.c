@@ -109,6 +109,10 @@ void tern_host_fence_at_end(void (*afterwards)(void))
     ompi_mpi_instance_append_finalize(last_fence);
 }
 
+void tern_host_avoid_faults(void)
+{
+}
+
 bool tern_host_extended_id(const ompi_communicator_t *comm, tern_extended_id_t *id)
 {
     if (OMPI_COMM_IS_GLOBAL_INDEX(comm))

@@ -22,6 +22,7 @@ static int pml_enable(bool enable)
     if (enable) {
         tern_wait_calls_install();
         tern_host_fence_at_end(wind_down);
+        tern_host_avoid_faults();
         tern_stall_open();
     }
     return OMPI_SUCCESS;

@@ -30,4 +30,4 @@ def test_ports_and_the_chosen_gid(tern, rxe):
     # A link-local address stands before it in the table.
     (chosen,) = (gid for gid in active["gids"] if gid["chosen"])
     assert chosen["address"].startswith("192.0.2.") and chosen["index"] > 0
-    assert (chosen["type"], chosen["interface"]) == ("RoCE v2", "port0")
+    assert (chosen["type"], chosen["interface"]) == ("RoCE v2", "rdma0")
