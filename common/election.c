@@ -21,14 +21,15 @@ bool tern_is_first_on_node(const char *folder, const char *subject)
     return true;
 }
 
+enum { RIVALS_MICROSECONDS = 100000 };
+
 typedef struct ballot {
     unsigned rank;
     tern_election_t result;
     sem_t counted;
 } ballot_t;
 
-/* The server lists all who have published the key, the earliest first. The blocking lookup would
- * give only the last. */
+/* Of those who have published the key, some servers put the earliest first and some the latest. */
 static void count_votes(pmix_status_t status, pmix_pdata_t votes[], size_t count, void *data)
 {
     ballot_t *ballot = data;
@@ -55,9 +56,10 @@ tern_election_t tern_elect_in_job(const char *subject, unsigned rank)
         {.key = PMIX_RANGE, .value = {.type = PMIX_DATA_RANGE, .data.range = PMIX_RANGE_NAMESPACE}},
         {.value = {.type = PMIX_UINT32, .data.uint32 = rank}}};
     snprintf(vote[1].key, sizeof vote[1].key, "tern.%s", subject);
-    /* Looking first keeps the server's list short. */
     if (look_up(vote[1].key, vote, rank) != TERN_ELECTION_IMPOSSIBLE)
         return TERN_ELECTION_LOST;
     PMIx_Publish(vote, 2);
+    /* Rivals that have also found nothing publish meanwhile, so that all see the same list. */
+    usleep(RIVALS_MICROSECONDS);
     return look_up(vote[1].key, vote, rank);
 }
