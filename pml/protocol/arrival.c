@@ -67,9 +67,7 @@ TERN_INLINE tern_request_t *admit(tern_context_t *context, tern_partner_t *partn
                             &tern_message_new(context, header, offer, payload)->queued);
     } else if (offer) {
         tern_receiver_open(receive, offer);
-        tern_assembly_t *assembly = tern_assembly_begin(context, offer, payload.size);
-        if (assembly)
-            assembly->receive = receive;
+        tern_assembly_attach(tern_assembly_begin(context, offer, payload.size), receive);
     }
     if (TERN_UNLIKELY(partner->early.ranges))
         catch_up_and_unlock(context, partner);
@@ -120,13 +118,12 @@ static void on_offer(const tern_receive_descriptor_t *arrival, const tern_offer_
     tern_request_t *receive = NULL;
     if (!partner || tern_assembly_continue(context, offer, payload, &receive)) {
         tern_unlock(&context->lock);
+    } else {
+        receive = admit(context, partner, &header->match, offer, payload, arrival->btl);
         if (receive)
-            tern_receiver_take(receive, arrival->btl, header->offset, payload);
-        return;
+            tern_receiver_answer(receive, offer);
     }
-    receive = admit(context, partner, &header->match, offer, payload, arrival->btl);
     if (receive) {
-        tern_receiver_answer(receive, offer);
         tern_receiver_take(receive, arrival->btl, header->offset, payload);
         tern_transfer_let_go(receive);
     }

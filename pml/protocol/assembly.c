@@ -1,6 +1,7 @@
 /* Messages of several eager packets. Any may arrive first; that one is matched, and the others find
  * their way through the map. */
 #include "pml/protocol/message.h"
+#include "pml/protocol/transfer.h"
 
 static uint64_t key_of(const tern_offer_t *offer)
 {
@@ -21,6 +22,15 @@ tern_assembly_t *tern_assembly_begin(tern_context_t *context, const tern_offer_t
     if (!assembly->pooled)
         tern_count_add(&tern_counters.map_overflows, 1);
     return assembly;
+}
+
+void tern_assembly_attach(tern_assembly_t *assembly, tern_request_t *receive)
+{
+    if (!assembly)
+        return;
+    tern_transfer_hold(receive);
+    assembly->receive = receive;
+    assembly->waiting = NULL;
 }
 
 bool tern_assembly_continue(tern_context_t *context, const tern_offer_t *offer,
@@ -48,5 +58,7 @@ bool tern_assembly_continue(tern_context_t *context, const tern_offer_t *offer,
     tern_unlock(&context->store->lock);
     if (is_whole && waiting)
         waiting->assembly = NULL;
+    if (!is_whole && !waiting)
+        tern_transfer_hold(*receive);
     return true;
 }

@@ -60,10 +60,7 @@ void tern_message_claim(tern_message_t *message, tern_request_t *receive)
     if (!waiting)
         return;
     tern_receiver_open(receive, &waiting->offer);
-    if (waiting->assembly) {
-        waiting->assembly->receive = receive;
-        waiting->assembly->waiting = NULL;
-    }
+    tern_assembly_attach(waiting->assembly, receive);
 }
 
 void tern_message_deliver(tern_context_t *context, tern_message_t *message)

@@ -79,7 +79,10 @@ void tern_message_release(tern_context_t *context, tern_message_t *message);
 tern_assembly_t *tern_assembly_begin(tern_context_t *context, const tern_offer_t *offer,
                                      size_t payload_size);
 
+/* The assembly, if any, holds the receive until its last packet, whatever a fin may claim. */
+void tern_assembly_attach(tern_assembly_t *assembly, tern_request_t *receive);
+
 /* False if this is the first packet of its message. Otherwise the payload has been kept, or is for
- * the caller to give to `*receive`. */
+ * the caller to give to `*receive`, on which it then has a hold. */
 bool tern_assembly_continue(tern_context_t *context, const tern_offer_t *offer,
                             tern_segment_t payload, tern_request_t **receive);

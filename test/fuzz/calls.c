@@ -293,10 +293,15 @@ static void receive_call(tern_verbs_endpoint_t *peer)
     fuzz_bytes(&call.depths, sizeof call.depths);
     fuzz_damage(&call, sizeof call);
     size_t size = fuzz_byte() < 250 ? sizeof call : fuzz_byte() % sizeof call;
+    bool is_stranger = call.secret != SECRET && !peer->id;
+    size_t visits = rail->doorman.visits.count, objects_before = object_count;
     if (port.is_iwarp)
         receive_event(peer, call, size);
     else
         receive_datagram(call, size);
+    fuzz_require(!is_stranger ||
+                     (rail->doorman.visits.count <= visits && object_count <= objects_before),
+                 "a call from another job is turned away");
 }
 
 void fuzz_run(void)

@@ -86,7 +86,7 @@ __attribute__((weak)) int main(int count, char **words)
         srandom(seed);
         for (size_t i = 0; i < 512; i++)
             data[i] = (uint8_t)random();
-        LLVMFuzzerTestOneInput(data, 512);
+        LLVMFuzzerTestOneInput(data, seed % 512);
     }
     for (int i = 2; i < count; i++) {
         size_t size = tern_min(strlen(words[i]) / 2, sizeof data);

@@ -1,0 +1,46 @@
+"""The fuzz targets without libFuzzer: seeded inputs, and those that once did harm."""
+
+import re
+import struct
+
+import pytest
+
+ON_OB1 = {"OMPI_MCA_pml": "ob1", "OMPI_MCA_btl": "self"}
+RENDEZVOUS, FIN = 1, 6
+PROGRESS = bytes([11])
+
+
+def refusals(build, target, seeds, *inputs):
+    program = build.program(f"fuzz_{target}")
+    if not program.exists():
+        pytest.skip("built without verbs")
+    output = build.run([program, seeds, *(data.hex() for data in inputs)], env=ON_OB1)
+    return int(re.search(r"^(\d+) refused$", output, re.M)[1])
+
+
+def made_up(tag, packet):
+    """The step of packets.c that delivers these bytes. A first packet gets the right context."""
+    return bytes([207, tag, len(packet) // 8, len(packet), *packet, tag == RENDEZVOUS])
+
+
+def eager_part(offset, length):
+    """Of a message of 100 bytes, 40 of them eager."""
+    match = struct.pack("8xiiII", 0, 0, 2**32 - 1000, 0)
+    return made_up(RENDEZVOUS, match + struct.pack("QQII", 100, 5, 40, offset) + bytes(length))
+
+
+def test_packets(sanitized):
+    assert 0 < refusals(sanitized, "packets", 2000) < 2000
+
+
+def test_calls(sanitized):
+    assert refusals(sanitized, "calls", 2000) < 2000
+
+
+@pytest.mark.parametrize("is_expected", [True, False])
+def test_eager_packet_after_a_fin_that_claims_it(sanitized, is_expected):
+    receive, first = bytes([0, 0, 100]), eager_part(0, 16)
+    start = b"\1" + (receive + first if is_expected else first + receive) + PROGRESS
+    start += made_up(FIN, struct.pack("QQ", 1, 84)) + PROGRESS
+    assert refusals(sanitized, "packets", 0, start) == 0
+    assert refusals(sanitized, "packets", 0, start + eager_part(16, 24)) == 1
