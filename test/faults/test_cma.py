@@ -28,6 +28,7 @@ def test_used_where_allowed(run, tern, way):
 )
 @pytest.mark.parametrize("way", WAYS)
 def test_refusal_costs_one_attempt_a_rank_and_one_notice(run, tern, way, when, who):
+    """ompi#4948, ompi#14160, ucx#3545, mpich#7653"""
     outcome = run(tern, "cma", "exchange", mca=WAYS[way], env={f"REFUSE_{when}": who})
     assert 1 <= outcome["refused_calls"] <= len(who)
     assert outcome.output.count(NOTICE) == 1

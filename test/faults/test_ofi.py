@@ -84,3 +84,7 @@ def test_runts_stay_within_their_budget(run, tern, budget, runts):
 def test_one_operation_at_a_time_in_both_directions(tern, protocol):
     mca = {"btl_tern_ofi_operations": 1, "pml_tern_protocol": protocol}
     tern.job("traffic", "single", transports="self,ofi", mca=mca, env=RXM, timeout=60)
+
+
+def test_packets_of_another_job_are_turned_away(tern):
+    tern.job("ofi_stranger", transports="self,ofi", env=RXM, timeout=30)

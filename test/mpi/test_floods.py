@@ -1,5 +1,6 @@
 """The budget for unexpected data, cancel of a send, and random traffic with both."""
 
+import os
 import re
 
 import pytest
@@ -15,6 +16,8 @@ TINY_POOLS = SMALL_PACKETS | {
     "btl_tern_ofi_operations": 2,
     "btl_tern_verbs_shared_receives": 0,
 }
+# From scripts/soak. A virtual machine inherits no environment.
+SOAK_STEERING = {key: os.environ[key] for key in {"SOAK_SECONDS", "TERN_TEST_SEED"} & {*os.environ}}
 
 
 def test_slow_receiver(tern, network):
@@ -70,7 +73,8 @@ def test_cancelled_send_in_each_protocol(tern, link, protocol):
 @pytest.mark.parametrize("mca", [{}, TINY_POOLS], ids=["default", "tiny_pools"])
 def test_random_traffic(tern, network, mca, threads):
     env = {"SOAK_THREADS": str(threads), "SOAK_ROUNDS": "10"}
-    network.run(tern, "soak", ranks=3, mca=UNBOUND | mca, env=env)
+    timeout = 60 + int(os.environ.get("SOAK_SECONDS", 0))
+    network.run(tern, "soak", ranks=3, mca=UNBOUND | mca, env=env | SOAK_STEERING, timeout=timeout)
 
 
 def test_random_traffic_sanitized(sanitized):

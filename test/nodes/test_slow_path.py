@@ -48,6 +48,7 @@ def test_no_hardware_is_no_slow_path_and_verbose_shows_each_pair(exchange):
 
 
 def test_device_that_libibverbs_does_not_find(exchange):
+    """ompi#5789, ompi#7784, ucx#10049"""
     (line,) = notices(exchange(*with_folder("/sys/class/infiniband/mlx5_0")))
     assert re.match(
         f"tcp is used instead of verbs {BETWEEN}: on node-[ab], the kernel has an", line

@@ -16,34 +16,59 @@
 #include <sys/queue.h>
 
 /* Each is read from STRICT_<name> in the environment, or has the value given here. */
-#define SETTINGS(X)                                                                                \
-    X(seed, 1)                                                                                     \
-    X(efa, 0)           /* be two devices of the provider efa */                                   \
-    X(context, 0)       /* 1: FI_CONTEXT, 2: FI_CONTEXT2 */                                        \
-    X(regions_first, 0) /* as on cxi, an endpoint with bound regions does not close */             \
-    X(rx_cq_data, 0)                                                                               \
-    X(mr_local, 0)                                                                                 \
-    X(mr_virt_addr, 0)                                                                             \
-    X(mr_prov_key, 0)                                                                              \
-    X(mr_endpoint, 0)                                                                              \
-    X(key_size, 8) X(max_msg_size, 1 << 20) X(inject_size, 0) X(cq_data_size, 4) X(multi_recv, 1)  \
-        X(release_alone, 0) X(queue_size, 256) X(shuffle, 0)                                       \
-            X(hoard, 0) /* notifications stay in the queue until no more come */                   \
-        X(dawdle, 0)    /* yield within calls, to let another thread in */                         \
-        X(again_percent, 0) X(unregistered_percent, 0) X(fail_send, 0) X(fail_rma, 0)              \
-            X(fail_arrival, 0) /* the number of the one that fails */
+// clang-format off
+#define SETTINGS(X) \
+    X(seed, 1) \
+    X(efa, 0)           /* be two devices of the provider efa */ \
+    X(context, 0)       /* 1: FI_CONTEXT, 2: FI_CONTEXT2 */ \
+    X(regions_first, 0) /* as on cxi, an endpoint with bound regions does not close */ \
+    X(rx_cq_data, 0) \
+    X(mr_local, 0) \
+    X(mr_virt_addr, 0) \
+    X(mr_prov_key, 0) \
+    X(mr_endpoint, 0) \
+    X(key_size, 8) \
+    X(max_msg_size, 1 << 20) \
+    X(inject_size, 0) \
+    X(cq_data_size, 4) \
+    X(multi_recv, 1) \
+    X(release_alone, 0) \
+    X(queue_size, 256) \
+    X(shuffle, 0) \
+    X(hoard, 0) /* notifications stay in the queue until no more come */ \
+    X(dawdle, 0)    /* yield within calls, to let another thread in */ \
+    X(again_percent, 0) \
+    X(unregistered_percent, 0) \
+    X(fail_send, 0) \
+    X(fail_rma, 0) \
+    X(fail_arrival, 0) /* the number of the one that fails */
+// clang-format on
 
 /* Printed in one line when a domain is closed. */
-#define TALLIES(X)                                                                                 \
-    X(sends)                                                                                       \
-    X(reads)                                                                                       \
-    X(writes)                                                                                      \
-    X(arrivals)                                                                                    \
-    X(longest_rma) X(refusals) X(overtakers) X(scratch_checks) X(descriptor_checks)                \
-        X(remote_accesses) X(registrations) X(enabled_regions) X(failed_registrations)             \
-            X(key_clashes) X(single_receives) X(releases_with_data) X(releases_alone)              \
-                X(consuming_notifications) X(unsolicited_notifications) X(fullest_queue)           \
-                    X(thread_changes)
+// clang-format off
+#define TALLIES(X) \
+    X(sends) \
+    X(reads) \
+    X(writes) \
+    X(arrivals) \
+    X(longest_rma) \
+    X(refusals) \
+    X(overtakers) \
+    X(scratch_checks) \
+    X(descriptor_checks) \
+    X(remote_accesses) \
+    X(registrations) \
+    X(enabled_regions) \
+    X(failed_registrations) \
+    X(key_clashes) \
+    X(single_receives) \
+    X(releases_with_data) \
+    X(releases_alone) \
+    X(consuming_notifications) \
+    X(unsolicited_notifications) \
+    X(fullest_queue) \
+    X(thread_changes)
+// clang-format on
 
 #define SETTING_MEMBER(name, preset) size_t name;
 #define TALLY_MEMBER(name) size_t name;

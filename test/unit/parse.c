@@ -46,6 +46,23 @@ TEST(what_is_no_size_is_refused)
     }
 }
 
+TEST(times_are_read_or_refused)
+{
+    static const struct {
+        const char *text;
+        size_t milliseconds;
+    } times[] = {{"0", 0},      {"10", 10000},    {" 2.5 S", 2500},     {"500ms", 500},
+                 {"0.0001", 1}, {"5min", 300000}, {"1000h", 3600000000}};
+    size_t found = 7;
+    for (size_t i = 0; i < TERN_COUNT_OF(times); i++)
+        if (!tern_parse_time(times[i].text, &found) || found != times[i].milliseconds)
+            fail_msg("\"%s\" gave %zu", times[i].text, found);
+    static const char *const others[] = {"", ".", "s", "-1", "1.2.3", "1,5", "5 days", "1001h"};
+    for (size_t i = 0; i < TERN_COUNT_OF(others); i++)
+        if (tern_parse_time(others[i], &found))
+            fail_msg("\"%s\" gave %zu", others[i], found);
+}
+
 TEST(switches_are_read)
 {
     static const char *const pairs[][2] = {
@@ -70,5 +87,5 @@ TEST(only_whole_words_match)
     assert_false(tern_parse_word("get ter", words, &position));
 }
 
-RUN_CASES(CASE(sizes_are_read), CASE(what_is_no_size_is_refused), CASE(switches_are_read),
-          CASE(only_whole_words_match))
+RUN_CASES(CASE(sizes_are_read), CASE(what_is_no_size_is_refused), CASE(times_are_read_or_refused),
+          CASE(switches_are_read), CASE(only_whole_words_match))

@@ -28,12 +28,14 @@ def tallies(output, case, name):
 
 @short
 def test_random_traffic_of_four_ranks(tern, link):
+    """ompi#8831, ompi#7861: with no setting."""
     link.run(tern, "traffic", "single", ranks=4, moved=[RMA], env={"TRAFFIC_ROUNDS": 4})
 
 
 @short("rxe")
 def test_counted_work(tern, link):
-    """The same job shows that requests which cross make one connection, and memory that changes."""
+    """The same job shows that requests which cross make one connection, and memory that changes
+    (ompi#8822)."""
     names = ["connections", "work_requests", "inline_sends", "completions", "notes"]
     output = link.run(tern, "verbs_cases", "mixed", "counted", "remapped", env=tallying(*names))
     assert tallies(output, "mixed", "connections") == [1, 1]

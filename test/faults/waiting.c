@@ -1,0 +1,98 @@
+/* How a rank spends its wait. Nothing here reads the wall clock. */
+#include <sys/resource.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "test/mpi/harness.h"
+
+#define WORLD MPI_COMM_WORLD
+
+static bool is_asleep(int pid)
+{
+    char path[64], line[512];
+    snprintf(path, sizeof path, "/proc/%d/stat", pid);
+    FILE *file = fopen(path, "r");
+    EXPECT(file && fgets(line, sizeof line, file), "%s", path);
+    fclose(file);
+    return strrchr(line, ')')[2] == 'S';
+}
+
+/* Rank 1 returns when rank 0 sleeps. */
+static void let_rank_0_fall_asleep(void)
+{
+    int pid = getpid();
+    MPI_Bcast(&pid, 1, MPI_INT, 0, WORLD);
+    for (int in_a_row = 0; rank == 1 && in_a_row < 5; usleep(2000))
+        in_a_row = is_asleep(pid) ? in_a_row + 1 : 0;
+}
+
+static void sleeps_until_woken(void)
+{
+    for (int way = 0; way < 4; way++) {
+        let_rank_0_fall_asleep();
+        int value = rank ? way : -1, index;
+        MPI_Request request;
+        if (rank == 1) {
+            MPI_Send(&value, 1, MPI_INT, 0, 0, WORLD);
+        } else if (way == 0) {
+            MPI_Recv(&value, 1, MPI_INT, 1, 0, WORLD, MPI_STATUS_IGNORE);
+        } else {
+            MPI_Irecv(&value, 1, MPI_INT, 1, 0, WORLD, &request);
+            if (way == 1)
+                MPI_Wait(&request, MPI_STATUS_IGNORE);
+            else if (way == 2)
+                MPI_Waitall(1, &request, MPI_STATUSES_IGNORE);
+            else
+                MPI_Waitany(1, &request, &index, MPI_STATUS_IGNORE);
+        }
+        EXPECT(value == way, "%d", value); // NOLINT(clang-analyzer-optin.mpi.MPI-Checker)
+    }
+    let_rank_0_fall_asleep();
+    MPI_Barrier(WORLD);
+}
+
+static long sleeps_of_this_thread(void)
+{
+    struct rusage usage;
+    getrusage(RUSAGE_THREAD, &usage);
+    return usage.ru_nvcsw;
+}
+
+static void test_never_sleeps(void)
+{
+    MPI_Request request;
+    MPI_Irecv(NULL, 0, MPI_BYTE, MPI_ANY_SOURCE, 1, WORLD, &request);
+    long before = sleeps_of_this_thread();
+    for (int done, polls = 0; polls < 200000; polls++)
+        MPI_Test(&request, &done, MPI_STATUS_IGNORE);
+    long sleeps = sleeps_of_this_thread() - before;
+    EXPECT(sleeps < 5, "%ld sleeps", sleeps); /* a page fault may be one */
+    MPI_Cancel(&request);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+}
+
+/* For ranks on one core. One that kept it for its time slice would burn milliseconds a lap. */
+static void token_ring(void)
+{
+    enum { LAPS = 300, TIME_SLICE = CLOCKS_PER_SEC / 1000 };
+    clock_t start = clock();
+    for (int token = 0, lap = 0; lap < LAPS; lap++) {
+        if (rank || lap)
+            MPI_Recv(&token, 1, MPI_INT, (rank + ranks - 1) % ranks, 2, WORLD, MPI_STATUS_IGNORE);
+        EXPECT(token == lap * ranks + rank, "token %d", token);
+        token++;
+        if (rank < ranks - 1 || lap < LAPS - 1)
+            MPI_Send(&token, 1, MPI_INT, (rank + 1) % ranks, 2, WORLD);
+    }
+    long used = (clock() - start) / LAPS;
+    EXPECT(used < TIME_SLICE / 2, "%ld microseconds of processor time a lap", used);
+}
+
+int main(int argc, char **argv)
+{
+    static const test_case_t cases[] = {{"sleeps_until_woken", sleeps_until_woken},
+                                        {"test_never_sleeps", test_never_sleeps},
+                                        {"token_ring", token_ring},
+                                        {0}};
+    return run_cases(argc, argv, MPI_THREAD_SINGLE, cases);
+}
