@@ -1,0 +1,42 @@
+"""Times from p2p.c, sorted by how far apart the two cores were.
+
+A virtual machine's cores may share a cache in one second and not in the next, which changes most
+times threefold. Only rounds at the same distance are fit to be compared.
+"""
+
+import statistics
+from collections import defaultdict
+from dataclasses import replace
+from pathlib import Path
+
+from peers import Setting, in_turns, rows_of
+
+DISTANCES = ("near", "far")
+FAR = 1.8  # times the shortest crossings
+
+
+class Rounds:
+    def __init__(self, setting: Setting, prefix: Path, workloads: list[str], turns: int) -> None:
+        setting = replace(
+            setting, environment=f"{setting.environment} P2P_DISTANCE=1 P2P_ROUND_SECONDS=0.01"
+        )
+        contenders = setting.contenders(prefix)
+        self.names = list(contenders)
+        rounds = [
+            (name, row[1], float(row[2]), float(row[3]), float(row[4]))
+            for name in in_turns(contenders, turns)
+            for row in rows_of(setting.command(contenders[name], "p2p", workloads))
+            if row[:1] == ["round"]
+        ]
+        far_from = FAR * statistics.quantiles((row[3] for row in rounds), n=50)[0]
+        self.times: dict[tuple[str, str, str], list[float]] = defaultdict(list)
+        self.crossings: dict[str, list[float]] = defaultdict(list)
+        for name, workload, time, before, after in rounds:
+            if (before > far_from) == (after > far_from):
+                distance = DISTANCES[before > far_from]
+                self.times[name, workload, distance].append(time)
+                self.crossings[distance].append(before)
+
+    def median(self, name: str, workload: str, distance: str) -> float | None:
+        times = self.times[name, workload, distance]
+        return statistics.median(times) if times else None
