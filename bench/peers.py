@@ -91,7 +91,9 @@ def program_for(library: str, name: str = "p2p") -> Path:
             create = ["micromamba", "create", "-qy", "-p", str(home), "-c", "conda-forge"]
             subprocess.run(create + CONDA_PACKAGES[library].split(), check=True, stdout=sys.stderr)
         compiler = [f"{home}/bin/mpicc", f"-Wl,-rpath,{home}/lib"]
-    subprocess.run([*compiler, "-O2", "-pthread", source, "-o", program], check=True, env=ENVIRONMENT)
+    subprocess.run(
+        [*compiler, "-O2", "-pthread", source, "-o", program], check=True, env=ENVIRONMENT
+    )
     return program
 
 

@@ -68,7 +68,8 @@ TERN_INLINE tern_slot_t *tern_table_find(const tern_table_t *table, uint64_t key
 /* Finds or adds the key. A new slot has a null value, which the caller must replace. */
 TERN_INLINE tern_slot_t *tern_table_claim(tern_table_t *table, uint64_t key)
 {
-    if (TERN_UNLIKELY(2 * table->count >= table->capacity))
+    /* A small table can afford to be sparse, which saves the branches of collisions. */
+    if (TERN_UNLIKELY(table->count >= table->capacity / (table->capacity < 1024 ? 8 : 2)))
         tern_table_grow(table);
     tern_slot_t *slot = tern_table_probe(table, key);
     slot->key = key;

@@ -128,12 +128,19 @@ static inline tern_partner_t *tern_partner_named(const tern_context_t *context, 
                : NULL;
 }
 
+/* For an entry that has left the unexpected queue. */
+TERN_INLINE void tern_context_count_taken(tern_context_t *context,
+                                          const tern_unexpected_entry_t *entry)
+{
+    tern_partner_if_known(context, entry->envelope.source)->waiting--;
+    tern_sign_give(&tern_motion);
+}
+
 TERN_INLINE void tern_context_take_unexpected(tern_context_t *context,
                                               tern_unexpected_entry_t *entry)
 {
-    tern_partner_if_known(context, entry->envelope.source)->waiting--;
     tern_unexpected_remove(&context->unexpected, entry);
-    tern_sign_give(&tern_motion);
+    tern_context_count_taken(context, entry);
 }
 
 TERN_INLINE tern_peer_t *tern_partner_peer(const tern_partner_t *partner)

@@ -1,4 +1,5 @@
 #include "pml/calls.h"
+#include "pml/protocol/receiver.h"
 #include "pml/wait.h"
 
 _Static_assert(MPI_ANY_SOURCE == TERN_ANY_SOURCE && MPI_ANY_TAG == TERN_ANY_TAG, "wildcards");
@@ -12,13 +13,32 @@ TERN_INLINE tern_request_t *request_for(void *address, size_t count, ompi_dataty
 }
 
 /* The context is locked on entry. The sender gets its answer before the call returns. */
-static void receive_message(tern_context_t *context, tern_request_t *request,
-                            tern_message_t *message)
+TERN_INLINE void receive_message(tern_context_t *context, tern_request_t *request,
+                                 tern_message_t *message)
 {
+    if (TERN_LIKELY(tern_message_is_plain(message))) {
+        tern_unlock(&context->lock);
+        tern_receiver_take_whole(request, message->envelope,
+                                 (tern_segment_t){message->tail, message->payload_size});
+        tern_context_release(context, message, sizeof *message + message->payload_size);
+        return;
+    }
     tern_message_claim(message, request);
     tern_unlock(&context->lock);
     tern_message_deliver(context, message);
     tern_tasks_run();
+}
+
+/* The context is locked on entry, and still is if nothing matches. */
+static __attribute__((noinline)) bool
+receive_unexpected(tern_context_t *context, tern_request_t *request, tern_envelope_t wanted)
+{
+    tern_unexpected_entry_t *entry = tern_unexpected_take(&context->unexpected, wanted);
+    if (!entry)
+        return false;
+    tern_context_count_taken(context, entry);
+    receive_message(context, request, tern_message_of(entry));
+    return true;
 }
 
 TERN_INLINE void post(tern_request_t *request, int source, int tag, ompi_communicator_t *comm)
@@ -26,12 +46,9 @@ TERN_INLINE void post(tern_request_t *request, int source, int tag, ompi_communi
     tern_context_t *context = tern_context_of(comm);
     tern_envelope_t wanted = request->posted.wanted = (tern_envelope_t){source, tag};
     tern_lock(&context->lock);
-    tern_unexpected_entry_t *entry = tern_unexpected_find(&context->unexpected, wanted);
-    if (entry) {
-        tern_context_take_unexpected(context, entry);
-        receive_message(context, request, tern_message_of(entry));
+    if (tern_lane_of(&context->unexpected, wanted)->arrivals &&
+        receive_unexpected(context, request, wanted))
         return;
-    }
     tern_posted_add(&context->posted, &request->posted);
     tern_unlock(&context->lock);
 }

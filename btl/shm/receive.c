@@ -89,6 +89,9 @@ static int drain_ring(tern_shm_channel_t *channel, tern_until_t until)
     tern_reader_t *reader = &channel->reader;
     int count = 0;
     for (tern_record_t record; tern_reader_peek(reader, &record);) {
+        /* In a burst the sender is ahead. A ping-pong would only lose the line that is next. */
+        if (count)
+            __builtin_prefetch(reader->line + 2);
         if (!deliver_record(channel, record))
             tern_btl_malformed(&tern_shm.btl, "a record of an unknown kind");
         tern_reader_skip(reader, record);

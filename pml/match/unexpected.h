@@ -74,3 +74,35 @@ TERN_INLINE void tern_unexpected_remove(tern_unexpected_t *queue, tern_unexpecte
     if (lane->indexed)
         tern_unexpected_unindex(queue, entry);
 }
+
+TERN_INLINE void tern_unexpected_rest_if_empty(tern_unexpected_t *queue, tern_lane_t *lane)
+{
+    if (lane->arrivals)
+        return;
+    lane->indexed = 0;
+    tern_table_trim(&queue->buckets);
+}
+
+/* Finds and removes, with one look into the index if the lane has only this pattern's. */
+TERN_INLINE tern_unexpected_entry_t *tern_unexpected_take(tern_unexpected_t *queue,
+                                                          tern_envelope_t wanted)
+{
+    tern_lane_t *lane = tern_lane_of(queue, wanted);
+    if (!lane->arrivals)
+        return NULL;
+    tern_pattern_t pattern = tern_pattern_of(wanted);
+    if (lane->indexed != 1U << pattern) {
+        tern_unexpected_entry_t *entry = tern_unexpected_search(queue, wanted);
+        if (entry)
+            tern_unexpected_remove(queue, entry);
+        return entry;
+    }
+    tern_slot_t *bucket = tern_table_probe(&queue->buckets, tern_key_of(wanted, pattern));
+    if (!bucket->value)
+        return NULL;
+    tern_unexpected_entry_t *entry = tern_unexpected_entry_of(bucket->value, pattern);
+    tern_bucket_remove(&queue->buckets, bucket, bucket->value);
+    tern_chain_remove(&lane->arrivals, &entry->links[TERN_PATTERN_ANY]);
+    tern_unexpected_rest_if_empty(queue, lane);
+    return entry;
+}

@@ -57,6 +57,12 @@ static inline tern_message_t *tern_message_pop(tern_fifo_t *messages)
     return link ? TERN_CONTAINER_OF(link, tern_message_t, link) : NULL;
 }
 
+/* One packet, whose payload is the tail. */
+TERN_INLINE bool tern_message_is_plain(const tern_message_t *message)
+{
+    return !message->waiting && message->payload_size <= tern_settings.unexpected_limit;
+}
+
 /* Of the whole message. */
 static inline size_t tern_message_size(const tern_message_t *message)
 {

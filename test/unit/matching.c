@@ -73,8 +73,9 @@ static size_t probe(tern_envelope_t wanted)
 static void receive(tern_envelope_t wanted, size_t depth)
 {
     size_t at = probe(wanted);
+    assert_ptr_equal(tern_unexpected_take(&unexpected, wanted),
+                     at < messages.count ? messages.items[at].entry : NULL);
     if (at < messages.count) {
-        tern_unexpected_remove(&unexpected, messages.items[at].entry);
         discard(&messages, at);
     } else if (receives.count < depth) {
         tern_posted_entry_t *entry = tern_malloc(sizeof *entry);
