@@ -52,12 +52,14 @@ bool tern_host_btl_is_named(const char *name)
     return selection && selection[0] != '^' && strstr(selection, name);
 }
 
+static const char nothing[1];
+
 void tern_host_publish(const mca_base_component_t *component, bool beyond_node, const void *data,
                        size_t size)
 {
     int result;
     OPAL_MODEX_SEND(result, beyond_node ? TERN_HOST_SCOPE_JOB : TERN_HOST_SCOPE_NODE, component,
-                    (void *)data, size);
+                    (void *)(size ? data : nothing), size ? size : sizeof nothing);
     (void)result; /* the host has logged it, and peers will report what they cannot find */
 }
 
@@ -66,7 +68,11 @@ void *tern_host_lookup(const mca_base_component_t *component, const opal_proc_t 
     int result;
     void *data = NULL;
     OPAL_MODEX_RECV(result, component, &proc->proc_name, &data, size);
-    return result == OPAL_SUCCESS ? data : NULL;
+    if (result == OPAL_SUCCESS && *size > sizeof nothing)
+        return data;
+    free(data);
+    *size = 0;
+    return NULL;
 }
 
 static uint64_t group_membership(ompi_group_t *group)

@@ -113,7 +113,8 @@ bool tern_host_job_spans_nodes(void);
 /* Whether the parameter btl lists this component, as against merely not excluding it. */
 bool tern_host_btl_is_named(const char *name);
 
-/* The modex, through PMIx. Publish in a component's init. */
+/* The modex, through PMIx. Publish in a component's init, with a size of zero if there is nothing
+ * to say: PMIx 5 waits for ever for what a peer has not published. A single byte counts as none. */
 void tern_host_publish(const mca_base_component_t *component, bool beyond_node, const void *data,
                        size_t size);
 

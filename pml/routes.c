@@ -43,8 +43,7 @@ void tern_routes_open(void)
                                  verdict->remedy);
     }
     mca_base_component_t key = modex_key();
-    if (size)
-        tern_host_publish(&key, true, entries, size);
+    tern_host_publish(&key, true, entries, size);
 }
 
 /* Sets `fault` if the process has published one. */

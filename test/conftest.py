@@ -5,6 +5,7 @@ TERN_BUILD/prefix. TERN_SANITIZED_BUILD is the same under ASan and UBSan.
 """
 
 import os
+import signal
 import subprocess
 from dataclasses import dataclass
 from pathlib import Path
@@ -114,6 +115,15 @@ def tern():
 @pytest.fixture(scope="session")
 def sanitized():
     return build_named_by("TERN_SANITIZED_BUILD")
+
+
+@pytest.fixture
+def several_programs(tern):
+    command = ["mpirun.openmpi", "-np", 1, "true", ":", "-np", 1, "true"]
+    with tern.start(command) as process:
+        process.communicate(timeout=60)
+    if process.returncode == -signal.SIGSEGV:
+        pytest.skip("this mpirun crashes on two programs in one command line, also without tern")
 
 
 def pytest_unconfigure(config):

@@ -63,6 +63,8 @@ mca_btl_base_module_t **tern_btl_conclude(tern_btl_component_t *component, size_
     const char *name = tern_btl_short_name(&component->super);
     if (required && verdict->outcome != TERN_VERDICT_OPEN)
         tern_btl_refuse(component, verdict);
+    if (!rails)
+        tern_host_publish(&component->super.btl_version, true, NULL, 0);
     if (verdict->outcome == TERN_VERDICT_ABSENT)
         return NULL;
     /* Otherwise tern's PML tells of it, and knows what is used instead. */

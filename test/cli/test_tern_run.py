@@ -36,12 +36,17 @@ def ran_on_tern(output):
         (["--transports", " Self, SHM ,TCP, "], "tern_self,tern_shm,tcp"),
         (["--transports", "shm tcp shm"], "tern_self,tern_shm,tcp"),
         (["--transports", "tern_self,TERN_shm"], "tern_self,tern_shm"),
-        (["--transports", "vader"], "tern_self,vader"),
         (["-x", "HOME", "--mca", "a", "b", "--transports", "tcp"], "tern_self,tcp"),
     ],
 )
 def test_transports(tern, words, btls):
     assert f"selected tern {btls}\n" in tern_run(tern, "-np", 1, *words, *SHOW_SELECTION)
+
+
+def test_stock_shared_memory(tern):
+    name = "vader" if "btl:vader" in tern.run(["ompi_info", "--parsable"]) else "sm"
+    output = tern_run(tern, "-np", 1, "--transports", name, *SHOW_SELECTION)
+    assert f"selected tern tern_self,{name}\n" in output
 
 
 @pytest.mark.parametrize(
@@ -68,6 +73,7 @@ def test_arguments_after_the_program_reach_it_untouched(tern):
     assert "".join(f"<{word}>" for word in words) in output
 
 
+@pytest.mark.usefixtures("several_programs")
 def test_several_programs(tern):
     first, second = ([*SHOW_ARGUMENTS, word] for word in ["--help", "--transports"])
     output = tern_run(tern, "-np", 1, *first, ":", "-np", 2, *second)

@@ -66,12 +66,26 @@ static void introduce(port_t *port, const port_t *peer)
     MUST(fi_av_insert(port->addresses, name, 1, &port->peer, 0, NULL));
 }
 
-static void open_pair(uint64_t capabilities)
+static void keep_room(size_t least)
 {
+    MUST(fi_setopt(&receiver.endpoint->fid, FI_OPT_ENDPOINT, FI_OPT_MIN_MULTI_RECV, &least,
+                   sizeof least));
+}
+
+/* With multi-receive buffers, unless `least_room` is zero. */
+static void open_pair(size_t least_room)
+{
+    uint64_t capabilities = least_room ? FI_MULTI_RECV : 0;
     open_port(&sender, capabilities);
     open_port(&receiver, capabilities);
     MUST(fi_enable(sender.endpoint));
+    /* libfabric 1 wants it after fi_enable, and libfabric 2 before. */
+    bool is_early = FI_MAJOR(fi_version()) >= 2;
+    if (least_room && is_early)
+        keep_room(least_room);
     MUST(fi_enable(receiver.endpoint));
+    if (least_room && !is_early)
+        keep_room(least_room);
     introduce(&sender, &receiver);
     introduce(&receiver, &sender);
 }
@@ -115,13 +129,11 @@ static void on_crash(int number)
 
 static const char *option_before_enable(bool avoiding)
 {
-    size_t least = 8192;
     open_port(&receiver, FI_MULTI_RECV);
     if (avoiding)
         MUST(fi_enable(receiver.endpoint));
     signal(SIGSEGV, on_crash);
-    MUST(fi_setopt(&receiver.endpoint->fid, FI_OPT_ENDPOINT, FI_OPT_MIN_MULTI_RECV, &least,
-                   sizeof least));
+    keep_room(8192);
     return NULL;
 }
 
@@ -143,9 +155,7 @@ static const char *early_release(bool avoiding)
 {
     enum { LONG = 1 << 20, SHORT = 8, LEAST_ROOM = 64 };
     static char sent[LONG], received[LONG + LEAST_ROOM];
-    open_pair(FI_MULTI_RECV);
-    MUST(fi_setopt(&receiver.endpoint->fid, FI_OPT_ENDPOINT, FI_OPT_MIN_MULTI_RECV,
-                   &(size_t){LEAST_ROOM - 1}, sizeof(size_t)));
+    open_pair(LEAST_ROOM - 1);
     struct fi_msg buffer = {.msg_iov = &(struct iovec){received, sizeof received},
                             .iov_count = 1,
                             .addr = FI_ADDR_UNSPEC,

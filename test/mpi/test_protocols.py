@@ -13,6 +13,7 @@ PINNED = {
     "pml_tern_medium_limit": MEDIUM,
     "pml_tern_zero_copy_from": ZERO_COPY,
     "pml_tern_fragment_size": FRAGMENT,
+    "pml_tern_coalesce_limit": 0,
 }
 KINDS = ["eager", "medium", "rendezvous"]
 COUNTERS = [f"{kind}_messages" for kind in KINDS] + ["copied_bytes", "put_bytes", "got_bytes"]

@@ -39,6 +39,8 @@ def on_two_nodes(namespaces, tern, tmp_path):
             # Both nodes would bind their ranks to the same cores.
             "OMPI_MCA_hwloc_base_binding_policy": "none",
             "PRTE_MCA_hwloc_default_binding_policy": "none",
+            # If it may oversubscribe, the mpirun of 5.0 puts all ranks on the first node.
+            "PRTE_MCA_rmaps_default_mapping_policy": "slot",
         }
         # unshare ignores SIGTERM, but timeout hands it to the whole process group.
         words = ["timeout", "--kill-after=2", 60, TWO_NODES, "env", "-u", "FI_TCP_IFACE"]

@@ -16,40 +16,25 @@ def tern(tern, tmp_path):
     return replace(tern, folder=folder)
 
 
-def test_settings_reach_every_program_on_every_node(on_two_nodes, tern, tmp_path):
+@pytest.mark.parametrize("programs", [1, 2])
+def test_settings_reach_every_node(on_two_nodes, tern, tmp_path, request, programs):
     (tmp_path / ".openmpi").mkdir()
     (tmp_path / ".openmpi/mca-params.conf").write_text("pml = ob1\nbtl_tern_ofi_use = always\n")
     (tmp_path / "tuning").write_text("--mca pml_tern_verbose 1\n")
     program = [tern.program("fault_traffic"), "open_tallies", "mixed_sizes", "print_tallies"]
     show = ["sh", "-c", 'echo "$0 on $(uname -n): $OMPI_MCA_pml_tern_protocol"; exec "$@"']
-    command = [
-        "--tune",
-        "tuning",
-        "--mca",
-        "pml_tern_protocol",
-        "copy",
-        "--host",
-        "node-a",
-        "-np",
-        1,
-    ]
-    command += [
-        *show,
-        "first",
-        *program,
-        ":",
-        "--host",
-        "node-b",
-        "-np",
-        1,
-        *show,
-        "second",
-        *program,
-    ]
+    command = ["--tune", "tuning", "--mca", "pml_tern_protocol", "copy"]
+    if programs == 1:
+        command += ["--host", "node-a,node-b", "-np", 2, *show, "first", *program]
+    else:
+        request.getfixturevalue("several_programs")
+        command += ["--host", "node-a", "-np", 1, *show, "first", *program, ":"]
+        command += ["--host", "node-b", "-np", 1, *show, "second", *program]
     output = on_two_nodes(
         *command, ranks_each=None, transports=None, rails="rail0,rail1", env={"HOME": str(tmp_path)}
     )
-    assert "first on node-a: copy" in output and "second on node-b: copy" in output
+    assert "first on node-a: copy" in output
+    assert f"{'first' if programs == 1 else 'second'} on node-b: copy" in output
     assert "tern: node-a to node-b: ofi, 2 rails" in output
     assert "tern: node-b to node-a: ofi, 2 rails" in output
     assert re.search(r"tally pml_tern_copied_bytes [1-9]", output)
@@ -61,7 +46,7 @@ def test_tern_is_missing_on_a_node(on_two_nodes, tern):
     agent = tern.folder.parent / "bare-agent"
     agent.write_text(f"#!/bin/sh\nexec unshare --mount sh -c '{hide}' - \"$@\"\n")
     agent.chmod(0o755)
-    launcher = ["--mca", "plm_rsh_agent", agent]
+    launcher = ["--mca", "plm_rsh_agent", agent, "--mca", "plm_ssh_agent", agent]
     output = on_two_nodes(
         *launcher, tern.program("fault_traffic"), "mixed_sizes", transports=None, ok=False
     )

@@ -80,6 +80,7 @@ class Machine:
             pytest.skip("needs the privilege to make namespaces")
         hosts = ",".join(f"node{i}" for i in range(len(each)))
         mca = mca | {"plm_rsh_agent": HERE / "as-host", "orte_default_dash_host": hosts}
+        mca |= {"plm_ssh_agent": HERE / "as-host"}
         mca |= {"if_base_do_not_resolve": 1, "hwloc_base_binding_policy": "none"}
         return self.run(build, program, *cases, mca=mca, each=each, **options)
 
@@ -210,10 +211,10 @@ def machines(tern):
         if REAL_PORT:
             return RealMachine(REAL_PORT)
         release = Path("/etc/debian_version")
-        if os.uname().machine != "x86_64" or not (
-            release.exists() and release.read_text()[:3] == "12."
-        ):
-            pytest.skip("the virtual machine needs Debian 12 on x86-64")
+        can_fetch = release.exists() and release.read_text()[:3] == "12."
+        cache = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"), "rdma-vm")
+        if os.uname().machine != "x86_64" or not (can_fetch or any(cache.glob(f"{driver}-*"))):
+            pytest.skip("the virtual machine needs x86-64, and Debian 12 to fetch its kernel")
         if driver not in running:
             stop()
             running[driver] = VirtualMachine(driver, tern)
