@@ -2,6 +2,7 @@
 
 #include <stdarg.h>
 #include <stdio.h>
+#include <unistd.h>
 
 #include "common/election.h"
 #include "common/help.h"
@@ -44,6 +45,7 @@ void tern_slow_path(const char *subject, bool seconding, const char *format, ...
             tern_let_another_rank_speak();
         tern_fatal("slow-path-refused", line);
     }
+    /* fprintf would write it in pieces, between which other ranks' output gets. */
     if (speaks)
-        fprintf(stderr, "tern: %s\n", line);
+        dprintf(STDERR_FILENO, "tern: %s\n", line);
 }

@@ -33,6 +33,16 @@ TERN_INLINE bool tern_enter(tern_lock_t *lock)
     return true;
 }
 
+/* The host hands objects between threads with fences, which ThreadSanitizer has to be told of. */
+#ifdef __SANITIZE_THREAD__
+#include <sanitizer/tsan_interface.h>
+#define tern_note_handover __tsan_release
+#define tern_note_takeover __tsan_acquire
+#else
+#define tern_note_handover (void)
+#define tern_note_takeover (void)
+#endif
+
 typedef _Atomic int64_t tern_count_t;
 
 TERN_INLINE int64_t tern_count_get(const tern_count_t *count)

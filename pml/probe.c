@@ -23,6 +23,7 @@ static bool look(tern_envelope_t wanted, ompi_communicator_t *comm, ompi_message
     tern_status_copy(status, &found);
     if (handle) {
         ompi_message_t *message = *handle = tern_allocated(ompi_message_alloc(), sizeof **handle);
+        tern_note_takeover(message);
         tern_comm_retain(comm);
         message->comm = comm;
         message->req_ptr = tern_message_of(entry);

@@ -83,6 +83,7 @@ static void receive_probed(tern_request_t *request, ompi_message_t **handle)
 {
     ompi_communicator_t *comm = (*handle)->comm;
     tern_message_t *message = (*handle)->req_ptr;
+    tern_note_handover(*handle);
     ompi_message_return(*handle);
     *handle = MPI_MESSAGE_NULL;
     tern_context_t *context = tern_context_of(comm);

@@ -92,8 +92,7 @@ static void signal_handle(tern_request_t *request)
 {
     if (request->handle != &request->super)
         request->handle->req_status = request->super.req_status;
-    atomic_thread_fence(memory_order_release);
-    ompi_request_complete(request->handle, true);
+    tern_handle_complete(request->handle);
     if (request->super.req_status.MPI_ERROR != MPI_SUCCESS)
         tern_count_add(&tern_failures, 1);
     tern_request_unreference(request);

@@ -129,6 +129,13 @@ TERN_INLINE void tern_wake_threads(void)
         tern_doorbell_ring(tern_transports.doorbell);
 }
 
+TERN_INLINE void tern_handle_complete(ompi_request_t *handle)
+{
+    atomic_thread_fence(memory_order_release);
+    tern_note_handover((void *)&handle->req_complete);
+    ompi_request_complete(handle, true);
+}
+
 /* The status is filled in and the buffer is no longer needed. */
 TERN_INLINE void tern_request_finish(tern_request_t *request)
 {
@@ -138,8 +145,7 @@ TERN_INLINE void tern_request_finish(tern_request_t *request)
         __atomic_store_n(&request->super.req_complete, REQUEST_COMPLETED, __ATOMIC_RELEASE);
     } else if (TERN_LIKELY(handle == &request->super && !handle->req_complete_cb &&
                            !handle->req_status.MPI_ERROR)) {
-        atomic_thread_fence(memory_order_release);
-        ompi_request_complete(handle, true);
+        tern_handle_complete(handle);
         tern_request_unreference(request);
     } else {
         tern_request_signal_slowly(request);

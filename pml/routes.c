@@ -1,5 +1,7 @@
 #include "pml/routes.h"
 
+#include <unistd.h>
+
 #include "common/slow_path.h"
 #include "pml/settings.h"
 #include "tern/component.h"
@@ -134,9 +136,10 @@ static void show_route(opal_proc_t *proc)
     char more[32] = "";
     if (rails > 1)
         snprintf(more, sizeof more, ", %zu rails", rails);
-    fprintf(
-        stderr, "tern: %s to %s: %s%s\n", tern_host_name(tern_host_self()), tern_host_name(proc),
-        rails ? tern_btl_short_name(ways->btl_send.bml_btls->btl->btl_component) : "none", more);
+    dprintf(STDERR_FILENO, "tern: %s to %s: %s%s\n", tern_host_name(tern_host_self()),
+            tern_host_name(proc),
+            rails ? tern_btl_short_name(ways->btl_send.bml_btls->btl->btl_component) : "none",
+            more);
 }
 
 void tern_routes_show(void)

@@ -140,6 +140,6 @@ int tern_send_for(ompi_request_t *handle, const void *address, size_t count,
     handle->req_status.MPI_ERROR = result;
     if (result != MPI_SUCCESS)
         tern_count_add(&tern_failures, 1);
-    ompi_request_complete(handle, true);
+    tern_handle_complete(handle);
     return result;
 }

@@ -1,7 +1,8 @@
 """What all tests share. scripts/check builds, and names the builds in the environment.
 
 TERN_BUILD is a build folder in which `make install test-programs` has run with the prefix
-TERN_BUILD/prefix. TERN_SANITIZED_BUILD is the same under ASan and UBSan.
+TERN_BUILD/prefix. TERN_SANITIZED_BUILD is the same under ASan and UBSan, and
+TERN_RACE_CHECKED_BUILD has the programs with threads under TSan.
 """
 
 import os
@@ -115,6 +116,11 @@ def tern():
 @pytest.fixture(scope="session")
 def sanitized():
     return build_named_by("TERN_SANITIZED_BUILD")
+
+
+@pytest.fixture(scope="session")
+def race_checked():
+    return build_named_by("TERN_RACE_CHECKED_BUILD")
 
 
 @pytest.fixture

@@ -1,10 +1,11 @@
 /* A mapping at a fixed address replaces the pages that were there. The host's memory hooks miss
  * that, and the cache would go on using the old pages. */
+#include <dlfcn.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 
 #include "btl/common/cache.h"
-#include "opal/mca/patcher/patcher.h"
+#include "opal/mca/patcher/base/base.h"
 #include "opal/memoryhooks/memory_internal.h"
 
 /* Null where the patcher overwrites the function itself. */
@@ -37,6 +38,17 @@ static long on_mremap(void *from, size_t old_size, size_t size, int flags, void 
     return result;
 }
 
+/* Newer patchers leave alone a function that they have patched, so their own patch goes first. */
+static void patch(const char *name, uintptr_t hook, uintptr_t *next)
+{
+    uintptr_t function = (uintptr_t)dlsym(RTLD_NEXT, name);
+    mca_patcher_base_patch_t *earlier;
+    OPAL_LIST_FOREACH_REV (earlier, &opal_patcher->patch_list, mca_patcher_base_patch_t)
+        if (earlier->patch_orig == function && earlier->patch_data_size)
+            earlier->patch_restore(earlier);
+    opal_patcher->patch_symbol(name, hook, next);
+}
+
 void tern_cache_watch_remapping(void)
 {
     static bool is_watching;
@@ -44,6 +56,6 @@ void tern_cache_watch_remapping(void)
     if (is_watching || !opal_patcher->patch_symbol)
         return;
     is_watching = true;
-    opal_patcher->patch_symbol("mmap", (uintptr_t)on_mmap, (uintptr_t *)&next_mmap);
-    opal_patcher->patch_symbol("mremap", (uintptr_t)on_mremap, (uintptr_t *)&next_mremap);
+    patch("mmap", (uintptr_t)on_mmap, (uintptr_t *)&next_mmap);
+    patch("mremap", (uintptr_t)on_mremap, (uintptr_t *)&next_mremap);
 }

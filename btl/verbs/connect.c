@@ -111,7 +111,8 @@ static void print_connection(const tern_verbs_endpoint_t *endpoint)
         snprintf(path, sizeof path, ", index %u, service level %u, traffic class %u, MTU %d",
                  now.ah_attr.grh.sgid_index, now.ah_attr.sl, now.ah_attr.grh.traffic_class,
                  128 << now.path_mtu);
-    fprintf(stderr, "tern: rank %d to rank %d on %s: %s, %s to %s%s, reads %u out and %u in\n",
+    dprintf(STDERR_FILENO,
+            "tern: rank %d to rank %d on %s: %s, %s to %s%s, reads %u out and %u in\n",
             tern_host_rank(tern_host_self()), tern_host_rank(endpoint->super.proc),
             endpoint->rail->port->name, tern_gid_kind_name(&endpoint->own_gid),
             tern_gid_text(&endpoint->own_gid).text, tern_gid_text(&endpoint->peer_gid).text, path,

@@ -115,7 +115,9 @@ void tern_sender_start(tern_request_t *request, tern_partner_t *partner, bool sy
     }
     /* The application has still to wait for this send, and that is when it leaves at the latest. */
     bool is_held = request->handle && !free_copy && tern_batch_holds_back(peer, task);
-    bool starts_now = tern_count_add(&peer->backlog, 1) == 1 && !is_held;
+    /* It could not leave directly. Outside the lock, other threads' sends would overtake it. */
+    bool keeps_place = tern_threaded() && is_eager && !request->buffer.layout;
+    bool starts_now = tern_count_add(&peer->backlog, 1) == 1 && !is_held && !keeps_place;
     if (!starts_now)
         tern_task_queue(task, TERN_LANE_ORDERED);
     tern_unlock(peer->lock);

@@ -25,6 +25,15 @@ DEVICES = {"rxe": 4, "siw": 1}  # a port of siw stays active without a link
 PATIENCE = 10  # times the limit of a test on this machine's own processor
 
 
+def by_rank(each):
+    """Not several programs with colons between them, on which Debian 13's mpirun crashes."""
+    script = "case $PMIX_RANK in "
+    for rank, own in enumerate(each):
+        variables = [f"OMPI_MCA_btl_tern_verbs_{name}={value}" for name, value in own.items()]
+        script += f'{rank}) exec env {shlex.join(variables)} "$@";; '
+    return ["sh", "-c", script + "esac", "sh"]
+
+
 class Machine:
     """One link to the tests of test/mpi, which also runs scripts."""
 
@@ -66,23 +75,21 @@ class Machine:
         counters["STILL_COUNTERS"] = " ".join(options.pop("still", ()))
         options["env"] = counters | options.get("env", {})
         command = [build.tern_run, "--transports", options.pop("transports", self.transports)]
-        command += build.mca_words(mca)
+        command += [*build.mca_words(mca), *options.pop("placement", ())]
         rank = [*wrapper, build.program(program), *cases]
-        for own in each or ():
-            variables = [f"OMPI_MCA_btl_tern_verbs_{name}={value}" for name, value in own.items()]
-            command += ["-np", 1, "env", *variables, *rank, ":"]
-        command = command[:-1] if each else [*command, "-np", ranks, *rank]
-        return self.launch(build, command, **options)
+        if each:
+            ranks, rank = len(each), [*by_rank(each), *rank]
+        return self.launch(build, [*command, "-np", ranks, *rank], **options)
 
     def run_on_nodes(self, build, program, *cases, mca, each, **options):
         """Every rank has a node of its own, without which a window uses the processor's atomics."""
         if self.name == "real":
             pytest.skip("needs the privilege to make namespaces")
         hosts = ",".join(f"node{i}" for i in range(len(each)))
-        mca = mca | {"plm_rsh_agent": HERE / "as-host", "orte_default_dash_host": hosts}
-        mca |= {"plm_ssh_agent": HERE / "as-host"}
+        mca = mca | dict.fromkeys(["plm_rsh_agent", "plm_ssh_agent"], HERE / "as-host")
         mca |= {"if_base_do_not_resolve": 1, "hwloc_base_binding_policy": "none"}
-        return self.run(build, program, *cases, mca=mca, each=each, **options)
+        placement = ["--host", hosts, "--map-by", "node"]
+        return self.run(build, program, *cases, mca=mca, each=each, placement=placement, **options)
 
     def run_plain(self, build, program, *cases, mca, moved=(), ranks=2):
         env = {"OMPI_MCA_opal_mca_base_component_path": f"{build.components}:SYSTEM_DEFAULT"}

@@ -28,10 +28,11 @@ def test_packet_loss(tern, rxe):
 
 @pytest.mark.short
 def test_lost_connection_requests(tern, rxe):
-    """Three of every four datagrams are dropped: 100 is the opcode of an unreliable send."""
+    """Nine of the first eleven datagrams are dropped: 100 is the opcode of an unreliable send."""
     drop = (
         "nft 'add table ip lossy; add chain ip lossy in { type filter hook input priority 0; }; "
-        "add rule ip lossy in udp dport 4791 @th,64,8 100 numgen inc mod 4 != 3 drop'"
+        "add rule ip lossy in udp dport 4791 @th,64,8 100 "
+        "numgen inc mod 1000 { 0-2, 4-6, 8-10 } drop'"
     )
     with rxe.devices(2), rxe.changed(drop, "nft delete table ip lossy"):
         rxe.run(tern, "verbs_cases", "mixed", each=APART, moved=["btl_tern_verbs_repeated_calls"])

@@ -1,0 +1,26 @@
+"""The programs with threads, under ThreadSanitizer."""
+
+from pathlib import Path
+
+import pytest
+
+SUPPRESSIONS = Path(__file__).with_name("races-of-the-host.txt")
+# Open MPI, PMIx and libfabric are not instrumented, so their own locks would go unseen.
+TSAN = {"TSAN_OPTIONS": f"suppressions='{SUPPRESSIONS}' ignore_noninstrumented_modules=1"}
+UNBOUND = {"hwloc_base_binding_policy": "none"}
+SCARCE = {"pml_tern_unexpected_budget": "16k", "pml_tern_map_entries": 1, "btl_tern_shm_rings": 1}
+
+
+@pytest.mark.parametrize(
+    ("words", "mca"),
+    [(["soak"], {}), (["soak"], SCARCE), (["traffic", "threads"], {})],
+    ids=["soak", "scarce_soak", "shared_requests"],
+)
+def test_no_race(race_checked, network, words, mca):
+    """ompi#11428, ompi#594"""
+    env = TSAN | {"SOAK_THREADS": "3", "SOAK_ROUNDS": "5"}
+    network.run(race_checked, *words, mca=mca | UNBOUND, env=env)
+
+
+def test_no_race_between_rings(race_checked):
+    race_checked.job("threads", mca=UNBOUND, env=TSAN)
