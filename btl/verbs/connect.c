@@ -1,5 +1,6 @@
 /* The making of a connection, as far as it is the same on every kind of port. */
 #include <errno.h>
+#include <unistd.h>
 
 #include "btl/verbs/verbs.h"
 #include "common/clock.h"
