@@ -6,7 +6,12 @@
 /* `folder` is one that the job's ranks on this node share, and may be null. */
 bool tern_is_first_on_node(const char *folder, const char *subject);
 
-typedef enum { TERN_ELECTION_WON, TERN_ELECTION_LOST, TERN_ELECTION_IMPOSSIBLE } tern_election_t;
+typedef enum {
+    TERN_ELECTION_WON,
+    TERN_ELECTION_LOST,
+    TERN_ELECTION_TIED,
+    TERN_ELECTION_IMPOSSIBLE
+} tern_election_t;
 
 /* It needs a launcher with a name service, which mpirun has and srun has not. */
 tern_election_t tern_elect_in_job(const char *subject, unsigned rank);
