@@ -105,6 +105,8 @@ class Build:
 def build_named_by(variable):
     if variable not in os.environ:
         pytest.exit(f"{variable} is not set: run the tests with scripts/check", returncode=2)
+    if not os.environ[variable]:
+        pytest.skip("needs a sanitizer's build, which --plain leaves out")
     return Build(Path(os.environ[variable]).resolve())
 
 

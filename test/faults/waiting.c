@@ -45,7 +45,7 @@ static void sleeps_until_woken(void)
             else
                 MPI_Waitany(1, &request, &index, MPI_STATUS_IGNORE);
         }
-        EXPECT(value == way, "%d", value); // NOLINT(clang-analyzer-optin.mpi.MPI-Checker)
+        EXPECT(value == way, "%d", value);
     }
     let_rank_0_fall_asleep();
     MPI_Barrier(WORLD);
