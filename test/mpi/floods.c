@@ -44,7 +44,7 @@ static void slow_receiver(void)
             poll_for_other();
         if (times_full < 200 && i < each / 2) {
             times_full += (long)counter_read(held) > budget * 3 / 4;
-            usleep(200);
+            usleep(number_in("FLOOD_NAP", 200));
             most = i % 50 ? most : bytes_in_status("RssAnon:");
         }
         MPI_Recv(message, (int)size, MPI_BYTE, MPI_ANY_SOURCE, FLOOD_TAG, WORLD, &status);
