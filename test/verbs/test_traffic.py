@@ -94,8 +94,9 @@ def test_ob1(tern, link, case):
 
 def test_one_sided_by_reads_and_writes(tern, link):
     counters = {"rxe": {"moved": [RMA, ATOMICS]}, "siw": {"moved": [RMA], "still": [ATOMICS]}}
+    mca = {"osc": "^ucx"}  # osc/rdma takes all but 4.1.4's dynamic windows
     link.run_on_nodes(
-        tern, "layers", "one_sided", mca=OSC, each=[{}] * 3, **counters.get(link.name, {})
+        tern, "layers", "one_sided", mca=mca, each=[{}] * 3, **counters.get(link.name, {})
     )
 
 
