@@ -8,6 +8,8 @@ TERN_RACE_CHECKED_BUILD has the programs with threads under TSan.
 import os
 import signal
 import subprocess
+import warnings
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -33,6 +35,30 @@ ENVIRONMENT = {
     "ASAN_OPTIONS": "detect_leaks=0",
     "UBSAN_OPTIONS": "halt_on_error=1:print_stacktrace=1",
 }
+
+
+def is_mpirun_without_ranks(pid):
+    def state(child):
+        return Path(f"/proc/{child}/stat").read_text().rpartition(") ")[2][0]
+
+    try:
+        lists = [path.read_text() for path in Path(f"/proc/{pid}/task").glob("*/children")]
+        is_mpirun = "mpirun" in Path(f"/proc/{pid}/comm").read_text()
+        return is_mpirun and lists and all(state(child) == "Z" for child in " ".join(lists).split())
+    except OSError:
+        return False
+
+
+def output_of(process, timeout, may_be_stuck):
+    """After a job has failed and all its ranks are gone, mpirun 4.1 now and then never exits."""
+    if may_be_stuck and timeout > 20:
+        with suppress(subprocess.TimeoutExpired):
+            return process.communicate(timeout=20)[0]
+        timeout -= 20
+        if is_mpirun_without_ranks(process.pid):
+            warnings.warn(f"mpirun was stuck after its ranks: {process.args}", stacklevel=1)
+            process.kill()
+    return process.communicate(timeout=timeout)[0]
 
 
 @dataclass(frozen=True)
@@ -76,7 +102,7 @@ class Build:
         """Returns the output. With ok=False the command must fail, and not by timing out."""
         with self.start(command, env, **options) as process:
             try:
-                output, _ = process.communicate(timeout=timeout)
+                output = output_of(process, timeout, may_be_stuck=not ok)
             except subprocess.TimeoutExpired:
                 process.terminate()  # mpirun takes its ranks with it
                 try:
