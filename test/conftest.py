@@ -37,27 +37,28 @@ ENVIRONMENT = {
 }
 
 
-def is_mpirun_without_ranks(pid):
-    def state(child):
-        return Path(f"/proc/{child}/stat").read_text().rpartition(") ")[2][0]
-
+def stuck_launchers(pid):
+    """Each mpirun, at or below this process, that has no living child."""
+    process = Path(f"/proc/{pid}")
     try:
-        lists = [path.read_text() for path in Path(f"/proc/{pid}/task").glob("*/children")]
-        is_mpirun = "mpirun" in Path(f"/proc/{pid}/comm").read_text()
-        return is_mpirun and lists and all(state(child) == "Z" for child in " ".join(lists).split())
+        children = (process / f"task/{pid}/children").read_text().split()
+        states = [Path(f"/proc/{child}/stat").read_text().rpartition(") ")[2] for child in children]
+        if "mpirun" in (process / "comm").read_text():
+            return [int(pid)] if all(state[0] == "Z" for state in states) else []
     except OSError:
-        return False
+        return []
+    return [found for child in children for found in stuck_launchers(child)]
 
 
 def output_of(process, timeout, may_be_stuck):
-    """After a job has failed and all its ranks are gone, mpirun 4.1 now and then never exits."""
+    """If a rank ends during MPI_Init, mpirun 4.1 now and then deadlocks in PMIx_server_finalize."""
     if may_be_stuck and timeout > 20:
         with suppress(subprocess.TimeoutExpired):
             return process.communicate(timeout=20)[0]
         timeout -= 20
-        if is_mpirun_without_ranks(process.pid):
+        for launcher in stuck_launchers(process.pid):
             warnings.warn(f"mpirun was stuck after its ranks: {process.args}", stacklevel=1)
-            process.kill()
+            os.kill(launcher, signal.SIGKILL)
     return process.communicate(timeout=timeout)[0]
 
 
