@@ -17,10 +17,11 @@ TERN_INLINE void receive_message(tern_context_t *context, tern_request_t *reques
                                  tern_message_t *message)
 {
     if (TERN_LIKELY(tern_message_is_plain(message))) {
+        size_t record_size = tern_message_record_size(message->payload_size);
         tern_unlock(&context->lock);
         tern_receiver_take_whole(request, message->envelope,
                                  (tern_segment_t){message->tail, message->payload_size});
-        tern_context_release(context, message, sizeof *message + message->payload_size);
+        tern_context_release(context, message, record_size);
         return;
     }
     tern_message_claim(message, request);
@@ -46,7 +47,7 @@ TERN_INLINE void post(tern_request_t *request, int source, int tag, ompi_communi
     tern_context_t *context = tern_context_of(comm);
     tern_envelope_t wanted = request->posted.wanted = (tern_envelope_t){source, tag};
     tern_lock(&context->lock);
-    if (tern_lane_of(&context->unexpected, wanted)->arrivals &&
+    if (tern_unexpected_may_match(&context->unexpected, wanted) &&
         receive_unexpected(context, request, wanted))
         return;
     tern_posted_add(&context->posted, &request->posted);

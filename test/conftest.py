@@ -6,6 +6,7 @@ TERN_RACE_CHECKED_BUILD has the programs with threads under TSan.
 """
 
 import os
+import shlex
 import signal
 import subprocess
 import warnings
@@ -70,6 +71,16 @@ class Build:
     @staticmethod
     def mca_words(mca):
         return [word for name, value in (mca or {}).items() for word in ("--mca", name, value)]
+
+    @staticmethod
+    def by_rank(environments):
+        """Words before a program that give each rank its own variables. Not several programs with
+        colons between them, on which Debian 13's mpirun crashes."""
+        script = "case $PMIX_RANK in "
+        for rank, variables in enumerate(environments):
+            words = [f"{name}={value}" for name, value in variables.items()]
+            script += f'{rank}) exec env {shlex.join(words)} "$@";; '
+        return ["sh", "-c", script + "esac", "sh"]
 
     @property
     def tern_run(self):

@@ -60,11 +60,16 @@ TERN_INLINE void tern_unexpected_add(tern_unexpected_t *queue, tern_unexpected_e
         tern_unexpected_index(queue, entry);
 }
 
+TERN_INLINE bool tern_unexpected_may_match(tern_unexpected_t *queue, tern_envelope_t wanted)
+{
+    return tern_lane_of(queue, wanted)->arrivals;
+}
+
 /* The oldest message that matches, or null. It stays in the queue. */
 TERN_INLINE tern_unexpected_entry_t *tern_unexpected_find(tern_unexpected_t *queue,
                                                           tern_envelope_t wanted)
 {
-    return tern_lane_of(queue, wanted)->arrivals ? tern_unexpected_search(queue, wanted) : NULL;
+    return tern_unexpected_may_match(queue, wanted) ? tern_unexpected_search(queue, wanted) : NULL;
 }
 
 TERN_INLINE void tern_unexpected_remove(tern_unexpected_t *queue, tern_unexpected_entry_t *entry)
@@ -83,13 +88,12 @@ TERN_INLINE void tern_unexpected_rest_if_empty(tern_unexpected_t *queue, tern_la
     tern_table_trim(&queue->buckets);
 }
 
-/* Finds and removes, with one look into the index if the lane has only this pattern's. */
+/* Finds and removes, with one look into the index if the lane has only this pattern's. Only after
+ * tern_unexpected_may_match. */
 TERN_INLINE tern_unexpected_entry_t *tern_unexpected_take(tern_unexpected_t *queue,
                                                           tern_envelope_t wanted)
 {
     tern_lane_t *lane = tern_lane_of(queue, wanted);
-    if (!lane->arrivals)
-        return NULL;
     tern_pattern_t pattern = tern_pattern_of(wanted);
     if (lane->indexed != 1U << pattern) {
         tern_unexpected_entry_t *entry = tern_unexpected_search(queue, wanted);

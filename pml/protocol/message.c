@@ -2,20 +2,10 @@
 
 #include "pml/protocol/receiver.h"
 
-TERN_INLINE bool is_inline(size_t payload_size)
-{
-    return payload_size <= tern_settings.unexpected_limit;
-}
-
-TERN_INLINE size_t record_size(size_t payload_size)
-{
-    return sizeof(tern_message_t) + (is_inline(payload_size) ? payload_size : sizeof(char *));
-}
-
 TERN_INLINE char *payload_of(tern_message_t *message)
 {
     char *payload = message->tail;
-    if (!is_inline(message->payload_size))
+    if (!tern_payload_is_inline(message->payload_size))
         memcpy(&payload, message->tail, sizeof payload);
     return payload;
 }
@@ -40,12 +30,12 @@ static tern_waiting_offer_t *keep_offer(tern_context_t *context, const tern_offe
 tern_message_t *tern_message_new(tern_context_t *context, const tern_match_header_t *header,
                                  const tern_offer_t *offer, tern_segment_t payload)
 {
-    tern_message_t *message = tern_context_alloc(context, record_size(payload.size));
+    tern_message_t *message = tern_context_alloc(context, tern_message_record_size(payload.size));
     message->envelope = (tern_envelope_t){header->source, header->tag};
     message->sequence = header->sequence;
     message->payload_size = payload.size;
     message->waiting = offer ? keep_offer(context, offer, payload.size) : NULL;
-    if (!is_inline(payload.size)) {
+    if (!tern_payload_is_inline(payload.size)) {
         char *apart = tern_context_alloc(context, payload.size);
         memcpy(message->tail, &apart, sizeof apart);
     }
@@ -92,7 +82,7 @@ void tern_message_release(tern_context_t *context, tern_message_t *message)
             tern_context_release(context, piece, sizeof *piece + piece->size);
         tern_context_release(context, waiting, waiting_size(&waiting->offer));
     }
-    if (!is_inline(message->payload_size))
+    if (!tern_payload_is_inline(message->payload_size))
         tern_context_release(context, payload_of(message), message->payload_size);
-    tern_context_release(context, message, record_size(message->payload_size));
+    tern_context_release(context, message, tern_message_record_size(message->payload_size));
 }

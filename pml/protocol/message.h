@@ -57,10 +57,21 @@ static inline tern_message_t *tern_message_pop(tern_fifo_t *messages)
     return link ? TERN_CONTAINER_OF(link, tern_message_t, link) : NULL;
 }
 
+TERN_INLINE bool tern_payload_is_inline(size_t size)
+{
+    return size <= tern_settings.unexpected_limit;
+}
+
+TERN_INLINE size_t tern_message_record_size(size_t payload_size)
+{
+    return sizeof(tern_message_t) +
+           (tern_payload_is_inline(payload_size) ? payload_size : sizeof(char *));
+}
+
 /* One packet, whose payload is the tail. */
 TERN_INLINE bool tern_message_is_plain(const tern_message_t *message)
 {
-    return !message->waiting && message->payload_size <= tern_settings.unexpected_limit;
+    return !message->waiting && tern_payload_is_inline(message->payload_size);
 }
 
 /* Of the whole message. */

@@ -1,7 +1,6 @@
 """ofi on one node: the choice of a provider, ranks that differ, and scarce resources."""
 
 import re
-import shlex
 
 import pytest
 
@@ -11,10 +10,11 @@ CASES = ["open_tallies", "ten_mebibytes", "print_tallies"]
 
 
 def unlike_ranks(tern, variable, values, **options):
-    """Not two programs with a colon between them, on which Debian 13's mpirun crashes."""
-    first, second = (shlex.quote(str(value)) for value in values)
-    script = f'[ $PMIX_RANK = 0 ] && v={first} || v={second}; {variable}=$v exec "$@"'
-    rank = ["sh", "-c", script, "sh", tern.program("fault_traffic"), *CASES]
+    rank = [
+        *tern.by_rank({variable: value} for value in values),
+        tern.program("fault_traffic"),
+        *CASES,
+    ]
     command = [tern.tern_run, "--transports", "self,ofi", "--mca", "pml_tern_protocol", "put"]
     return tern.run([*command, "-np", 2, *rank], env=RXM, timeout=60, **options)
 

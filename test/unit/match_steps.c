@@ -50,11 +50,12 @@ static size_t match_unexpected(const uint32_t *order, size_t depth, unsigned pat
         tern_unexpected_add(&queue, &entries[i]);
     }
     for (size_t i = 0; i < depth; i++) {
-        tern_unexpected_entry_t *found = tern_unexpected_find(&queue, wanted_of(order[i], pattern));
-        if (found) {
+        tern_envelope_t wanted = wanted_of(order[i], pattern);
+        tern_unexpected_entry_t *found =
+            i % 2 ? tern_unexpected_find(&queue, wanted) : tern_unexpected_take(&queue, wanted);
+        if (found && i % 2)
             tern_unexpected_remove(&queue, found);
-            matches++;
-        }
+        matches += found != NULL;
     }
     tern_unexpected_destruct(&queue);
     free(entries);

@@ -73,8 +73,12 @@ static size_t probe(tern_envelope_t wanted)
 static void receive(tern_envelope_t wanted, size_t depth)
 {
     size_t at = probe(wanted);
-    assert_ptr_equal(tern_unexpected_take(&unexpected, wanted),
-                     at < messages.count ? messages.items[at].entry : NULL);
+    tern_unexpected_entry_t *oldest = at < messages.count ? messages.items[at].entry : NULL;
+    /* A matched probe removes what it has found, and a receive takes it. */
+    if (oldest && random_below(2))
+        tern_unexpected_remove(&unexpected, oldest);
+    else if (tern_unexpected_may_match(&unexpected, wanted))
+        assert_ptr_equal(tern_unexpected_take(&unexpected, wanted), oldest);
     if (at < messages.count) {
         discard(&messages, at);
     } else if (receives.count < depth) {

@@ -25,15 +25,6 @@ DEVICES = {"rxe": 4, "siw": 1}  # a port of siw stays active without a link
 PATIENCE = 10  # times the limit of a test on this machine's own processor
 
 
-def by_rank(each):
-    """Not several programs with colons between them, on which Debian 13's mpirun crashes."""
-    script = "case $PMIX_RANK in "
-    for rank, own in enumerate(each):
-        variables = [f"OMPI_MCA_btl_tern_verbs_{name}={value}" for name, value in own.items()]
-        script += f'{rank}) exec env {shlex.join(variables)} "$@";; '
-    return ["sh", "-c", script + "esac", "sh"]
-
-
 class Machine:
     """One link to the tests of test/mpi, which also runs scripts."""
 
@@ -78,7 +69,8 @@ class Machine:
         command += [*build.mca_words(mca), *options.pop("placement", ())]
         rank = [*wrapper, build.program(program), *cases]
         if each:
-            ranks, rank = len(each), [*by_rank(each), *rank]
+            own = [{f"OMPI_MCA_btl_tern_verbs_{name}": one[name] for name in one} for one in each]
+            ranks, rank = len(each), [*build.by_rank(own), *rank]
         return self.launch(build, [*command, "-np", ranks, *rank], **options)
 
     def run_on_nodes(self, build, program, *cases, mca, each, **options):
