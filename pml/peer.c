@@ -28,18 +28,36 @@ static _Noreturn void fail_to_reach(const ompi_proc_t *proc)
                tern_host_name(other), tern_transports_names());
 }
 
+static const union {
+    tern_greeting_t fields;
+    uint64_t word;
+} own_greeting = {{.wire_version = TERN_WIRE_VERSION, .features = TERN_FEATURE_BATCH}};
+
 void tern_peers_greet(void)
 {
-    tern_greeting_t greeting = {.wire_version = TERN_WIRE_VERSION, .features = TERN_FEATURE_BATCH};
-    tern_host_publish(&mca_pml_tern_component.pmlm_version, true, &greeting, sizeof greeting);
+    tern_host_publish(&mca_pml_tern_component.pmlm_version, true, &own_greeting,
+                      sizeof own_greeting);
+    tern_transports_set_notice(own_greeting.word);
+}
+
+/* A lookup in PMIx goes through its thread, and would be most of the cost of a first message. */
+static bool is_seen_to_greet_alike(const ompi_proc_t *proc)
+{
+    const mca_bml_base_endpoint_t *ways = proc->proc_endpoints[OMPI_PROC_ENDPOINT_TAG_BML];
+    if (!ways || !ways->btl_send.arr_size)
+        return false;
+    const mca_bml_base_btl_t *way = ways->btl_send.bml_btls;
+    const tern_btl_entries_t *entries = tern_transports_entries(way->btl);
+    return entries && entries->notice_of &&
+           entries->notice_of(way->btl_endpoint) == own_greeting.word;
 }
 
 /* Returns the features that the process has. */
-static uint32_t check_greeting(const opal_proc_t *proc)
+static uint32_t check_greeting(const ompi_proc_t *peer)
 {
-    const opal_proc_t *self = tern_host_self();
-    if (proc == self)
-        return TERN_FEATURE_BATCH;
+    const opal_proc_t *self = tern_host_self(), *proc = &peer->super;
+    if (proc == self || is_seen_to_greet_alike(peer))
+        return own_greeting.fields.features;
     size_t size;
     tern_greeting_t *greeting = tern_host_lookup(&mca_pml_tern_component.pmlm_version, proc, &size);
     if (!greeting || size < sizeof *greeting)
@@ -127,7 +145,7 @@ static void tune(tern_peer_t *peer)
 /* With `twin` in place of the first rail's endpoint, unless that is null. */
 static tern_peer_t *peer_new(ompi_proc_t *proc, struct mca_btl_base_endpoint_t *twin)
 {
-    uint32_t features = check_greeting(&proc->super);
+    uint32_t features = check_greeting(proc);
     mca_bml_base_endpoint_t *ways = mca_bml_base_get_endpoint(proc);
     if (!ways || !ways->btl_send.arr_size)
         fail_to_reach(proc);

@@ -56,6 +56,13 @@ int tern_transports_open(void)
     return flags;
 }
 
+void tern_transports_set_notice(uint64_t word)
+{
+    for (size_t i = 0; i < bound_count; i++)
+        if (bound[i].entries.set_notice)
+            bound[i].entries.set_notice(word);
+}
+
 static void on_error(mca_btl_base_module_t *btl, int32_t flags, opal_proc_t *peer, char *cause)
 {
     if (!(flags & TERN_HOST_BTL_NEWS_OF_DEVICE))

@@ -18,6 +18,7 @@ typedef struct tern_transports {
 extern tern_transports_t tern_transports;
 
 /* Hands the callback table to every BTL. Returns the flags for the PML's module. */
+void tern_transports_set_notice(uint64_t word);
 int tern_transports_open(void);
 
 /* The part of that which the host allows only after it has added the first peers. */

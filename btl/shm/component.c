@@ -74,13 +74,28 @@ static void shm_attend(int change)
     atomic_fetch_add_explicit(&tern_shm.segment->attending, change, memory_order_relaxed);
 }
 
-static bool shm_is_attending(tern_endpoint_t *super)
+static const tern_segment_header_t *segment_of(tern_endpoint_t *super)
 {
     tern_shm_endpoint_t *endpoint = tern_shm_endpoint_of(super);
     tern_lock(&super->lock);
     tern_shm_attach(endpoint);
     tern_unlock(&super->lock);
-    return atomic_load_explicit(&endpoint->segment->attending, memory_order_relaxed);
+    return endpoint->segment;
+}
+
+static bool shm_is_attending(tern_endpoint_t *super)
+{
+    return atomic_load_explicit(&segment_of(super)->attending, memory_order_relaxed);
+}
+
+static void shm_set_notice(uint64_t word)
+{
+    tern_shm.segment->notice = word;
+}
+
+static uint64_t shm_notice_of(tern_endpoint_t *super)
+{
+    return segment_of(super)->notice;
 }
 
 /* It shares the mapping, and earns a ring of its own as any sender does. */
@@ -116,6 +131,8 @@ static const tern_btl_entries_t entries = {
     .attend = shm_attend,
     .is_attending = shm_is_attending,
     .twin_of = shm_twin_of,
+    .set_notice = shm_set_notice,
+    .notice_of = shm_notice_of,
 };
 
 static bool is_usable(const tern_shm_address_t *address, size_t size)

@@ -165,6 +165,14 @@ static TERN_COLD void review_rings(void)
     }
 }
 
+static void rewind_shared_parts(tern_reader_t *inbox)
+{
+    tern_reader_rewind(inbox);
+    tern_lock(&tern_shm.bulk_lock);
+    tern_space_rewind(tern_shm.bulk.space, tern_shm.bulk.capacity, &tern_shm.bulk.position);
+    tern_unlock(&tern_shm.bulk_lock);
+}
+
 static int drain_inbox(tern_shm_channel_t *inbox, tern_until_t until)
 {
     tern_reader_t *reader = &inbox->reader;
@@ -179,6 +187,8 @@ static int drain_inbox(tern_shm_channel_t *inbox, tern_until_t until)
             break;
     }
     tern_reader_release(reader);
+    if (!tern_reader_may_have_record(reader))
+        rewind_shared_parts(reader);
     if (tern_count_get(&inbox->packets) - inbox->packets_at_review >= REVIEW_EVERY)
         review_rings();
     return count;

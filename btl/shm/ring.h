@@ -15,6 +15,7 @@ enum {
     TERN_RECORD_LINES = 17, /* at most */
     TERN_WARM_LINES = 6,
     TERN_RECLAIM_LINES = 64,
+    TERN_FULL_LAP_EVERY = 1 << 14,
     TERN_LINE_BODY = TERN_CACHE_LINE - sizeof(uint64_t),
     TERN_RECORD_BODY = TERN_RECORD_LINES * TERN_CACHE_LINE - sizeof(uint64_t),
 };
@@ -193,6 +194,16 @@ TERN_INLINE void tern_reader_release(tern_reader_t *reader)
 {
     reader->released = reader->position;
     tern_space_release_to(&reader->ring->space, reader->position);
+}
+
+/* For a ring with many senders. Now and then a lap is run in full, or a word in the part that is
+ * left out would grow old enough to show the present lap again. */
+static inline void tern_reader_rewind(tern_reader_t *reader)
+{
+    uint64_t position = reader->position;
+    if (reader->lap % TERN_FULL_LAP_EVERY &&
+        tern_space_rewind(&reader->ring->space, TERN_RING_LINES, &position))
+        tern_reader_seek(reader, reader->released = position);
 }
 
 /* Releases in batches, and first takes the lines out of the sender's cache, whose prefetcher can

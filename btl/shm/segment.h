@@ -38,6 +38,7 @@ typedef struct tern_segment_header {
     _Alignas(TERN_APART) atomic_bool ring_taken[TERN_SHM_MAX_RINGS];
     _Alignas(TERN_APART) atomic_bool wants_streaming[TERN_SHM_STREAM_WISHES]; /* by sender */
     _Alignas(TERN_APART) atomic_int attending;
+    uint64_t notice;
     tern_space_t bulk_space;
     tern_ring_t inbox;
     tern_ring_t rings[];

@@ -9,6 +9,8 @@
 /* Two lines apart, because CPUs fetch lines in pairs. */
 enum { TERN_APART = 2 * TERN_CACHE_LINE };
 
+enum { TERN_REWIND_LINES = 32 };
+
 typedef struct tern_space {
     _Alignas(TERN_APART) _Atomic uint64_t claimed;
     _Alignas(TERN_APART) _Atomic uint64_t released;
@@ -52,6 +54,20 @@ TERN_INLINE bool tern_space_claim(tern_claimant_t *claimant, size_t lines, uint6
 TERN_INLINE void tern_space_release_to(tern_space_t *space, uint64_t position)
 {
     atomic_store_explicit(&space->released, position, memory_order_release);
+}
+
+/* If the receiver has read up to `*position` and no more is claimed, it takes the rest of the lap
+ * for itself. So light traffic stays on the first pages, where senders that take turns would each
+ * fault on every page of the space. The capacity is a power of two. */
+static inline bool tern_space_rewind(tern_space_t *space, uint64_t capacity, uint64_t *position)
+{
+    uint64_t claimed = *position, next_lap = (claimed | (capacity - 1)) + 1;
+    if ((claimed & (capacity - 1)) < TERN_REWIND_LINES ||
+        !atomic_compare_exchange_strong_explicit(&space->claimed, &claimed, next_lap,
+                                                 memory_order_relaxed, memory_order_relaxed))
+        return false;
+    tern_space_release_to(space, *position = next_lap);
+    return true;
 }
 
 /* The receiver's view of a space whose claims come back in any order. */

@@ -9,7 +9,7 @@
 #include "tern/doorbell.h"
 #include "tern/lock.h"
 
-enum { TERN_BTL_MAJOR = 1, TERN_BTL_MINOR = 2 };
+enum { TERN_BTL_MAJOR = 1, TERN_BTL_MINOR = 3 };
 
 /* The sizes, in bytes of payload, at which a transport wants the protocols to change. */
 typedef struct tern_tuning {
@@ -88,6 +88,11 @@ typedef struct tern_btl_entries {
     /* Since 1.2: a new endpoint for the same peer, with a lock of its own, so that threads can send
      * at the same time. It lasts as long as the first. */
     struct mca_btl_base_endpoint_t *(*twin_of)(struct mca_btl_base_endpoint_t *endpoint);
+
+    /* Since 1.3, both or none: a word that a process sets before the modex, and that its peers read
+     * with no call to PMIx. It is zero unless set. */
+    void (*set_notice)(uint64_t word);
+    uint64_t (*notice_of)(struct mca_btl_base_endpoint_t *endpoint);
 } tern_btl_entries_t;
 
 #define TERN_BTL_CONTRACT                                                                          \

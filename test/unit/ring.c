@@ -163,10 +163,37 @@ TEST(many_senders_keep_their_own_order)
         next[record.sender]++;
         tern_reader_skip(&reader, record);
         tern_reader_release(&reader);
+        tern_reader_rewind(&reader);
     }
     for (size_t i = 0; i < SENDERS; i++)
         pthread_join(threads[i], NULL);
     assert_false(tern_reader_peek(&reader, &record));
+}
+
+/* A word further on must not grow so old that its lap comes again. */
+TEST(light_traffic_stays_at_the_start)
+{
+    start_at(0);
+    tern_reader_t reader;
+    tern_reader_open(&reader, &ring);
+    tern_claimant_t claimant = {&ring.space, TERN_RING_LINES, 0};
+    size_t records = 0, further_on = 0;
+    for (uint64_t position = 0; position < (UINT64_C(2) << 16) * TERN_RING_LINES;) {
+        size_t burst = position ? 1 + random_below(TERN_REWIND_LINES) : TERN_RING_LINES - 1;
+        for (size_t i = 0; i < burst; i++, records++) {
+            assert_true(tern_space_claim(&claimant, 1, &position));
+            tern_ring_publish(&ring, position, record_at(position, 0));
+            further_on += position % TERN_RING_LINES >= 2 * TERN_REWIND_LINES;
+        }
+        for (size_t i = 0; i < burst; i++) {
+            assert_true(read_record(&reader));
+            tern_reader_rewind(&reader);
+        }
+        assert_false(read_record(&reader));
+        uint16_t age = reader.lap - ring.lines[TERN_RING_LINES / 2].word;
+        assert_in_range(age, 0, TERN_FULL_LAP_EVERY);
+    }
+    assert_in_range(further_on, 1, records / 100);
 }
 
 TEST(claims_come_back_in_any_order)
@@ -185,6 +212,10 @@ TEST(claims_come_back_in_any_order)
         for (size_t i = 0; i < count; i++)
             oldest = tern_min(oldest, held[i].position);
         assert_int_equal(atomic_load(&ring.space.released), oldest);
+        if (tern_space_rewind(&ring.space, BULK_LINES, &releaser.position)) {
+            assert_int_equal(count, 0);
+            oldest = end = tern_round_up(end, BULK_LINES);
+        }
         if (count && random_below(2)) {
             size_t at = random_below(count);
             tern_space_release(&releaser, held[at].position % BULK_LINES, held[at].lines);
@@ -207,4 +238,5 @@ TEST(claims_come_back_in_any_order)
 
 RUN_CASES(CASE(random_records_over_many_laps), CASE(records_across_the_wrap_of_the_lap),
           CASE(writers_take_over_from_each_other), CASE(one_sender_in_a_thread),
-          CASE(many_senders_keep_their_own_order), CASE(claims_come_back_in_any_order))
+          CASE(many_senders_keep_their_own_order), CASE(light_traffic_stays_at_the_start),
+          CASE(claims_come_back_in_any_order))
