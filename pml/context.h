@@ -113,7 +113,7 @@ TERN_INLINE tern_context_t *tern_context_lock(uint32_t id, uint16_t epoch)
     return context;
 }
 
-/* The context is locked for these three. */
+/* The context is locked for these. */
 static inline bool tern_context_has(const tern_context_t *context, uint16_t epoch)
 {
     return context->size && context->header.epoch == epoch;
@@ -125,6 +125,22 @@ static inline tern_partner_t *tern_partner_named(const tern_context_t *context, 
 {
     return tern_context_has(context, epoch) && (uint32_t)rank < context->size
                ? tern_partner_if_known(context, rank)
+               : NULL;
+}
+
+/* The packet's sender, if this is its next message on the context's communicator, none has come
+ * early, and the header has no flag. */
+TERN_INLINE tern_partner_t *tern_partner_if_due(const tern_context_t *context,
+                                                const tern_match_header_t *header)
+{
+    if (TERN_UNLIKELY(memcmp(header, &context->header, offsetof(tern_match_header_t, source)) !=
+                          0 ||
+                      (uint32_t)header->source >= context->size || header->tag == TERN_ANY_TAG))
+        return NULL;
+    tern_partner_t *partner = tern_partner_if_known(context, header->source);
+    return TERN_LIKELY(partner && header->sequence == partner->next_to_match &&
+                       !partner->early.ranges)
+               ? partner
                : NULL;
 }
 

@@ -1,6 +1,6 @@
 #include "pml/calls.h"
 #include "pml/protocol/receiver.h"
-#include "pml/wait.h"
+#include "pml/shortcut.h"
 
 _Static_assert(MPI_ANY_SOURCE == TERN_ANY_SOURCE && MPI_ANY_TAG == TERN_ANY_TAG, "wildcards");
 
@@ -57,6 +57,14 @@ TERN_INLINE void post(tern_request_t *request, int source, int tag, ompi_communi
 int tern_recv(void *address, size_t count, ompi_datatype_t *datatype, int source, int tag,
               ompi_communicator_t *comm, ompi_status_public_t *status)
 {
+    const opal_datatype_t *type = &datatype->super;
+    if (tern_is_contiguous(datatype, count) &&
+        tern_shortcut_try((tern_shortcut_t){tern_context_of(comm),
+                                            {source, tag},
+                                            tern_displace(address, type->true_lb),
+                                            count * type->size,
+                                            status}))
+        return OMPI_SUCCESS;
     tern_request_t *request = request_for(address, count, datatype, comm);
     post(request, source, tag, comm);
     return tern_wait_and_recycle(request, status);

@@ -153,6 +153,21 @@ TERN_INLINE void tern_request_finish(tern_request_t *request)
     tern_wake_threads();
 }
 
+/* Whether finishing it wakes, calls and frees nothing. Nobody can then tell when it is done. */
+TERN_INLINE bool tern_request_is_simple(const tern_request_t *request)
+{
+    return !tern_threaded() && !request->buffer.layout &&
+           (!request->handle ||
+            (request->handle == &request->super && !request->orphaned &&
+             !request->super.req_complete_cb && request->super.req_complete == REQUEST_PENDING));
+}
+
+TERN_INLINE void tern_request_finish_simple(tern_request_t *request)
+{
+    request->super.req_complete = REQUEST_COMPLETED;
+    tern_count_set(&request->references, 1);
+}
+
 /* A single wait leaves the caller's MPI_ERROR alone. */
 TERN_INLINE void tern_status_copy(ompi_status_public_t *to, const ompi_status_public_t *from)
 {

@@ -30,8 +30,10 @@ static void bind_transport(mca_btl_base_module_t *btl)
     bool is_polled = !entries->poll;
     for (size_t i = 0; i < tern_transports.poll_count; i++)
         is_polled |= tern_transports.polls[i] == entries->poll;
-    if (!is_polled)
+    if (!is_polled) {
+        tern_transports.await = tern_transports.poll_count ? NULL : entries->await;
         tern_transports.polls[tern_transports.poll_count++] = entries->poll;
+    }
     if (entries->attend)
         tern_transports.attend = entries->attend;
     if (entries->doorbell)

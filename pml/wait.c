@@ -114,6 +114,16 @@ TERN_INLINE void turn(tern_waiter_t *waiter, tern_until_t until)
         rest(waiter, hosts_turn && opal_progress_yield_when_idle);
 }
 
+unsigned tern_wait_spins_in_transport(void)
+{
+    if (!tern_transports.await || (turns + 1) % HOST_TURN == 0 || opal_progress_yield_when_idle ||
+        atomic_load_explicit(&tern_transports.host_polls, memory_order_relaxed) ||
+        tern_count_get(&tern_tasks_waiting))
+        return 0;
+    turns++;
+    return tern_min(spin_limit, MOST_SPINS / 4);
+}
+
 void tern_wait_turn(tern_waiter_t *waiter, tern_until_t until)
 {
     turn(waiter, until);

@@ -39,6 +39,9 @@ static inline void tern_attend(int change)
         tern_transports.attend(change);
 }
 
+/* For how long a receive may spin in tern_transports.await. Zero if other things need a turn. */
+unsigned tern_wait_spins_in_transport(void);
+
 void tern_wait_slowly(const ompi_request_t *request);
 
 /* For one of tern's requests. */

@@ -103,6 +103,23 @@ static void wait_for_all(size_t count, ompi_request_t **requests)
     }
 }
 
+/* Of the first requests, as many as have succeeded and need no more than a place in their pool. */
+static size_t conclude_plain(size_t count, ompi_request_t **requests)
+{
+    size_t i = 0;
+    for (; i < count; i++) {
+        ompi_request_t *request = requests[i];
+        if (request != &ompi_request_empty) {
+            if (TERN_UNLIKELY(!is_plain(request) || !tern_is_complete(request) ||
+                              request->req_status.MPI_ERROR != MPI_SUCCESS))
+                break;
+            tern_request_unreference(tern_request_of(request));
+        }
+        requests[i] = MPI_REQUEST_NULL;
+    }
+    return i;
+}
+
 static int wait_all(size_t count, ompi_request_t **requests, ompi_status_public_t *statuses)
 {
     bool attends = attend_to(count, requests);
@@ -110,10 +127,10 @@ static int wait_all(size_t count, ompi_request_t **requests, ompi_status_public_
     if (attends)
         tern_attend(-1);
     int result = MPI_SUCCESS;
-    for (size_t i = 0; i < count; i++) {
+    for (size_t i = statuses ? 0 : conclude_plain(count, requests); i < count; i++) {
         ompi_status_public_t *status = statuses ? &statuses[i] : MPI_STATUS_IGNORE;
         int error = MPI_SUCCESS;
-        if (requests[i]->req_state == OMPI_REQUEST_INACTIVE)
+        if (TERN_UNLIKELY(requests[i]->req_state == OMPI_REQUEST_INACTIVE))
             tern_status_copy(status, &ompi_status_empty);
         else
             error =

@@ -131,6 +131,7 @@ static const tern_btl_entries_t entries = {
     .attend = shm_attend,
     .is_attending = shm_is_attending,
     .twin_of = shm_twin_of,
+    .await = tern_shm_await,
     .set_notice = shm_set_notice,
     .notice_of = shm_notice_of,
 };

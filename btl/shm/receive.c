@@ -84,18 +84,49 @@ TERN_INLINE bool deliver_record(tern_shm_channel_t *channel, tern_record_t recor
     return true;
 }
 
+/* The records that follow one like them share its checks and its descriptor. */
+static __attribute__((noinline)) int drain_alike(tern_shm_channel_t *channel, tern_record_t first,
+                                                 int most, tern_until_t until)
+{
+    tern_handler_t handler = tern_callbacks_find(&tern_shm.btl.callbacks, first.tag);
+    tern_receive_descriptor_t arrival = {.btl = &tern_shm.btl.module.super,
+                                         .endpoint = &sender_of(first)->super,
+                                         .callback_data = tern_shm.btl.callbacks.callback_data,
+                                         .tag = first.tag};
+    if (!handler || first.kind != TERN_RECORD_INLINE)
+        return 0;
+    tern_reader_t *reader = &channel->reader;
+    const uint64_t rest = tern_ring_word(0, first);
+    const size_t lines = tern_record_lines(first.size);
+    arrival.segments[0].size = first.size;
+    int count = 0;
+    while (count < most && atomic_load_explicit(&reader->line->word, memory_order_acquire) ==
+                               (rest | reader->lap)) {
+        /* In a burst the sender is ahead. A ping-pong would only lose the line that is next. */
+        __builtin_prefetch(reader->line + 2);
+        arrival.segments[0].data = tern_reader_body(reader);
+        handler(&arrival);
+        tern_reader_seek(reader, reader->position + lines);
+        count++;
+        if (tern_has_come(until))
+            break;
+    }
+    tern_count_add_alone(&channel->packets, count);
+    return count;
+}
+
 static int drain_ring(tern_shm_channel_t *channel, tern_until_t until)
 {
     tern_reader_t *reader = &channel->reader;
     int count = 0;
     for (tern_record_t record; tern_reader_peek(reader, &record);) {
-        /* In a burst the sender is ahead. A ping-pong would only lose the line that is next. */
-        if (count)
-            __builtin_prefetch(reader->line + 2);
         if (!deliver_record(channel, record))
             tern_btl_malformed(&tern_shm.btl, "a record of an unknown kind");
         tern_reader_skip(reader, record);
-        if (++count == BATCH || tern_has_come(until))
+        if (++count == BATCH || tern_has_come(until) || !tern_reader_may_have_record(reader))
+            break;
+        count += drain_alike(channel, record, BATCH - count, until);
+        if (count == BATCH || tern_has_come(until))
             break;
     }
     tern_reader_reclaim(reader);
@@ -214,6 +245,45 @@ int tern_shm_poll(tern_until_t until)
     for (size_t i = 0; i < bound; i++)
         count += poll_channel(&tern_shm.rings[i], until, drain_ring);
     return count + tern_btl_retry(&tern_shm.btl);
+}
+
+TERN_INLINE bool offer_record(tern_shm_channel_t *channel, uint8_t tag, tern_taker_t take,
+                              void *data)
+{
+    if (!tern_enter(&channel->lock))
+        return false;
+    tern_reader_t *reader = &channel->reader;
+    tern_record_t record;
+    bool is_taken = tern_reader_peek(reader, &record) && record.kind == TERN_RECORD_INLINE &&
+                    record.tag == tag && record.size <= TERN_RECORD_BODY &&
+                    take(tern_reader_body(reader), record.size, data);
+    if (is_taken) {
+        tern_count_add_alone(&channel->packets, 1);
+        tern_reader_skip(reader, record);
+        tern_reader_reclaim(reader);
+    }
+    tern_unlock(&channel->lock);
+    return is_taken;
+}
+
+bool tern_shm_await(unsigned spins, uint8_t tag, size_t likely_size, tern_taker_t take, void *data)
+{
+    size_t bound = atomic_load_explicit(&tern_shm.ring_bound, memory_order_relaxed);
+    if (!bound || tern_count_get(&tern_shm.btl.blocked_count))
+        return false;
+    /* The rest of a short record then crosses together with its first line. From a longer one this
+     * would take lines that the sender is still writing. */
+    size_t lines = tern_record_lines(likely_size);
+    if (lines > TERN_WARM_LINES || bound > 1)
+        lines = 1;
+    for (; spins && !tern_reader_may_have_record(&tern_shm.inbox.reader); spins--)
+        for (size_t i = 0; i < bound; i++) {
+            if (tern_reader_may_have_record(&tern_shm.rings[i].reader))
+                return offer_record(&tern_shm.rings[i], tag, take, data);
+            for (size_t line = 1; line < lines; line++)
+                __builtin_prefetch(tern_shm.rings[i].reader.line + line);
+        }
+    return false;
 }
 
 void tern_shm_open_channels(void)

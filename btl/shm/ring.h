@@ -59,12 +59,16 @@ TERN_INLINE size_t tern_record_lines(size_t body_size)
     return (sizeof(uint64_t) + body_size + TERN_CACHE_LINE - 1) / TERN_CACHE_LINE;
 }
 
+TERN_INLINE uint64_t tern_ring_word(uint16_t lap, tern_record_t record)
+{
+    return lap | (uint64_t)record.size << 16 | (uint64_t)record.sender << 32 |
+           (uint64_t)record.tag << 48 | (uint64_t)record.kind << 56;
+}
+
 /* Release: whoever sees the word sees the body. */
 TERN_INLINE void tern_ring_publish(tern_ring_t *ring, uint64_t position, tern_record_t record)
 {
-    uint64_t word = tern_ring_lap(position) | (uint64_t)record.size << 16 |
-                    (uint64_t)record.sender << 32 | (uint64_t)record.tag << 48 |
-                    (uint64_t)record.kind << 56;
+    uint64_t word = tern_ring_word(tern_ring_lap(position), record);
     atomic_store_explicit(&tern_ring_line(ring, position)->word, word, memory_order_release);
 }
 

@@ -35,6 +35,9 @@ static inline bool tern_has_come(tern_until_t until)
     return until && __atomic_load_n(until, __ATOMIC_RELAXED);
 }
 
+/* Whether it has taken the packet, which is aligned to 8 bytes. It calls no BTL. */
+typedef bool (*tern_taker_t)(const void *packet, size_t size, void *data);
+
 typedef struct tern_btl_entries {
     tern_contract_t contract;
 
@@ -93,6 +96,10 @@ typedef struct tern_btl_entries {
      * with no call to PMIx. It is zero unless set. */
     void (*set_notice)(uint64_t word);
     uint64_t (*notice_of)(struct mca_btl_base_endpoint_t *endpoint);
+
+    /* Since 1.3: looks for work so many times, and returns at the first. If that is a packet with
+     * this tag, it may be offered to `take`. True if it was taken; all else is left to `poll`. */
+    bool (*await)(unsigned spins, uint8_t tag, size_t likely_size, tern_taker_t take, void *data);
 } tern_btl_entries_t;
 
 #define TERN_BTL_CONTRACT                                                                          \

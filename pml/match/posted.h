@@ -36,6 +36,11 @@ void tern_posted_visit(const tern_posted_t *queue,
 
 void tern_posted_destruct(tern_posted_t *queue);
 
+TERN_INLINE bool tern_posted_is_empty(const tern_posted_t *queue)
+{
+    return !queue->list && !queue->buckets.count;
+}
+
 TERN_INLINE void tern_posted_add(tern_posted_t *queue, tern_posted_entry_t *entry)
 {
     if (queue->buckets.count || queue->listed == TERN_POSTED_LIST_LIMIT) {
@@ -55,12 +60,20 @@ TERN_INLINE tern_posted_entry_t *tern_posted_unlist(tern_posted_t *queue,
     return entry;
 }
 
-/* Removes and returns the oldest receive that matches, or null. */
-TERN_INLINE tern_posted_entry_t *tern_posted_take(tern_posted_t *queue, tern_envelope_t message)
+/* Looks at the head of the list alone, so null does not mean that nothing matches. */
+TERN_INLINE tern_posted_entry_t *tern_posted_take_head(tern_posted_t *queue,
+                                                       tern_envelope_t message)
 {
     tern_posted_entry_t *oldest = queue->list;
     tern_step();
-    if (TERN_LIKELY(oldest && tern_envelope_matches(oldest->wanted, message)))
-        return tern_posted_unlist(queue, oldest);
-    return oldest || queue->buckets.count ? tern_posted_search(queue, message) : NULL;
+    return TERN_LIKELY(oldest && tern_envelope_matches(oldest->wanted, message))
+               ? tern_posted_unlist(queue, oldest)
+               : NULL;
+}
+
+/* Removes and returns the oldest receive that matches, or null. */
+TERN_INLINE tern_posted_entry_t *tern_posted_take(tern_posted_t *queue, tern_envelope_t message)
+{
+    tern_posted_entry_t *taken = tern_posted_take_head(queue, message);
+    return taken || tern_posted_is_empty(queue) ? taken : tern_posted_search(queue, message);
 }

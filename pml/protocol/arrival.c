@@ -88,8 +88,7 @@ TERN_INLINE tern_context_t *lock_context(const tern_match_header_t *header,
     return tern_context_lock(header->context, header->epoch);
 }
 
-/* Budget for an expected message at the head of its queue: no call but a long memcpy, no hash. */
-void tern_on_match(const tern_receive_descriptor_t *arrival)
+static __attribute__((noinline)) void match_any(const tern_receive_descriptor_t *arrival)
 {
     tern_match_header_t header;
     tern_segment_t payload = tern_read_header(arrival, &header, sizeof header);
@@ -102,6 +101,57 @@ void tern_on_match(const tern_receive_descriptor_t *arrival)
     tern_request_t *receive = admit(context, partner, &header, NULL, payload, arrival->btl);
     if (TERN_LIKELY(receive))
         tern_receiver_take_whole(receive, (tern_envelope_t){header.source, header.tag}, payload);
+}
+
+static __attribute__((noinline)) void take_whole(tern_request_t *receive, tern_envelope_t envelope,
+                                                 tern_segment_t payload)
+{
+    tern_receiver_take_whole(receive, envelope, payload);
+}
+
+/* The receive at the head of the queue, if the packet is due and matches that. */
+TERN_INLINE tern_request_t *match_at_head(const tern_match_header_t *header)
+{
+    if (TERN_UNLIKELY(header->context > TERN_MAX_CONTEXT_ID))
+        return NULL;
+    tern_context_t *context =
+        atomic_load_explicit(&tern_contexts[header->context], memory_order_acquire);
+    if (TERN_UNLIKELY(!context || (tern_threaded() && !tern_lock_try(&context->lock))))
+        return NULL;
+    tern_partner_t *partner = tern_partner_if_due(context, header);
+    tern_posted_entry_t *posted =
+        partner ? tern_posted_take_head(&context->posted,
+                                        (tern_envelope_t){header->source, header->tag})
+                : NULL;
+    if (TERN_LIKELY(posted))
+        partner->next_to_match++;
+    tern_unlock(&context->lock);
+    return (tern_request_t *)posted;
+}
+
+/* Budget for an expected message at the head of its queue: 100 instructions, no hash, and no call
+ * but a long memcpy. All else is in tail calls, so that this saves few registers. */
+void tern_on_match(const tern_receive_descriptor_t *arrival)
+{
+    tern_segment_t packet = arrival->segments[0];
+    const tern_match_header_t *header = packet.data;
+    tern_request_t *receive;
+    if (TERN_UNLIKELY(packet.size < sizeof *header || arrival->segments[1].size ||
+                      (uintptr_t)header % _Alignof(tern_match_header_t) ||
+                      !(receive = match_at_head(header)))) {
+        match_any(arrival);
+        return;
+    }
+    tern_sign_give(&tern_motion);
+    tern_envelope_t envelope = {header->source, header->tag};
+    tern_segment_t payload = {header + 1, packet.size - sizeof *header};
+    if (TERN_UNLIKELY(payload.size > receive->buffer.size || !tern_request_is_simple(receive))) {
+        take_whole(receive, envelope, payload);
+        return;
+    }
+    tern_receiver_set_status(receive, envelope, payload.size);
+    tern_request_finish_simple(receive);
+    tern_copy(receive->buffer.base, payload.data, payload.size);
 }
 
 static void on_offer(const tern_receive_descriptor_t *arrival, const tern_offer_t *offer,
