@@ -45,7 +45,7 @@ receive_unexpected(tern_context_t *context, tern_request_t *request, tern_envelo
 TERN_INLINE void post(tern_request_t *request, int source, int tag, ompi_communicator_t *comm)
 {
     tern_context_t *context = tern_context_of(comm);
-    tern_envelope_t wanted = request->posted.wanted = (tern_envelope_t){source, tag};
+    tern_envelope_t wanted = request->posted.wanted = tern_envelope_of(source, tag);
     tern_lock(&context->lock);
     if (tern_unexpected_may_match(&context->unexpected, wanted) &&
         receive_unexpected(context, request, wanted))

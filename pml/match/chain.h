@@ -22,6 +22,18 @@ typedef enum {
 /* The entries that a queue looks through before it turns to hashing. */
 enum { TERN_WALK_LIMIT = 8 };
 
+/* Joined in a register. A load of both halves from two fresh stores would have to wait until all
+ * earlier stores are in the cache. */
+TERN_INLINE tern_envelope_t tern_envelope_of(int32_t source, int32_t tag)
+{
+    union {
+        tern_envelope_t envelope;
+        uint64_t word;
+    } both = {{source, tag}};
+    __asm__("" : "+r"(both.word));
+    return both.envelope;
+}
+
 TERN_INLINE tern_pattern_t tern_pattern_of(tern_envelope_t wanted)
 {
     return (wanted.source == TERN_ANY_SOURCE) | (wanted.tag == TERN_ANY_TAG) << 1;

@@ -28,6 +28,13 @@ static TERN_COLD void keep_early(tern_partner_t *partner, tern_message_t *messag
     tern_count_add(&tern_counters.out_of_order, 1);
 }
 
+TERN_INLINE void keep_unexpected(tern_context_t *context, tern_partner_t *partner,
+                                 tern_message_t *message)
+{
+    partner->waiting++;
+    tern_unexpected_add(&context->unexpected, &message->queued);
+}
+
 /* Matches the early messages whose turn has come, and unlocks the context before it delivers. */
 static __attribute__((noinline)) void catch_up_and_unlock(tern_context_t *context,
                                                           tern_partner_t *partner)
@@ -39,8 +46,7 @@ static __attribute__((noinline)) void catch_up_and_unlock(tern_context_t *contex
             tern_message_claim(message, (tern_request_t *)posted);
             tern_fifo_push(&matched, &message->link);
         } else {
-            partner->waiting++;
-            tern_unexpected_add(&context->unexpected, &message->queued);
+            keep_unexpected(context, partner, message);
         }
     }
     tern_unlock(&context->lock);
@@ -62,9 +68,7 @@ TERN_INLINE tern_request_t *admit(tern_context_t *context, tern_partner_t *partn
     tern_request_t *receive = (tern_request_t *)tern_posted_take(
         &context->posted, (tern_envelope_t){header->source, header->tag});
     if (!receive) {
-        partner->waiting++;
-        tern_unexpected_add(&context->unexpected,
-                            &tern_message_new(context, header, offer, payload)->queued);
+        keep_unexpected(context, partner, tern_message_new(context, header, offer, payload));
     } else if (offer) {
         tern_receiver_open(receive, offer);
         tern_assembly_attach(tern_assembly_begin(context, offer, payload.size), receive);
@@ -109,49 +113,65 @@ static __attribute__((noinline)) void take_whole(tern_request_t *receive, tern_e
     tern_receiver_take_whole(receive, envelope, payload);
 }
 
-/* The receive at the head of the queue, if the packet is due and matches that. */
-TERN_INLINE tern_request_t *match_at_head(const tern_match_header_t *header)
+/* The context is locked on entry, and not on return. */
+static __attribute__((noinline)) void match_further_on(tern_context_t *context,
+                                                       tern_partner_t *partner,
+                                                       const tern_match_header_t *header,
+                                                       tern_segment_t payload)
 {
-    if (TERN_UNLIKELY(header->context > TERN_MAX_CONTEXT_ID))
+    tern_envelope_t envelope = {header->source, header->tag};
+    tern_request_t *receive =
+        tern_posted_is_empty(&context->posted)
+            ? NULL
+            : (tern_request_t *)tern_posted_search(&context->posted, envelope);
+    if (!receive)
+        keep_unexpected(context, partner, tern_message_new(context, header, NULL, payload));
+    tern_unlock(&context->lock);
+    if (receive)
+        tern_receiver_take_whole(receive, envelope, payload);
+    else
+        tern_wake_threads();
+}
+
+/* Null unless the header can be read in place, and names a context of the plain kind that is free.
+ */
+TERN_INLINE tern_context_t *try_context(const tern_match_header_t *header)
+{
+    if (TERN_UNLIKELY((uintptr_t)header % _Alignof(tern_match_header_t) ||
+                      header->context > TERN_MAX_CONTEXT_ID))
         return NULL;
     tern_context_t *context =
         atomic_load_explicit(&tern_contexts[header->context], memory_order_acquire);
-    if (TERN_UNLIKELY(!context || (tern_threaded() && !tern_lock_try(&context->lock))))
-        return NULL;
-    tern_partner_t *partner = tern_partner_if_due(context, header);
-    tern_posted_entry_t *posted =
-        partner ? tern_posted_take_head(&context->posted,
-                                        (tern_envelope_t){header->source, header->tag})
-                : NULL;
-    if (TERN_LIKELY(posted))
-        partner->next_to_match++;
-    tern_unlock(&context->lock);
-    return (tern_request_t *)posted;
+    return TERN_LIKELY(context && (!tern_threaded() || tern_lock_try(&context->lock))) ? context
+                                                                                       : NULL;
 }
 
-/* Budget for an expected message at the head of its queue: 100 instructions, no hash, and no call
+/* Budget for an expected message at the head of its queue: 110 instructions, no hash, and no call
  * but a long memcpy. All else is in tail calls, so that this saves few registers. */
 void tern_on_match(const tern_receive_descriptor_t *arrival)
 {
-    tern_segment_t packet = arrival->segments[0];
-    const tern_match_header_t *header = packet.data;
-    tern_request_t *receive;
-    if (TERN_UNLIKELY(packet.size < sizeof *header || arrival->segments[1].size ||
-                      (uintptr_t)header % _Alignof(tern_match_header_t) ||
-                      !(receive = match_at_head(header)))) {
+    const tern_match_header_t *header = arrival->segments[0].data;
+    tern_segment_t payload;
+    tern_context_t *context =
+        tern_receive_split(arrival, sizeof *header, &payload) ? try_context(header) : NULL;
+    tern_partner_t *partner = context ? tern_partner_if_due(context, header) : NULL;
+    if (TERN_UNLIKELY(!partner)) {
+        if (context)
+            tern_unlock(&context->lock);
         match_any(arrival);
         return;
     }
-    tern_sign_give(&tern_motion);
     tern_envelope_t envelope = {header->source, header->tag};
-    tern_segment_t payload = {header + 1, packet.size - sizeof *header};
-    if (TERN_UNLIKELY(payload.size > receive->buffer.size || !tern_request_is_simple(receive))) {
-        take_whole(receive, envelope, payload);
+    tern_request_t *receive = (tern_request_t *)tern_posted_take_head(&context->posted, envelope);
+    partner->next_to_match++;
+    tern_sign_give(&tern_motion);
+    if (TERN_UNLIKELY(!receive)) {
+        match_further_on(context, partner, header, payload);
         return;
     }
-    tern_receiver_set_status(receive, envelope, payload.size);
-    tern_request_finish_simple(receive);
-    tern_copy(receive->buffer.base, payload.data, payload.size);
+    tern_unlock(&context->lock);
+    if (TERN_UNLIKELY(!tern_receiver_take_simply(receive, envelope, payload)))
+        take_whole(receive, envelope, payload);
 }
 
 static void on_offer(const tern_receive_descriptor_t *arrival, const tern_offer_t *offer,

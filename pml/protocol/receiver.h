@@ -17,10 +17,25 @@ TERN_INLINE void tern_receiver_set_status(tern_request_t *receive, tern_envelope
     }
 }
 
-/* Completes the receive with a message of one plain packet. */
+/* These two complete the receive with a message of one plain packet. The first does nothing unless
+ * that is simple, and copies last, so that its caller can end with the jump to memcpy. */
+TERN_INLINE bool tern_receiver_take_simply(tern_request_t *receive, tern_envelope_t envelope,
+                                           tern_segment_t payload)
+{
+    char *base = receive->buffer.base;
+    if (TERN_UNLIKELY(payload.size > receive->buffer.size || !tern_request_is_simple(receive)))
+        return false;
+    tern_receiver_set_status(receive, envelope, payload.size);
+    tern_request_finish_simple(receive);
+    tern_copy(base, payload.data, payload.size);
+    return true;
+}
+
 TERN_INLINE void tern_receiver_take_whole(tern_request_t *receive, tern_envelope_t envelope,
                                           tern_segment_t payload)
 {
+    if (tern_receiver_take_simply(receive, envelope, payload))
+        return;
     tern_receiver_set_status(receive, envelope, payload.size);
     tern_buffer_unpack(&receive->buffer, 0, payload.data, payload.size);
     tern_request_finish(receive);
