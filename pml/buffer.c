@@ -4,8 +4,8 @@
 #include "common/pool.h"
 #include "common/table.h"
 
-/* Bytes. Packed data comes from another core, and a loop of short copies hides that from the
- * processor's own prefetcher. */
+/* Bytes. Packed data comes from or goes to another core, and a loop of short copies hides that from
+ * the processor's own prefetcher. */
 enum { READ_AHEAD = 1024 };
 
 typedef struct held_piece {
@@ -92,8 +92,7 @@ TERN_INLINE void move_run(char *block, ptrdiff_t stride, char *packed, size_t si
 {
     for (size_t i = 0; i < count; i++) {
         char *in_place = block + (ptrdiff_t)i * stride, *in_stream = packed + i * size;
-        if (!packing)
-            __builtin_prefetch(tern_displace(in_stream, READ_AHEAD));
+        __builtin_prefetch(tern_displace(in_stream, READ_AHEAD));
         if (__builtin_constant_p(size))
             memcpy(packing ? in_stream : in_place, packing ? in_place : in_stream, size);
         else

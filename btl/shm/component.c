@@ -178,6 +178,7 @@ static int shm_finalize(mca_btl_base_module_t *module)
         for (tern_shm_endpoint_t *next, *endpoint = tern_shm.endpoints[i]; endpoint;
              endpoint = next) {
             next = endpoint->next_twin;
+            free(endpoint->stage);
             free(endpoint);
         }
     }

@@ -3,6 +3,7 @@
 #include "btl/shm/shm.h"
 #include "common/copy.h"
 #include "common/help.h"
+#include "common/memory.h"
 
 /* A sender looks for a free ring after each so many records through the inbox. */
 enum { RECORDS_TO_EARN_RING = 16 };
@@ -70,8 +71,11 @@ void tern_shm_leave_ring(tern_shm_endpoint_t *endpoint, size_t ring)
         tern_lock(&endpoint->super.lock);
         const tern_ring_t *own = endpoint->writer.ring;
         if (own && (size_t)(own - endpoint->segment->rings) == ring &&
-            signal_inbox(endpoint, TERN_RECORD_CLOSE, ring))
+            signal_inbox(endpoint, TERN_RECORD_CLOSE, ring)) {
             endpoint->writer.ring = NULL;
+            free(endpoint->stage);
+            endpoint->stage = NULL;
+        }
         tern_unlock(&endpoint->super.lock);
     }
 }
@@ -111,6 +115,11 @@ TERN_INLINE bool fits_record(const tern_shm_endpoint_t *endpoint, size_t size)
     return size <= (endpoint->writer.ring ? TERN_RECORD_BODY : TERN_LINE_BODY);
 }
 
+static char *reserved_bulk(const tern_shm_endpoint_t *endpoint)
+{
+    return endpoint->bulk_area + (size_t)endpoint->reference.first_line * TERN_CACHE_LINE;
+}
+
 /* Opens a record of one line together with room in the bulk area, and returns the latter. */
 static char *open_bulk(tern_shm_endpoint_t *endpoint, size_t size)
 {
@@ -124,7 +133,7 @@ static char *open_bulk(tern_shm_endpoint_t *endpoint, size_t size)
     }
     endpoint->reference = (tern_bulk_reference_t){
         .first_line = position & (endpoint->bulk.capacity - 1), .lines = (uint16_t)lines};
-    return endpoint->bulk_area + (size_t)endpoint->reference.first_line * TERN_CACHE_LINE;
+    return reserved_bulk(endpoint);
 }
 
 static void close_bulk(tern_shm_endpoint_t *endpoint, tern_record_kind_t kind, uint8_t tag,
@@ -216,14 +225,28 @@ void *tern_shm_reserve(tern_endpoint_t *super, size_t size)
     tern_shm_endpoint_t *endpoint = tern_shm_endpoint_of(super);
     tern_shm_attach(endpoint);
     endpoint->reference.lines = 0;
-    return fits_record(endpoint, size) ? open_record(endpoint, size) : open_bulk(endpoint, size);
+    if (fits_record(endpoint, size))
+        return open_record(endpoint, size);
+    char *bulk = open_bulk(endpoint, size);
+    if (!bulk)
+        return NULL;
+    /* Rings bound the number of stages on a node. */
+    endpoint->reserved_way = endpoint->writer.ring ? way_for(endpoint, size) : TERN_RECORD_BULK;
+    if (endpoint->reserved_way != TERN_RECORD_STREAMED)
+        return bulk;
+    if (!endpoint->stage)
+        endpoint->stage = tern_calloc_lines(TERN_SHM_MAX_PACKET);
+    return endpoint->stage;
 }
 
 void tern_shm_commit(tern_endpoint_t *super, uint8_t tag, size_t size)
 {
     tern_shm_endpoint_t *endpoint = tern_shm_endpoint_of(super);
-    if (endpoint->reference.lines)
-        close_bulk(endpoint, TERN_RECORD_BULK, tag, NULL, 0, size);
-    else
+    if (!endpoint->reference.lines) {
         close_record(endpoint, record_of(TERN_RECORD_INLINE, tag, size));
+        return;
+    }
+    if (endpoint->reserved_way == TERN_RECORD_STREAMED)
+        tern_copy_streaming(reserved_bulk(endpoint), endpoint->stage, size);
+    close_bulk(endpoint, endpoint->reserved_way, tag, NULL, 0, size);
 }

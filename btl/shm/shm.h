@@ -19,6 +19,8 @@ typedef struct tern_shm_endpoint {
     /* The record that is being written */
     uint64_t position;
     tern_bulk_reference_t reference;
+    tern_record_kind_t reserved_way;
+    char *stage; /* where a packet is put together before it is streamed; null until then */
     tern_shm_address_t address;
     tern_stream_judge_t judge; /* of what this peer sends, under the bulk lock */
     struct tern_shm_endpoint *_Atomic next_twin;
