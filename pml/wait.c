@@ -7,6 +7,7 @@ enum {
     /* Nonblocking collectives and unknown peers' stock BTLs get one turn in so many. */
     HOST_TURN = 32,
     MOST_SPINS = 4096,
+    UNTIMED_YIELDS = 8,
     /* Nanoseconds */
     SLOW_YIELD = 1500,      /* a yield that took this long ran somebody else */
     COSTLY_YIELD = 1000000, /* and this long, somebody who keeps the core for a whole time slice */
@@ -84,6 +85,13 @@ static void nap(tern_waiter_t *waiter)
 
 static __attribute__((noinline)) void rest(tern_waiter_t *waiter, bool host_has_yielded)
 {
+    /* Most waits among ranks that are known to share cores end after a yield or two, and the clock
+     * is slow right after a switch. */
+    if (opal_progress_yield_when_idle && waiter->idle_turns <= UNTIMED_YIELDS && !waiter->armed) {
+        if (!host_has_yielded)
+            sched_yield();
+        return;
+    }
     int64_t time = tern_now(), seen = tern_sign_watch(&tern_activity);
     if (!waiter->idle_since || waiter->activity != seen) {
         waiter->idle_since = time;
@@ -116,12 +124,12 @@ TERN_INLINE void turn(tern_waiter_t *waiter, tern_until_t until)
 
 unsigned tern_wait_spins_in_transport(void)
 {
-    if (!tern_transports.await || (turns + 1) % HOST_TURN == 0 || opal_progress_yield_when_idle ||
+    if (!tern_transports.await || (turns + 1) % HOST_TURN == 0 ||
         atomic_load_explicit(&tern_transports.host_polls, memory_order_relaxed) ||
         tern_count_get(&tern_tasks_waiting))
         return 0;
     turns++;
-    return tern_min(spin_limit, MOST_SPINS / 4);
+    return opal_progress_yield_when_idle ? 1 : 1 + tern_min(spin_limit, MOST_SPINS / 4);
 }
 
 void tern_wait_turn(tern_waiter_t *waiter, tern_until_t until)

@@ -273,6 +273,8 @@ static int shm_register(void)
     static const tern_counter_t counters[] = {
         {"packets", "Packets that this rank received through shared memory",
          .compute = tern_shm_packets},
+        {"taken_packets", "Packets that a blocking receive took straight from a ring",
+         .compute = tern_shm_taken_packets},
         {"streamed_packets", "Packets received that had bypassed their sender's cache",
          .value = &tern_shm.streamed_packets},
         {"cma_bytes", "Bytes that this rank moved by cross-memory attach",

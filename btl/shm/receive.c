@@ -258,6 +258,7 @@ TERN_INLINE bool offer_record(tern_shm_channel_t *channel, uint8_t tag, tern_tak
                     record.tag == tag && record.size <= TERN_RECORD_BODY &&
                     take(tern_reader_body(reader), record.size, data);
     if (is_taken) {
+        tern_count_add_alone(&channel->taken_packets, 1);
         tern_count_add_alone(&channel->packets, 1);
         tern_reader_skip(reader, record);
         tern_reader_reclaim(reader);
@@ -299,5 +300,14 @@ int64_t tern_shm_packets(const void *unused)
     int64_t sum = tern_count_get(&tern_shm.inbox.packets);
     for (size_t i = 0; i < TERN_SHM_MAX_RINGS; i++)
         sum += tern_count_get(&tern_shm.rings[i].packets);
+    return sum;
+}
+
+int64_t tern_shm_taken_packets(const void *unused)
+{
+    (void)unused;
+    int64_t sum = 0;
+    for (size_t i = 0; i < TERN_SHM_MAX_RINGS; i++)
+        sum += tern_count_get(&tern_shm.rings[i].taken_packets);
     return sum;
 }

@@ -31,7 +31,7 @@ typedef enum { TERN_STREAMING_AUTO, TERN_STREAMING_ALWAYS, TERN_STREAMING_NEVER 
 /* A ring that this rank polls. Threads read different ones at the same time. */
 typedef struct tern_shm_channel {
     _Alignas(TERN_CACHE_LINE) tern_reader_t reader;
-    tern_count_t packets;
+    tern_count_t packets, taken_packets;
     tern_lock_t lock;
     /* Under the inbox's lock */
     bool is_open;
@@ -82,6 +82,7 @@ void tern_shm_open_channels(void);
 int tern_shm_poll(tern_until_t until);
 bool tern_shm_await(unsigned spins, uint8_t tag, size_t likely_size, tern_taker_t take, void *data);
 int64_t tern_shm_packets(const void *unused);
+int64_t tern_shm_taken_packets(const void *unused);
 
 /* cma.c */
 void tern_shm_cma_enable(void);

@@ -15,6 +15,11 @@ def test_order_is_kept_without_rings(run, tern):
     assert outcome["rings_opened"] == 0
 
 
+@pytest.mark.parametrize("env", [{}, {"THREADS": "1"}], ids=["single", "threads"])
+def test_receive_without_a_request_keeps_the_order(run, each_build, env):
+    assert run(each_build, "shortcut", "in_every_order", env=env)["taken_packets"] > 100
+
+
 @pytest.mark.parametrize("protocol", ["auto", "copy", "put"])
 def test_completed_send_arrives_while_its_sender_sleeps(run, tern, protocol):
     run(tern, "sleepers", "sleeping_sender", mca={"pml_tern_protocol": protocol})
@@ -30,9 +35,12 @@ def test_memory_of_128_ranks(run, tern):
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="only x86-64 has streaming stores")
 @pytest.mark.parametrize("streaming", ["always", "never"])
-def test_streaming_at_odd_sizes(run, tern, streaming):
+@pytest.mark.parametrize(
+    "cases", [["mixed_sizes", "odd_kilobytes"], ["columns"]], ids=["bytes", "columns"]
+)
+def test_streaming_at_odd_sizes(run, tern, streaming, cases):
     mca = {"btl_tern_shm_streaming": streaming}
-    outcome = run(tern, "traffic", "mixed_sizes", "odd_kilobytes", mca=mca)
+    outcome = run(tern, "traffic", *cases, mca=mca)
     assert (outcome["streamed_packets"] > 0) == (streaming == "always")
 
 

@@ -43,6 +43,28 @@ static void odd_kilobytes(void)
     transfer(1, sizes, COUNT_OF(sizes), false);
 }
 
+/* Every second int, so that all long packets are packed. */
+static void columns(void)
+{
+    enum { MESSAGES = 40, MOST = 20000 };
+    static int data[MOST][2];
+    for (int i = 0; i < MESSAGES; i++) {
+        int count = MOST - 487 * i;
+        MPI_Datatype column;
+        MPI_Type_vector(count, 1, 2, MPI_INT, &column);
+        MPI_Type_commit(&column);
+        for (int k = 0; k < MOST; k++)
+            data[k][0] = data[k][1] = rank ? -1 : i + k;
+        if (rank == 0)
+            MPI_Send(data, 1, column, 1, 1, MPI_COMM_WORLD);
+        else
+            MPI_Recv(data, 1, column, 0, 1, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+        for (int k = 0; rank && k < MOST; k++)
+            EXPECT(data[k][0] == (k < count ? i + k : -1) && data[k][1] == -1, "row %d", k);
+        MPI_Type_free(&column);
+    }
+}
+
 /* Blocks and gaps of random lengths, or one block for seed 0. `places` gets each int's index. */
 static MPI_Datatype irregular_type(int count, unsigned seed, int *places)
 {
@@ -158,6 +180,7 @@ int main(int argc, char **argv)
                                         {"odd_megabytes", odd_megabytes},
                                         {"many_long_ones", many_long_ones},
                                         {"odd_kilobytes", odd_kilobytes},
+                                        {"columns", columns},
                                         {"irregular_types", irregular_types},
                                         {"padded_structures", padded_structures},
                                         {"million_numbers", million_numbers},
