@@ -6,6 +6,7 @@ times threefold. Only rounds at the same distance are fit to be compared.
 
 import statistics
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
@@ -16,18 +17,14 @@ FAR = 1.8  # times the shortest crossings
 
 
 class Rounds:
-    def __init__(self, setting: Setting, prefix: Path, workloads: list[str], turns: int) -> None:
-        setting = replace(
-            setting, environment=f"{setting.environment} P2P_DISTANCE=1 P2P_ROUND_SECONDS=0.01"
-        )
-        contenders = setting.contenders(prefix)
-        self.names = list(contenders)
+    def __init__(self, rows: Iterable[tuple[str, list[str]]]) -> None:
+        """Each line of output comes with the name of the layer that printed it."""
         rounds = [
             (name, row[1], float(row[2]), float(row[3]), float(row[4]))
-            for name in in_turns(contenders, turns)
-            for row in rows_of(setting.command(contenders[name], "p2p", workloads))
+            for name, row in rows
             if row[:1] == ["round"]
         ]
+        self.names = list(dict.fromkeys(row[0] for row in rounds))
         far_from = FAR * statistics.quantiles((row[3] for row in rounds), n=50)[0]
         self.times: dict[tuple[str, str, str], list[float]] = defaultdict(list)
         self.crossings: dict[str, list[float]] = defaultdict(list)
@@ -40,3 +37,15 @@ class Rounds:
     def median(self, name: str, workload: str, distance: str) -> float | None:
         times = self.times[name, workload, distance]
         return statistics.median(times) if times else None
+
+
+def measure(setting: Setting, prefix: Path, workloads: list[str], turns: int) -> Rounds:
+    setting = replace(
+        setting, environment=f"{setting.environment} P2P_DISTANCE=1 P2P_ROUND_SECONDS=0.01"
+    )
+    contenders = setting.contenders(prefix)
+    return Rounds(
+        (name, row)
+        for name in in_turns(contenders, turns)
+        for row in rows_of(setting.command(contenders[name], "p2p", workloads))
+    )

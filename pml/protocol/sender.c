@@ -47,8 +47,9 @@ static plan_t plan_for(const tern_request_t *request, tern_peer_t *peer, bool sy
     /* The first packet gives the receiver something to copy while its answer travels. */
     plan.eager_size = plan.offers_get ? take_runt(peer, buffer->size)
                                       : tern_min(tuning->eager_limit, tuning->fragment_size);
-    /* tcp reads all of it before the match, and copies it once more than what is put. */
-    if (plan.offers_put && !plan.offers_get && !rail->entries)
+    /* It is copied once more than what is put. That is not worth it on tcp, whose packet is read
+     * whole before the match, or for a nonblocking send, which has other work to hide the wait. */
+    if (plan.offers_put && !plan.offers_get && (!rail->entries || request->handle))
         plan.eager_size = tern_min(plan.eager_size, TERN_KIB);
     return plan;
 }

@@ -9,6 +9,7 @@ import os
 import re
 import shlex
 import shutil
+import signal
 import subprocess
 import time
 from contextlib import contextmanager
@@ -54,6 +55,8 @@ class Machine:
             f"{carried}\njob() {{ {job}; status=$?; }}\n{around.replace('{}', 'job')}\n"
             f"{carried}\nexit $status"
         )
+        if status == 128 + signal.SIGSEGV:  # early in a process, only the kernel says where
+            output += self.execute("dmesg | tail")[1]
         assert status not in (124, 137), f"no end in time: {job}\n{output}"
         assert (status == 0) == ok, f"{status}: {job}\n{output}"
         before, after = map(int, re.findall(r"^carried (\d+)$", output, re.M))
