@@ -32,6 +32,13 @@ TERN_INLINE tern_record_t record_of(tern_record_kind_t kind, uint8_t tag, size_t
                            .kind = kind};
 }
 
+/* Another thread may get them back by way of the receiver, whose process ThreadSanitizer does not
+ * see. */
+TERN_INLINE void note_lines_given(tern_space_t *space)
+{
+    tern_note_handover((void *)&space->released);
+}
+
 static bool signal_inbox(tern_shm_endpoint_t *endpoint, tern_record_kind_t kind, size_t ring)
 {
     uint64_t position;
@@ -69,7 +76,9 @@ void tern_shm_leave_ring(tern_shm_endpoint_t *endpoint, size_t ring)
 {
     for (; endpoint; endpoint = atomic_load(&endpoint->next_twin)) {
         tern_lock(&endpoint->super.lock);
-        const tern_ring_t *own = endpoint->writer.ring;
+        tern_ring_t *own = endpoint->writer.ring;
+        if (own)
+            note_lines_given(&own->space);
         if (own && (size_t)(own - endpoint->segment->rings) == ring &&
             signal_inbox(endpoint, TERN_RECORD_CLOSE, ring)) {
             endpoint->writer.ring = NULL;
@@ -97,6 +106,7 @@ TERN_INLINE void close_record(tern_shm_endpoint_t *endpoint, tern_record_t recor
     if (endpoint->writer.ring) {
         tern_writer_commit(&endpoint->writer, record);
     } else {
+        note_lines_given(&endpoint->segment->inbox.space);
         tern_ring_publish(&endpoint->segment->inbox, endpoint->position, record);
         if (++endpoint->inbox_records % RECORDS_TO_EARN_RING == 0)
             try_to_take_ring(endpoint);
@@ -144,6 +154,7 @@ static void close_bulk(tern_shm_endpoint_t *endpoint, tern_record_kind_t kind, u
     char *body = open_body(endpoint);
     memcpy(body, &reference, sizeof reference);
     tern_copy_header(body + sizeof reference, header, header_size);
+    note_lines_given(endpoint->bulk.space);
     close_record(endpoint, record_of(kind, tag, sizeof reference + header_size));
 }
 
