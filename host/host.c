@@ -11,6 +11,11 @@ void tern_host_abort(void)
     ompi_rte_abort(1, NULL);
 }
 
+bool tern_host_is_starting(void)
+{
+    return ompi_mpi_state == OMPI_MPI_STATE_INIT_STARTED;
+}
+
 hwloc_topology_t tern_host_topology(void)
 {
     return opal_hwloc_base_get_topology() == OPAL_SUCCESS ? opal_hwloc_topology : NULL;

@@ -54,6 +54,7 @@
 #define TERN_HOST_BTL(name) TERN_HOST_BTL_VERSION, TERN_HOST_COMPONENT(name)
 
 _Noreturn void tern_host_abort(void);
+bool tern_host_is_starting(void);
 bool tern_host_is_finalizing(void);
 
 /* Has the launcher remove the file when this process has ended, in whatever way. */

@@ -91,7 +91,8 @@ static void count_idle_time(int64_t time, int64_t gap)
     int64_t motion = tern_sign_watch(&tern_motion);
     tern_peers_visit(add_sent, &motion);
     int64_t activity = tern_sign_watch(&tern_activity);
-    bool has_moved = motion != stall.motion ||
+    /* To wait in MPI_Init for a rank that is slow to start is no stall. */
+    bool has_moved = motion != stall.motion || tern_host_is_starting() ||
                      (activity != stall.activity && time - stall.last_letter > ABSENCE);
     stall.motion = motion;
     stall.activity = activity;

@@ -1,11 +1,26 @@
 /* Programs that hang, and some that only seem to. */
 #include <limits.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
 
 #include "test/faults/support.h"
 
 #define WORLD MPI_COMM_WORLD
 
 static int data[100000];
+
+/* tern listens for tern-info late in MPI_Init, where the others then wait for this rank. */
+__attribute__((visibility("default"))) int listen(int socket, int backlog)
+{
+    struct sockaddr address = {0};
+    getsockname(socket, &address, &(socklen_t){sizeof address});
+    if (address.sa_family == AF_UNIX && number_in("OMPI_COMM_WORLD_RANK", 0) == 1 &&
+        getenv("SLOW_START")) {
+        puts("slow to start");
+        sleep(3);
+    }
+    return (int)syscall(SYS_listen, socket, backlog);
+}
 
 static void unlike_tags(void)
 {

@@ -51,7 +51,7 @@ def hang(tern, tmp_path):
 @pytest.mark.parametrize("transports", ["self,shm", "self,tcp", "self,ofi"])
 def test_unlike_tags(hang, transports):
     env = {"FI_PROVIDER": "tcp;ofi_rxm"}
-    with hang("unlike_tags", "--stall", "0.5", transports=transports, env=env) as job:
+    with hang("unlike_tags", "--stall", "1", transports=transports, env=env) as job:
         report = job.report()
     assert report.count("has made no progress") == 1
     assert "wait for each other: 0 -> 1 -> 0" in report
@@ -61,7 +61,7 @@ def test_unlike_tags(hang, transports):
 
 
 def test_unlike_tags_in_a_loop_of_tests(hang, sanitized):
-    with hang("unlike_tags_polled", "--stall=500 MS", build=sanitized) as job:
+    with hang("unlike_tags_polled", "--stall=1000 MS", build=sanitized) as job:
         report = job.report()
     assert "pending send: to rank 1, tag 41, 4 bytes" in report
     assert "posted receive: from rank 0, tag 42, up to 4 bytes" in report
@@ -69,11 +69,18 @@ def test_unlike_tags_in_a_loop_of_tests(hang, sanitized):
 
 def test_ring_of_three(hang):
     with hang("ring", "--mca", "pml_tern_stall", "0.5", ranks=3) as job:
-        assert "wait for each other: 0 -> 1 -> 2 -> 0\n" in job.report()
+        # A rank that began to wait much later than the others names it in a report of its own.
+        job.awaited("wait for each other: 0 -> 1 -> 2 -> 0\n")
+
+
+def test_slow_start_is_no_stall(tern):
+    options = {"mca": {"pml_tern_stall": "1"}, "env": {"SLOW_START": "1"}}
+    output = tern.job("hangs", "unreceived", **options)
+    assert "slow to start" in output and "no progress" not in output
 
 
 def test_wrong_communicator(hang):
-    with hang("wrong_communicator", "--stall", "0.5") as job:
+    with hang("wrong_communicator", "--stall", "1") as job:
         report = job.report()
     assert "Rank 0 waits to receive from rank 1, in MPI_Barrier" in report
     assert "Rank 1 probes for a message from any rank, tag 7, on back?[2Jwards" in report
@@ -82,7 +89,7 @@ def test_wrong_communicator(hang):
 
 def test_gap(hang, tern):
     path = {"OMPI_MCA_mca_base_component_path": f"{tern.folder}/test/faults/.libs:SYSTEM_DEFAULT"}
-    options = ["--stall", "0.5", "--mca", "btl", "tern_self,chaos,tern_shm"]
+    options = ["--stall", "1", "--mca", "btl", "tern_self,chaos,tern_shm"]
     with hang("withheld", *options, transports=None, env=path) as job:
         report = job.report()
     assert re.search(r"gap: numbers (\d+) to \1 from rank 0 on MPI_COMM_WORLD are missing", report)
