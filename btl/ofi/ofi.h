@@ -13,7 +13,6 @@ enum {
     TERN_OFI_LAYOUT = 1,
     TERN_OFI_MAX_RAILS = 4,
     TERN_OFI_NAME_LIMIT = 128,
-
 };
 
 typedef struct tern_ofi_settings {

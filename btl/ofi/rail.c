@@ -19,6 +19,15 @@ static const char *const early_releasers[] = {"ofi_rxm", "ofi_rxd", "net", "tcp"
 
 static const char *const over_tcp[] = {"tcp", "net", "sockets", NULL};
 
+static bool has_multi_receive(const struct fi_info *info)
+{
+    /* Before 1.19, shm takes no such buffer once the packets that wait for one fill its pool. */
+    if (!strcmp(tern_ofi_provider(info), "shm") && tern_libfabric.version() < FI_VERSION(1, 19))
+        return false;
+    /* Under FI_RX_CQ_DATA a notification takes a whole receive. */
+    return info->caps & FI_MULTI_RECV && !((info->mode | info->rx_attr->mode) & FI_RX_CQ_DATA);
+}
+
 static void plan(tern_ofi_rail_t *rail)
 {
     const struct fi_info *info = rail->info;
@@ -38,9 +47,7 @@ static void plan(tern_ofi_rail_t *rail)
                              .packet_size = packet_size};
     snprintf(rail->address.provider, sizeof rail->address.provider, "%s", tern_ofi_provider(info));
 
-    /* Under FI_RX_CQ_DATA a notification takes a whole receive. */
-    rail->multi_receive = settings->multi_receive && info->caps & FI_MULTI_RECV &&
-                          !((info->mode | info->rx_attr->mode) & FI_RX_CQ_DATA);
+    rail->multi_receive = settings->multi_receive && has_multi_receive(info);
     rail->releases_early = tern_ofi_is_one_of(tern_ofi_provider(info), early_releasers);
     rail->operation_count = tern_min(settings->operations, info->tx_attr->size);
     rail->receive_count =

@@ -173,6 +173,24 @@ static const char *early_release(bool avoiding)
     return arrived == LONG + SHORT ? NULL : "a buffer released while a packet is still arriving";
 }
 
+/* The receiver polls with no receive posted, until the sender can send no more. */
+static const char *no_room_to_receive(bool avoiding)
+{
+    static char sent[8], received[4096];
+    open_pair(sizeof sent);
+    for (int tries = 0; tries < 10000; tries++, progress())
+        fi_inject(sender.endpoint, sent, sizeof sent, sender.peer);
+    struct fi_msg buffer = {.msg_iov = &(struct iovec){received, sizeof received},
+                            .iov_count = 1,
+                            .addr = FI_ADDR_UNSPEC};
+    ssize_t result =
+        fi_recvmsg(receiver.endpoint, &buffer, FI_COMPLETION | (avoiding ? 0 : FI_MULTI_RECV));
+    if (result == -FI_ENOMEM)
+        return "no room for the receive that would make room";
+    MUST(result);
+    return await(&receiver, &(struct fi_cq_data_entry){0}) ? NULL : "no completion";
+}
+
 int main(int argc, char **argv)
 {
     static const struct {
@@ -180,7 +198,8 @@ int main(int argc, char **argv)
         const char *(*run)(bool avoiding);
     } cases[] = {{"option_before_enable", option_before_enable},
                  {"injected_completion", injected_completion},
-                 {"early_release", early_release}};
+                 {"early_release", early_release},
+                 {"no_room_to_receive", no_room_to_receive}};
     for (size_t i = 0; argc == 3 && i < sizeof cases / sizeof *cases; i++) {
         if (strcmp(argv[1], cases[i].name) != 0)
             continue;

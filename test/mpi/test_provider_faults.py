@@ -7,6 +7,7 @@ import pytest
     ("provider", "case", "fault"),
     [
         ("shm", "option_before_enable", "a crash"),
+        ("shm", "no_room_to_receive", "no room for the receive that would make room"),
         ("udp;ofi_rxd", "injected_completion", "a completion without its context"),
         ("tcp;ofi_rxm", "early_release", "a buffer released while a packet is still arriving"),
     ],
