@@ -22,9 +22,7 @@ SOAK_STEERING = {key: os.environ[key] for key in {"SOAK_SECONDS", "TERN_TEST_SEE
 
 def test_slow_receiver(tern, network):
     """ompi#8561, ompi#12974, libfabric#9046"""
-    nap = 2000 if "verbs" in network.transports else 200  # an emulated sender is slow too
-    env = {"FLOOD_BYTES": str(32 << 20), "FLOOD_NAP": str(nap)}
-    network.run(tern, "floods", "slow_receiver", env=env)
+    network.run(tern, "floods", "slow_receiver", env={"FLOOD_BYTES": str(32 << 20)})
 
 
 @pytest.mark.parametrize(("ranks", "size"), [(9, 256), (2, 40000)])
