@@ -23,15 +23,16 @@ static void poll_for_other(void)
     MPI_Iprobe(MPI_ANY_SOURCE, OTHER_TAG, WORLD, &found, MPI_STATUS_IGNORE);
 }
 
-/* Gives even a slow sender the time to get so much further ahead. With many more polls, this rank
- * would seem to wait, and the budget would grow. */
-static void fall_behind(counter_t held, long bytes)
+/* Gives even a slow sender the time to get so much further ahead. False if nothing has come. With
+ * many more polls, this rank would seem to wait, and the budget would grow. */
+static bool fall_behind(counter_t held, long bytes)
 {
     unsigned long long before = counter_read(held);
     for (int naps = 0; naps < 8 && counter_read(held) < before + bytes; naps++) {
         usleep(200);
         poll_for_other();
     }
+    return counter_read(held) > before;
 }
 
 /* All others flood rank 0, which polls for another tag and dawdles until it is well behind. */
@@ -54,8 +55,7 @@ static void slow_receiver(void)
         for (int polls = 0; polls < 8; polls++)
             poll_for_other();
         if (times_full < 100 && i < each / 2) {
-            fall_behind(held, 4 * size);
-            times_full += (long)counter_read(held) > budget;
+            times_full += !fall_behind(held, 4 * size) && (long)counter_read(held) > budget;
             most = i % 50 ? most : bytes_in_status("RssAnon:");
         }
         MPI_Recv(message, (int)size, MPI_BYTE, MPI_ANY_SOURCE, FLOOD_TAG, WORLD, &status);
