@@ -12,6 +12,43 @@ TERN_INLINE void tern_copy_ends(char *to, const char *from, size_t size, size_t 
     memcpy(to + size - width, from + size - width, width);
 }
 
+/* Bytes. In this range glibc uses `rep movsb`, which on AMD's processors is slower than vectors for
+ * lines that another core holds, and at times takes twice as long. */
+enum { TERN_VECTORS_ABOVE = 2048, TERN_VECTORS_UP_TO = 64 << 10 };
+
+#ifdef __x86_64__
+__attribute__((target("avx2"), noinline, unused)) static void
+tern_copy_in_vectors(char *to, const char *from, size_t size)
+{
+    typedef char vector_t __attribute__((vector_size(32), aligned(1), may_alias));
+    enum { STEP = 4 * sizeof(vector_t) };
+    *(vector_t *)to = *(const vector_t *)from;
+    size_t at = -(uintptr_t)to % sizeof(vector_t);
+    for (size_t last = size - STEP;; at = tern_min(at + STEP, last)) {
+        const vector_t *in = (const vector_t *)(from + at);
+        vector_t *out = (vector_t *)(to + at), a = in[0], b = in[1], c = in[2], d = in[3];
+        out[0] = a;
+        out[1] = b;
+        out[2] = c;
+        out[3] = d;
+        if (at == last)
+            return;
+    }
+}
+#endif
+
+__attribute__((noinline, unused)) static void tern_copy_long(void *to, const void *from,
+                                                             size_t size)
+{
+#ifdef __x86_64__
+    if (size <= TERN_VECTORS_UP_TO && __builtin_cpu_is("amd") && __builtin_cpu_supports("avx2")) {
+        tern_copy_in_vectors(to, from, size);
+        return;
+    }
+#endif
+    memcpy(to, from, size);
+}
+
 /* With a size of zero the pointers may be null. */
 TERN_INLINE void tern_copy(void *to, const void *from, size_t size)
 {
@@ -29,8 +66,10 @@ TERN_INLINE void tern_copy(void *to, const void *from, size_t size)
         tern_copy_ends(to, from, size, 16);
     } else if (size <= 64) {
         tern_copy_ends(to, from, size, 32);
-    } else {
+    } else if (size <= TERN_VECTORS_ABOVE) {
         memcpy(to, from, size);
+    } else {
+        tern_copy_long(to, from, size);
     }
 }
 

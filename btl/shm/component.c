@@ -24,8 +24,8 @@ static tern_param_t params[] = {
      .level = OPAL_INFO_LVL_3},
     {.name = "streaming",
      .preset = "auto",
-     .help = "Whether long packets bypass the sender's cache, on x86-64: auto (where the receiver "
-             "measures that to be faster), always or never",
+     .help = "Whether long packets bypass the sender's cache, on x86-64: auto (where that is "
+             "measured to be faster), always or never",
      .value = &settings.streaming,
      .kind = TERN_PARAM_WORD,
      .level = OPAL_INFO_LVL_5,
@@ -53,11 +53,11 @@ static void shm_tune(mca_btl_base_module_t *module, tern_tuning_t *tuning)
 {
     (void)module;
     tern_caches_t caches = tern_topology_caches();
-    /* A piece, its copy and the next of each fit the first cache together. */
-    size_t piece = (size_t)1 << tern_log2(tern_max(caches.first_size / 4, 4 * TERN_KIB));
+    /* A piece and its copy fit the first cache together. */
+    size_t piece = (size_t)1 << tern_log2(tern_max(caches.first_size / 2, 4 * TERN_KIB));
     piece = tern_min(piece, 16 * TERN_KIB);
     *tuning = (tern_tuning_t){.eager_limit = piece,
-                              .medium_limit = 8 * piece,
+                              .medium_limit = 4 * piece,
                               .fragment_size = piece,
                               .zero_copy_from = tern_max(
                                   256 * TERN_KIB, 2 * caches.shared_size / tern_shm.endpoint_count),

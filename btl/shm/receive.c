@@ -6,6 +6,8 @@ enum {
     REVIEW_EVERY = 1024, /* records through the inbox */
 };
 
+_Thread_local bool tern_shm_has_polled;
+
 /* What a ring without a sender points at. It is never ready. */
 static tern_line_t no_line;
 
@@ -21,27 +23,16 @@ TERN_INLINE void deliver(tern_record_t record, tern_segment_t first, tern_segmen
     tern_btl_deliver(&tern_shm.btl, &sender_of(record)->super, record.tag, first, second);
 }
 
-static void judge(tern_record_t record, int64_t start, size_t size)
+static void judge(tern_record_t record, tern_bulk_reference_t reference, int64_t nanoseconds)
 {
     tern_stream_judge_t *judge = &sender_of(record)->judge;
-    bool streamed = record.kind == TERN_RECORD_STREAMED;
-    if (tern_judge_wants_time(judge, streamed) &&
-        tern_judge_record(judge, streamed, tern_now() - start, size))
+    size_t last_line = (size_t)reference.first_line + reference.lines - 1;
+    uint32_t senders_part;
+    memcpy(&senders_part, tern_shm.bulk_area + last_line * TERN_CACHE_LINE, sizeof senders_part);
+    if (tern_judge_record(judge, record.kind & TERN_RECORD_STREAMED, nanoseconds + senders_part,
+                          reference.size))
         atomic_store(&tern_shm.segment->wants_streaming[record.sender % TERN_SHM_STREAM_WISHES],
                      judge->prefers_streaming);
-}
-
-/* Zero unless this packet is to be timed. */
-static int64_t start_of_trial(tern_record_t record)
-{
-    if (record.kind == TERN_RECORD_BULK)
-        return 0;
-    bool streamed = record.kind == TERN_RECORD_STREAMED;
-    tern_lock(&tern_shm.bulk_lock);
-    tern_count_add_alone(&tern_shm.streamed_packets, streamed);
-    bool is_timed = tern_judge_wants_time(&sender_of(record)->judge, streamed);
-    tern_unlock(&tern_shm.bulk_lock);
-    return is_timed ? tern_now() : 0;
 }
 
 static void deliver_bulk(tern_record_t record, const char *body)
@@ -55,14 +46,15 @@ static void deliver_bulk(tern_record_t record, const char *body)
     tern_segment_t start = {body + sizeof reference, record.size - sizeof reference};
     tern_segment_t rest = {tern_shm.bulk_area + (size_t)reference.first_line * TERN_CACHE_LINE,
                            reference.size};
-    int64_t trial = start_of_trial(record);
+    int64_t timed_from = record.kind & TERN_RECORD_TIMED ? tern_now() : 0;
     if (start.size)
         deliver(record, start, rest);
     else
         deliver(record, rest, (tern_segment_t){0});
     tern_lock(&tern_shm.bulk_lock);
-    if (trial && reference.size)
-        judge(record, trial, reference.size);
+    if (timed_from && reference.size)
+        judge(record, reference, tern_now() - timed_from);
+    tern_count_add_alone(&tern_shm.streamed_packets, (record.kind & TERN_RECORD_STREAMED) != 0);
     tern_space_release(&tern_shm.bulk, reference.first_line, reference.lines);
     tern_unlock(&tern_shm.bulk_lock);
 }
@@ -75,8 +67,7 @@ TERN_INLINE bool deliver_record(tern_shm_channel_t *channel, tern_record_t recor
         tern_btl_malformed(&tern_shm.btl, "a record that is too long");
     if (TERN_LIKELY(record.kind == TERN_RECORD_INLINE))
         deliver(record, (tern_segment_t){body, record.size}, (tern_segment_t){0});
-    else if (record.kind == TERN_RECORD_BULK || record.kind == TERN_RECORD_CACHED ||
-             record.kind == TERN_RECORD_STREAMED)
+    else if ((record.kind & ~(TERN_RECORD_STREAMED | TERN_RECORD_TIMED)) == TERN_RECORD_BULK)
         deliver_bulk(record, body);
     else
         return record.kind == TERN_RECORD_SKIP;
@@ -240,6 +231,7 @@ TERN_INLINE int poll_channel(tern_shm_channel_t *channel, tern_until_t until,
  */
 int tern_shm_poll(tern_until_t until)
 {
+    tern_shm_has_polled = true;
     int count = poll_channel(&tern_shm.inbox, until, drain_inbox);
     size_t bound = atomic_load_explicit(&tern_shm.ring_bound, memory_order_relaxed);
     for (size_t i = 0; i < bound; i++)

@@ -9,7 +9,7 @@
 #include "tern/doorbell.h"
 
 enum {
-    TERN_SHM_LAYOUT = 1,
+    TERN_SHM_LAYOUT = 2,
     TERN_SHM_MAX_RINGS = 64,
     TERN_SHM_STREAM_WISHES = 1024,
     TERN_SHM_MAX_PACKET = (32 << 10) + 512,
@@ -19,11 +19,12 @@ typedef enum {
     TERN_RECORD_INLINE, /* the body is the packet */
     TERN_RECORD_BULK,   /* the body is a tern_bulk_reference_t, then the start of the packet */
     TERN_RECORD_SKIP,
-    TERN_RECORD_OPEN,   /* the sender goes on in the ring that the tag names */
-    TERN_RECORD_CLOSE,  /* the sender has left that ring */
-    TERN_RECORD_EVICT,  /* the sender wants back that ring, which it lent to the receiver */
-    TERN_RECORD_CACHED, /* bulk records that have a part in the choice of streaming.h */
-    TERN_RECORD_STREAMED,
+    TERN_RECORD_OPEN,  /* the sender goes on in the ring that the tag names */
+    TERN_RECORD_CLOSE, /* the sender has left that ring */
+    TERN_RECORD_EVICT, /* the sender wants back that ring, which it lent to the receiver */
+    /* These are added to TERN_RECORD_BULK. See streaming.h. */
+    TERN_RECORD_STREAMED = 1 << 6,
+    TERN_RECORD_TIMED = 1 << 7, /* its last line begins with the sender's nanoseconds */
 } tern_record_kind_t;
 
 typedef struct tern_bulk_reference {

@@ -1,6 +1,7 @@
 #include <errno.h>
 
 #include "btl/shm/shm.h"
+#include "common/clock.h"
 #include "common/copy.h"
 #include "common/help.h"
 #include "common/memory.h"
@@ -24,7 +25,7 @@ void tern_shm_attach(tern_shm_endpoint_t *endpoint)
     endpoint->segment = segment;
 }
 
-TERN_INLINE tern_record_t record_of(tern_record_kind_t kind, uint8_t tag, size_t size)
+TERN_INLINE tern_record_t record_of(uint8_t kind, uint8_t tag, size_t size)
 {
     return (tern_record_t){.size = (uint16_t)size,
                            .sender = (uint16_t)tern_shm.address.local_rank,
@@ -77,10 +78,10 @@ void tern_shm_leave_ring(tern_shm_endpoint_t *endpoint, size_t ring)
     for (; endpoint; endpoint = atomic_load(&endpoint->next_twin)) {
         tern_lock(&endpoint->super.lock);
         tern_ring_t *own = endpoint->writer.ring;
-        if (own)
+        bool is_asked = own && (size_t)(own - endpoint->segment->rings) == ring;
+        if (is_asked)
             note_lines_given(&own->space);
-        if (own && (size_t)(own - endpoint->segment->rings) == ring &&
-            signal_inbox(endpoint, TERN_RECORD_CLOSE, ring)) {
+        if (is_asked && signal_inbox(endpoint, TERN_RECORD_CLOSE, ring)) {
             endpoint->writer.ring = NULL;
             free(endpoint->stage);
             endpoint->stage = NULL;
@@ -130,10 +131,41 @@ static char *reserved_bulk(const tern_shm_endpoint_t *endpoint)
     return endpoint->bulk_area + (size_t)endpoint->reference.first_line * TERN_CACHE_LINE;
 }
 
-/* Opens a record of one line together with room in the bulk area, and returns the latter. */
-static char *open_bulk(tern_shm_endpoint_t *endpoint, size_t size)
+/* Of the next packet, which is long. */
+static uint8_t kind_for(const tern_shm_endpoint_t *endpoint)
 {
-    size_t lines = tern_max(1, (size + TERN_CACHE_LINE - 1) / TERN_CACHE_LINE);
+    if (tern_shm.streaming != TERN_STREAMING_AUTO)
+        return TERN_RECORD_BULK |
+               (tern_shm.streaming == TERN_STREAMING_ALWAYS ? TERN_RECORD_STREAMED : 0);
+    const atomic_bool *wish =
+        &endpoint->segment->wants_streaming[tern_shm.address.local_rank % TERN_SHM_STREAM_WISHES];
+    uint32_t until_trial_ends = TERN_TRIAL_EVERY - endpoint->long_packets % TERN_TRIAL_EVERY;
+    bool streams = atomic_load_explicit(wish, memory_order_relaxed) != (until_trial_ends == 2);
+    return TERN_RECORD_BULK | (streams ? TERN_RECORD_STREAMED : 0) |
+           (until_trial_ends <= 2 ? TERN_RECORD_TIMED : 0);
+}
+
+/* A receiver that has caught up prefetches what follows a packet, as far as into the next page, and
+ * the sender would have to take those lines back. In a burst the same prefetching pays. */
+static size_t with_gap(const tern_shm_endpoint_t *endpoint, size_t lines)
+{
+    enum { LEAST_GAP = 16, PAGE_LINES = 4096 / TERN_CACHE_LINE };
+    size_t first = (uintptr_t)endpoint->bulk_area / TERN_CACHE_LINE +
+                   atomic_load_explicit(&endpoint->bulk.space->claimed, memory_order_relaxed);
+    size_t padded = tern_round_up(first + lines + LEAST_GAP, PAGE_LINES) - first;
+    return padded <= TERN_SHM_MAX_PACKET / TERN_CACHE_LINE ? padded : lines;
+}
+
+/* Opens a record of one line together with room in the bulk area, and returns the latter. */
+static char *open_bulk(tern_shm_endpoint_t *endpoint, size_t size, bool may_stream)
+{
+    bool is_long =
+        may_stream && size >= TERN_STREAM_FROM && size + TERN_CACHE_LINE <= TERN_SHM_MAX_PACKET;
+    uint8_t kind = is_long ? kind_for(endpoint) : TERN_RECORD_BULK;
+    bool is_timed = kind & TERN_RECORD_TIMED;
+    size_t lines = tern_max(1, (size + TERN_CACHE_LINE - 1) / TERN_CACHE_LINE) + is_timed;
+    if (is_long && tern_shm_has_polled && endpoint->writer.ring)
+        lines = with_gap(endpoint, lines);
     uint64_t position;
     if (!tern_space_has_room(&endpoint->bulk, lines) || !open_record(endpoint, TERN_LINE_BODY))
         return NULL;
@@ -143,31 +175,35 @@ static char *open_bulk(tern_shm_endpoint_t *endpoint, size_t size)
     }
     endpoint->reference = (tern_bulk_reference_t){
         .first_line = position & (endpoint->bulk.capacity - 1), .lines = (uint16_t)lines};
+    endpoint->bulk_kind = kind;
+    endpoint->long_packets += is_long;
+    tern_shm_has_polled = false;
+    if (is_timed)
+        endpoint->timed_from = tern_now();
     return reserved_bulk(endpoint);
 }
 
-static void close_bulk(tern_shm_endpoint_t *endpoint, tern_record_kind_t kind, uint8_t tag,
-                       const void *header, size_t header_size, size_t bulk_size)
+static TERN_COLD void add_time(tern_shm_endpoint_t *endpoint)
 {
+    /* The stores are not over until they have their lines. */
+    atomic_thread_fence(memory_order_seq_cst);
+    uint32_t nanoseconds = tern_min(tern_now() - endpoint->timed_from, UINT32_MAX);
+    size_t last_line = endpoint->reference.lines - 1;
+    memcpy(reserved_bulk(endpoint) + last_line * TERN_CACHE_LINE, &nanoseconds, sizeof nanoseconds);
+}
+
+static void close_bulk(tern_shm_endpoint_t *endpoint, uint8_t tag, const void *header,
+                       size_t header_size, size_t bulk_size)
+{
+    if (endpoint->bulk_kind & TERN_RECORD_TIMED)
+        add_time(endpoint);
     tern_bulk_reference_t reference = endpoint->reference;
     reference.size = (uint16_t)bulk_size;
     char *body = open_body(endpoint);
     memcpy(body, &reference, sizeof reference);
     tern_copy_header(body + sizeof reference, header, header_size);
     note_lines_given(endpoint->bulk.space);
-    close_record(endpoint, record_of(kind, tag, sizeof reference + header_size));
-}
-
-static tern_record_kind_t way_for(tern_shm_endpoint_t *endpoint, size_t size)
-{
-    if (size < TERN_STREAM_FROM || tern_shm.streaming == TERN_STREAMING_NEVER)
-        return TERN_RECORD_BULK;
-    const atomic_bool *wish =
-        &endpoint->segment->wants_streaming[tern_shm.address.local_rank % TERN_SHM_STREAM_WISHES];
-    bool is_trial = ++endpoint->long_packets % TERN_TRIAL_EVERY == 0;
-    bool streams = tern_shm.streaming == TERN_STREAMING_ALWAYS ||
-                   atomic_load_explicit(wish, memory_order_relaxed) != is_trial;
-    return streams ? TERN_RECORD_STREAMED : TERN_RECORD_CACHED;
+    close_record(endpoint, record_of(endpoint->bulk_kind, tag, sizeof reference + header_size));
 }
 
 static bool send_bulk(tern_shm_endpoint_t *endpoint, uint8_t tag, const void *header,
@@ -177,16 +213,15 @@ static bool send_bulk(tern_shm_endpoint_t *endpoint, uint8_t tag, const void *he
     size_t in_record =
         header_size <= TERN_LINE_BODY - sizeof(tern_bulk_reference_t) ? header_size : 0;
     size_t ahead = header_size - in_record;
-    char *bulk = open_bulk(endpoint, ahead + payload_size);
+    char *bulk = open_bulk(endpoint, ahead + payload_size, !ahead);
     if (!bulk)
         return false;
-    tern_record_kind_t kind = ahead ? TERN_RECORD_BULK : way_for(endpoint, payload_size);
     tern_copy(bulk, header, ahead);
-    if (kind == TERN_RECORD_STREAMED)
+    if (endpoint->bulk_kind & TERN_RECORD_STREAMED)
         tern_copy_streaming(bulk, payload, payload_size);
     else
         tern_copy(bulk + ahead, payload, payload_size);
-    close_bulk(endpoint, kind, tag, header, in_record, ahead + payload_size);
+    close_bulk(endpoint, tag, header, in_record, ahead + payload_size);
     return true;
 }
 
@@ -238,12 +273,9 @@ void *tern_shm_reserve(tern_endpoint_t *super, size_t size)
     endpoint->reference.lines = 0;
     if (fits_record(endpoint, size))
         return open_record(endpoint, size);
-    char *bulk = open_bulk(endpoint, size);
-    if (!bulk)
-        return NULL;
     /* Rings bound the number of stages on a node. */
-    endpoint->reserved_way = endpoint->writer.ring ? way_for(endpoint, size) : TERN_RECORD_BULK;
-    if (endpoint->reserved_way != TERN_RECORD_STREAMED)
+    char *bulk = open_bulk(endpoint, size, endpoint->writer.ring != NULL);
+    if (!bulk || !(endpoint->bulk_kind & TERN_RECORD_STREAMED))
         return bulk;
     if (!endpoint->stage)
         endpoint->stage = tern_calloc_lines(TERN_SHM_MAX_PACKET);
@@ -257,7 +289,7 @@ void tern_shm_commit(tern_endpoint_t *super, uint8_t tag, size_t size)
         close_record(endpoint, record_of(TERN_RECORD_INLINE, tag, size));
         return;
     }
-    if (endpoint->reserved_way == TERN_RECORD_STREAMED)
+    if (endpoint->bulk_kind & TERN_RECORD_STREAMED)
         tern_copy_streaming(reserved_bulk(endpoint), endpoint->stage, size);
-    close_bulk(endpoint, endpoint->reserved_way, tag, NULL, 0, size);
+    close_bulk(endpoint, tag, NULL, 0, size);
 }

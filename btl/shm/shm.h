@@ -19,7 +19,8 @@ typedef struct tern_shm_endpoint {
     /* The record that is being written */
     uint64_t position;
     tern_bulk_reference_t reference;
-    tern_record_kind_t reserved_way;
+    uint8_t bulk_kind;
+    int64_t timed_from;
     char *stage; /* where a packet is put together before it is streamed; null until then */
     tern_shm_address_t address;
     tern_stream_judge_t judge; /* of what this peer sends, under the bulk lock */
@@ -58,6 +59,9 @@ typedef struct tern_shm {
 } tern_shm_t;
 
 extern tern_shm_t tern_shm;
+
+/* Since this thread's last bulk packet. If not, the next is part of a burst. */
+extern _Thread_local bool tern_shm_has_polled;
 
 static inline tern_shm_endpoint_t *tern_shm_endpoint_of(tern_endpoint_t *super)
 {

@@ -2,8 +2,9 @@
  *
  * Between cores that share no cache, passing a line back and forth takes several times as
  * long as going through memory. A virtual machine hides which cores those are,
- * and moves them. So the receiver measures: now and then the sender uses the other way, and the
- * receiver compares that packet with the next. */
+ * and moves them. So it is measured: in a trial the sender uses the other way for one packet, both
+ * sides time that one and the next, and the receiver compares the sums. Its own times would not do,
+ * since most of the difference is in the sender's stores. */
 #pragma once
 
 #include <string.h>
@@ -18,8 +19,9 @@
 #endif
 
 enum {
-    TERN_STREAM_FROM = 2048, /* bytes; shorter packets have no part in any of this */
-    TERN_TRIAL_EVERY = 64,   /* packets */
+    TERN_STREAM_FROM = 1024, /* bytes; shorter packets have no part in any of this */
+    TERN_TRIAL_EVERY = 127,  /* packets; a prime, so as to meet every piece of a repeated message */
+    TERN_PERCENT_TO_CHANGE = 90,
     TERN_TRIALS_TO_CHANGE = 3,
 };
 
@@ -42,33 +44,24 @@ static inline void tern_copy_streaming(char *to, const char *from, size_t size)
 /* The receiver's opinion of one sender. All zeros prefers the caches. */
 typedef struct tern_stream_judge {
     bool prefers_streaming;
-    uint8_t doubts;      /* trials in a row that spoke against it */
-    uint64_t trial_cost; /* zero unless a trial awaits its comparison */
+    uint8_t doubts;    /* trials in a row that spoke against it */
+    uint64_t costs[2]; /* cached and streamed; zero until the present trial has that one */
 } tern_stream_judge_t;
 
-TERN_INLINE bool tern_judge_wants_time(const tern_stream_judge_t *judge, bool streamed)
-{
-    return judge->trial_cost || streamed != judge->prefers_streaming;
-}
-
-/* Returns whether the preference has changed. */
+/* Takes the time that both sides spent on a packet. Returns whether the preference has changed. */
 static inline bool tern_judge_record(tern_stream_judge_t *judge, bool streamed,
                                      uint64_t nanoseconds, size_t size)
 {
-    uint64_t cost = nanoseconds * TERN_MIB / size + 1, trial = judge->trial_cost;
-    if (streamed != judge->prefers_streaming) {
-        judge->trial_cost = cost;
+    judge->costs[streamed] = nanoseconds * TERN_MIB / size + 1;
+    if (!judge->costs[!streamed])
         return false;
-    }
-    judge->trial_cost = 0;
-    /* A draw goes to streaming, since the sender has to take each cached line back over the same
-     * distance. In between the two marks, the preference stays. */
-    uint64_t percent = streamed ? 100 * trial / cost : 100 * cost / trial;
-    bool against = streamed ? percent < 75 : percent > 92;
-    judge->doubts = against ? judge->doubts + 1 : 0;
-    bool changes = judge->doubts == TERN_TRIALS_TO_CHANGE;
-    if (changes)
-        judge->doubts = 0;
-    judge->prefers_streaming ^= changes;
-    return changes;
+    uint64_t present = judge->costs[judge->prefers_streaming];
+    uint64_t other = judge->costs[!judge->prefers_streaming];
+    judge->costs[false] = judge->costs[true] = 0;
+    judge->doubts = 100 * other < TERN_PERCENT_TO_CHANGE * present ? judge->doubts + 1 : 0;
+    if (judge->doubts < TERN_TRIALS_TO_CHANGE)
+        return false;
+    judge->doubts = 0;
+    judge->prefers_streaming = !judge->prefers_streaming;
+    return true;
 }

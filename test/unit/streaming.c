@@ -1,5 +1,6 @@
-/* The receiver's choice between cached and streamed packets, and the streaming copy. */
+/* The receiver's choice between cached and streamed packets, and the copy for each. */
 #include "btl/shm/streaming.h"
+#include "common/copy.h"
 #include "test/unit/unit.h"
 
 /* A packet the other way, then one the preferred way. The costs are nanoseconds for 4 KiB, and
@@ -7,10 +8,7 @@
 static bool compare(tern_stream_judge_t *judge, uint64_t cached, uint64_t streamed)
 {
     bool streams = judge->prefers_streaming;
-    assert_false(tern_judge_wants_time(judge, streams));
-    assert_true(tern_judge_wants_time(judge, !streams));
     assert_false(tern_judge_record(judge, !streams, streams ? cached : streamed, 4096));
-    assert_true(tern_judge_wants_time(judge, streams));
     bool changed = tern_judge_record(judge, streams, 2 * (streams ? streamed : cached), 8192);
     assert_int_equal(changed, judge->prefers_streaming != streams);
     return changed;
@@ -36,13 +34,14 @@ static bool settles_on_streaming(bool at_first, uint64_t cached, uint64_t stream
     return judge.prefers_streaming;
 }
 
-TEST(a_draw_streams_and_a_slight_lead_changes_nothing)
+TEST(a_clear_lead_wins_and_a_slight_one_changes_nothing)
 {
     for (int at_first = 0; at_first < 2; at_first++) {
-        assert_false(settles_on_streaming(at_first, 700, 1000));
-        assert_int_equal(settles_on_streaming(at_first, 850, 1000), at_first);
-        assert_true(settles_on_streaming(at_first, 1000, 1000));
-        assert_true(settles_on_streaming(at_first, 0, 0)); /* a coarse clock */
+        assert_false(settles_on_streaming(at_first, 850, 1000));
+        assert_int_equal(settles_on_streaming(at_first, 950, 1000), at_first);
+        assert_int_equal(settles_on_streaming(at_first, 1000, 950), at_first);
+        assert_true(settles_on_streaming(at_first, 1000, 850));
+        assert_int_equal(settles_on_streaming(at_first, 0, 0), at_first); /* a coarse clock */
     }
 }
 
@@ -61,6 +60,24 @@ TEST(the_copy_is_exact_at_any_size_and_source)
     }
 }
 
+TEST(the_cached_copy_is_exact_at_any_size_and_place)
+{
+    enum { MOST = TERN_VECTORS_UP_TO + 2, SHIFTS = TERN_CACHE_LINE };
+    static char to[MOST + SHIFTS + 1], from[MOST + SHIFTS];
+    for (size_t i = 0; i < sizeof from; i++)
+        from[i] = (char)(random_word() | 1);
+    for (size_t size = 0; size < MOST;
+         size = size == 2 * (size_t)TERN_VECTORS_ABOVE ? MOST - 3 : size + 1) {
+        const char *source = from + random_below(SHIFTS);
+        char *target = to + 1 + random_below(SHIFTS);
+        memset(target - 1, 0, size + 2);
+        tern_copy(target, source, size);
+        assert_memory_equal(target, source, size);
+        assert_int_equal(target[-1] | target[size], 0);
+    }
+}
+
 RUN_CASES(CASE(only_trials_in_a_row_change_the_preference),
-          CASE(a_draw_streams_and_a_slight_lead_changes_nothing),
-          CASE(the_copy_is_exact_at_any_size_and_source))
+          CASE(a_clear_lead_wins_and_a_slight_one_changes_nothing),
+          CASE(the_copy_is_exact_at_any_size_and_source),
+          CASE(the_cached_copy_is_exact_at_any_size_and_place))
