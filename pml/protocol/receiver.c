@@ -6,6 +6,9 @@
 /* A message is divided at multiples of this, and only into parts that are worth an operation. */
 enum { STRIPE_UNIT = 4096, LEAST_STRIPE = 64 << 10 };
 
+/* Bytes between two looks for an absent sender. */
+enum { READ_ALONE = 512 << 10 };
+
 void tern_receiver_open(tern_request_t *receive, const tern_offer_t *offer)
 {
     const tern_rendezvous_header_t *header = &offer->header.rendezvous;
@@ -50,24 +53,59 @@ static void ask_for(tern_request_t *receive, tern_ack_header_t range, tern_rail_
     tern_task_start(task);
 }
 
-static void get(tern_request_t *receive, tern_ack_header_t range, tern_rail_t *rail,
-                const tern_region_t *region)
+static tern_task_t *get_task(tern_request_t *receive, tern_ack_header_t range, tern_rail_t *rail,
+                             const tern_region_t *region)
 {
     tern_task_t *task = task_for(receive, range);
     memcpy(&task->header.put.region, region, tern_region_size(region));
     tern_task_set_rdma(task, rail);
-    tern_task_queue(task, TERN_LANE_BULK);
+    return task;
+}
+
+static tern_ack_header_t cut_bytes(tern_ack_header_t *range, size_t length)
+{
+    tern_ack_header_t front = *range;
+    front.length = length;
+    range->offset += length;
+    range->length -= length;
+    return front;
 }
 
 /* Takes one of `parts` equal parts off the front of the range. */
 static tern_ack_header_t cut(tern_ack_header_t *range, size_t parts)
 {
-    tern_ack_header_t front = *range;
-    if (parts > 1)
-        front.length = range->length / parts / STRIPE_UNIT * STRIPE_UNIT;
-    range->offset += front.length;
-    range->length -= front.length;
-    return front;
+    return cut_bytes(range,
+                     parts > 1 ? range->length / parts / STRIPE_UNIT * STRIPE_UNIT : range->length);
+}
+
+/* Both sides move half. */
+static void split(tern_request_t *receive, tern_ack_header_t range, tern_rail_t *rail,
+                  const tern_region_t *region)
+{
+    tern_ack_header_t front = cut(&range, 2);
+    ask_for(receive, range, rail);
+    tern_task_queue(get_task(receive, front, rail, region), TERN_LANE_BULK);
+}
+
+/* Copying and splitting are faster than a get, but only if the sender is there to do its part. So
+ * this reads alone until it is, and shares out what is left then. */
+static tern_task_outcome_t read_until_attended(tern_task_t *task)
+{
+    tern_request_t *receive = task->request;
+    tern_rail_t *rail = task->rail;
+    tern_ack_header_t range = task->header.put.range;
+    const tern_region_t *region = &task->header.put.region;
+    while (range.length && !rail->entries->is_attending(rail->endpoint)) {
+        tern_ack_header_t piece = cut_bytes(&range, tern_min(range.length, READ_ALONE));
+        tern_task_start(get_task(receive, piece, rail, region));
+    }
+    if (range.length >= 2 * (size_t)STRIPE_UNIT &&
+        receive->transfer.size >= receive->transfer.peer->tuning.zero_copy_from)
+        split(receive, range, rail, region);
+    else if (range.length)
+        ask_for(receive, range, NULL);
+    tern_task_end(task);
+    return TERN_TASK_DONE;
 }
 
 static void choose_protocol(tern_request_t *receive, const tern_offer_t *offer,
@@ -75,18 +113,21 @@ static void choose_protocol(tern_request_t *receive, const tern_offer_t *offer,
 {
     tern_peer_t *peer = receive->transfer.peer;
     tern_rail_t *rail = tern_peer_rail(peer, offer->btl);
+    const tern_region_t *region = &offer->header.region;
     /* A message that does not fit is copied whole, and its end dropped on arrival. */
     bool in_place = rail && range.length && !receive->buffer.layout &&
                     receive->transfer.size <= receive->buffer.size;
     bool can_get = in_place && offer->readable && rail->can_get && tern_rail_is_zero_copy(rail);
     bool can_put = in_place && offer->header.rendezvous.match.flags & TERN_FLAG_CAN_PUT;
 
-    /* Copying and splitting are faster than a get, but only if the sender is there to do its part.
-     */
     if (can_get && peer->shows_attendance && rail == peer->rails) {
-        bool attends = rail->entries->is_attending(rail->endpoint);
-        can_put &= attends;
-        can_get = !attends || receive->transfer.size >= peer->tuning.zero_copy_from;
+        if (!rail->entries->is_attending(rail->endpoint)) {
+            tern_task_t *task = get_task(receive, range, rail, region);
+            task->advance = read_until_attended;
+            tern_task_queue(task, TERN_LANE_BULK);
+            return;
+        }
+        can_get = receive->transfer.size >= peer->tuning.zero_copy_from;
     }
 
     if (can_put && peer->rail_count > 1 && range.length >= peer->rail_count * LEAST_STRIPE) {
@@ -94,11 +135,9 @@ static void choose_protocol(tern_request_t *receive, const tern_offer_t *offer,
             ask_for(receive, cut(&range, peer->rail_count - i), &peer->rails[i]);
     } else if (can_get && can_put && range.length >= 2 * (size_t)STRIPE_UNIT &&
                receive->transfer.size >= peer->tuning.split_from) {
-        tern_ack_header_t front = cut(&range, 2);
-        ask_for(receive, range, rail);
-        get(receive, front, rail, &offer->header.region);
+        split(receive, range, rail, region);
     } else if (can_get) {
-        get(receive, range, rail, &offer->header.region);
+        tern_task_queue(get_task(receive, range, rail, region), TERN_LANE_BULK);
     } else {
         ask_for(receive, range, can_put ? rail : NULL);
     }

@@ -51,13 +51,48 @@ static void sender_waiting(void)
     }
 }
 
+/* The sender watches the receive buffer, and comes to wait once the reading has begun. It may miss
+ * the moment if it has no core then. */
+static void sender_returning(void)
+{
+    enum { LONG = 24 << 20, TRIES = 50 };
+    static char sent[LONG];
+    char *received;
+    MPI_Win window;
+    MPI_Win_allocate_shared(rank ? LONG : 0, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &received, &window);
+    MPI_Win_shared_query(window, 1, &(MPI_Aint){0}, &(int){0}, &received);
+    int has_helped = 0;
+    for (int try = 0; try < TRIES && !has_helped; try++) {
+        counter_t copied = counter_open("pml_tern_copied_bytes");
+        counter_t put = counter_open("pml_tern_put_bytes");
+        if (rank == 0) {
+            MPI_Request request;
+            fill(sent, LONG, try);
+            *received = (char)~*sent;
+            MPI_Isend(sent, LONG, MPI_BYTE, 1, 1, MPI_COMM_WORLD, &request);
+            while (*(volatile char *)received != *sent)
+                continue;
+            MPI_Wait(&request, MPI_STATUS_IGNORE);
+            has_helped = counter_read(copied) || counter_read(put);
+        } else {
+            MPI_Recv(received, LONG, MPI_BYTE, 0, 1, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+            expect_filled(received, LONG, try);
+        }
+        MPI_Allreduce(MPI_IN_PLACE, &has_helped, 1, MPI_INT, MPI_MAX, MPI_COMM_WORLD);
+    }
+    EXPECT(has_helped, "the receiver has read all by itself");
+    MPI_Win_free(&window);
+}
+
 int main(int argc, char **argv)
 {
     /* Before Open MPI starts its threads, which inherit the mask. */
     sigemptyset(&signals);
     sigaddset(&signals, SIGUSR1);
     sigprocmask(SIG_BLOCK, &signals, NULL);
-    static const test_case_t cases[] = {
-        {"sender_away", sender_away}, {"sender_waiting", sender_waiting}, {0}};
+    static const test_case_t cases[] = {{"sender_away", sender_away},
+                                        {"sender_waiting", sender_waiting},
+                                        {"sender_returning", sender_returning},
+                                        {0}};
     return run_cases(argc, argv, MPI_THREAD_SINGLE, cases);
 }

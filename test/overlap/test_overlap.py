@@ -7,3 +7,7 @@ def test_receiver_reads_while_the_sender_is_away(tern):
 
 def test_waiting_sender_copies(tern):
     tern.job("absent_sender", "sender_waiting", timeout=30)
+
+
+def test_returning_sender_takes_its_share(tern):
+    tern.job("absent_sender", "sender_returning", timeout=60)
