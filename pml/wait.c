@@ -4,8 +4,10 @@
 #include "pml/report/stall.h"
 
 enum {
-    /* Nonblocking collectives and unknown peers' stock BTLs get one turn in so many. */
-    HOST_TURN = 32,
+    /* Nonblocking collectives and unknown peers' stock BTLs get one turn in so many, and more in a
+     * wait that finds nothing. */
+    HOST_TURN = 256,
+    IDLE_HOST_TURN = 32,
     MOST_SPINS = 4096,
     UNTIMED_YIELDS = 8,
     /* Nanoseconds */
@@ -107,6 +109,7 @@ static __attribute__((noinline)) void rest(tern_waiter_t *waiter, bool host_has_
 TERN_INLINE void turn(tern_waiter_t *waiter, tern_until_t until)
 {
     bool hosts_turn = waiter->needs_host || ++turns % HOST_TURN == 0 ||
+                      (waiter->idle_turns + 1) % IDLE_HOST_TURN == 0 ||
                       atomic_load_explicit(&tern_transports.host_polls, memory_order_relaxed);
     int events = poll_all(until);
     if (TERN_UNLIKELY(hosts_turn))

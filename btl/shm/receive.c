@@ -93,8 +93,6 @@ static __attribute__((noinline)) int drain_alike(tern_shm_channel_t *channel, te
     int count = 0;
     while (count < most && atomic_load_explicit(&reader->line->word, memory_order_acquire) ==
                                (rest | reader->lap)) {
-        /* In a burst the sender is ahead. A ping-pong would only lose the line that is next. */
-        __builtin_prefetch(reader->line + 2);
         arrival.segments[0].data = tern_reader_body(reader);
         handler(&arrival);
         tern_reader_seek(reader, reader->position + lines);

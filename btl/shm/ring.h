@@ -122,10 +122,10 @@ TERN_INLINE void tern_writer_commit(tern_writer_t *writer, tern_record_t record)
     if (lines > 1)
         writer->clean_from = next + TERN_RING_LINES;
     tern_ring_publish(writer->ring, position, record);
-    /* Only a few, and not the line that is being polled: the receiver's prefetcher would take more
-     * back before they are used. */
-    uint64_t warm_until = next + 1 + TERN_WARM_LINES;
-    if (TERN_UNLIKELY(next + 1 >= writer->warm_until) && warm_until <= writer->claimant.limit) {
+    /* Enough for another record like this one, or a few short ones: the receiver's prefetcher would
+     * take more back before they are used. And not the line that is being polled. */
+    uint64_t warm_until = next + 1 + (2 * lines > TERN_WARM_LINES ? lines : TERN_WARM_LINES);
+    if (TERN_UNLIKELY(next + lines >= writer->warm_until) && warm_until <= writer->claimant.limit) {
         tern_ring_take_lines(writer->ring, next + 1, warm_until);
         writer->warm_until = warm_until;
     }
