@@ -4,6 +4,8 @@
 enum {
     BATCH = 64,          /* records from one ring in one poll */
     REVIEW_EVERY = 1024, /* records through the inbox */
+    MOST_AWAITED_LINES = 9,
+    PAGE = 4096,
 };
 
 _Thread_local bool tern_shm_has_polled;
@@ -46,6 +48,9 @@ static void deliver_bulk(tern_record_t record, const char *body)
     tern_segment_t start = {body + sizeof reference, record.size - sizeof reference};
     tern_segment_t rest = {tern_shm.bulk_area + (size_t)reference.first_line * TERN_CACHE_LINE,
                            reference.size};
+    /* The processor's own prefetcher starts anew in each page. */
+    for (size_t at = 0; at < rest.size; at += PAGE)
+        __builtin_prefetch((const char *)rest.data + at);
     int64_t timed_from = record.kind & TERN_RECORD_TIMED ? tern_now() : 0;
     if (start.size)
         deliver(record, start, rest);
@@ -80,12 +85,12 @@ static __attribute__((noinline)) int drain_alike(tern_shm_channel_t *channel, te
                                                  int most, tern_until_t until)
 {
     tern_handler_t handler = tern_callbacks_find(&tern_shm.btl.callbacks, first.tag);
+    if (!handler || first.kind != TERN_RECORD_INLINE)
+        return 0;
     tern_receive_descriptor_t arrival = {.btl = &tern_shm.btl.module.super,
                                          .endpoint = &sender_of(first)->super,
                                          .callback_data = tern_shm.btl.callbacks.callback_data,
                                          .tag = first.tag};
-    if (!handler || first.kind != TERN_RECORD_INLINE)
-        return 0;
     tern_reader_t *reader = &channel->reader;
     const uint64_t rest = tern_ring_word(0, first);
     const size_t lines = tern_record_lines(first.size);
@@ -265,7 +270,7 @@ bool tern_shm_await(unsigned spins, uint8_t tag, size_t likely_size, tern_taker_
     /* The rest of a short record then crosses together with its first line. From a longer one this
      * would take lines that the sender is still writing. */
     size_t lines = tern_record_lines(likely_size);
-    if (lines > TERN_WARM_LINES || bound > 1)
+    if (lines > MOST_AWAITED_LINES || bound > 1)
         lines = 1;
     for (; spins && !tern_reader_may_have_record(&tern_shm.inbox.reader); spins--)
         for (size_t i = 0; i < bound; i++) {

@@ -71,9 +71,16 @@ TERN_INLINE tern_posted_entry_t *tern_posted_take_head(tern_posted_t *queue,
                : NULL;
 }
 
+/* When the head has not matched. */
+TERN_INLINE tern_posted_entry_t *tern_posted_take_further_on(tern_posted_t *queue,
+                                                             tern_envelope_t message)
+{
+    return tern_posted_is_empty(queue) ? NULL : tern_posted_search(queue, message);
+}
+
 /* Removes and returns the oldest receive that matches, or null. */
 TERN_INLINE tern_posted_entry_t *tern_posted_take(tern_posted_t *queue, tern_envelope_t message)
 {
     tern_posted_entry_t *taken = tern_posted_take_head(queue, message);
-    return taken || tern_posted_is_empty(queue) ? taken : tern_posted_search(queue, message);
+    return taken ? taken : tern_posted_take_further_on(queue, message);
 }

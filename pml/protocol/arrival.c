@@ -121,9 +121,7 @@ static __attribute__((noinline)) void match_further_on(tern_context_t *context,
 {
     tern_envelope_t envelope = {header->source, header->tag};
     tern_request_t *receive =
-        tern_posted_is_empty(&context->posted)
-            ? NULL
-            : (tern_request_t *)tern_posted_search(&context->posted, envelope);
+        (tern_request_t *)tern_posted_take_further_on(&context->posted, envelope);
     if (!receive)
         keep_unexpected(context, partner, tern_message_new(context, header, NULL, payload));
     tern_unlock(&context->lock);
