@@ -1,7 +1,10 @@
-/* A memcpy that makes no call for the short lengths of small messages. */
+/* Copies: with no call for the short lengths of small messages, and fit for other cores' lines. */
 #pragma once
 
 #include <string.h>
+#ifdef __x86_64__
+#include <emmintrin.h>
+#endif
 
 #include "common/base.h"
 
@@ -87,4 +90,28 @@ TERN_INLINE void tern_copy_header(void *to, const void *from, size_t size)
         __asm__("" : "+r"(word)); /* keeps the compiler from widening the moves */
         memcpy((char *)to + at, &word, 8);
     }
+}
+
+#ifdef __x86_64__
+#define TERN_CAN_STREAM true
+#else
+#define TERN_CAN_STREAM false
+#endif
+
+/* Writes the whole lines of `to` straight to memory, without fetching them first. */
+static inline void tern_copy_streaming(char *to, const char *from, size_t size)
+{
+#ifdef __x86_64__
+    size_t at = tern_min(-(uintptr_t)to % TERN_CACHE_LINE, size);
+    size_t end = at + (size - at) / TERN_CACHE_LINE * TERN_CACHE_LINE;
+    tern_copy(to, from, at);
+#pragma GCC unroll 4
+    for (; at < end; at += sizeof(__m128i))
+        _mm_stream_si128((__m128i *)(to + at), _mm_loadu_si128((const __m128i *)(from + at)));
+    tern_copy(to + end, from + end, size - end);
+    /* A release store does not order these. */
+    _mm_sfence();
+#else
+    memcpy(to, from, size);
+#endif
 }

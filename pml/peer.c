@@ -126,6 +126,8 @@ static void tune(tern_peer_t *peer)
     tuning->eager_limit = tern_unless_auto(tern_settings.eager_limit, tuning->eager_limit);
     tuning->medium_limit = tern_unless_auto(tern_settings.medium_limit, tuning->medium_limit);
     tuning->fragment_size = tern_unless_auto(tern_settings.fragment_size, tuning->fragment_size);
+    if (!tuning->medium_piece || tern_settings.fragment_size != TERN_AUTO)
+        tuning->medium_piece = SIZE_MAX;
     tuning->zero_copy_from = tern_unless_auto(tern_settings.zero_copy_from, tuning->zero_copy_from);
     tuning->runt_size = tern_unless_auto(tern_settings.runt_size, tuning->runt_size);
     tuning->coalesce_limit = tern_unless_auto(tern_settings.coalesce_limit, tuning->coalesce_limit);
@@ -140,6 +142,7 @@ static void tune(tern_peer_t *peer)
         tuning->eager_limit = tern_min(tuning->eager_limit, room);
         tuning->fragment_size = tern_min(tuning->fragment_size, room);
     }
+    tuning->medium_piece = tern_min(tuning->medium_piece, tuning->fragment_size);
 }
 
 /* With `twin` in place of the first rail's endpoint, unless that is null. */

@@ -1,6 +1,7 @@
 #include <errno.h>
 
 #include "btl/shm/shm.h"
+#include "common/copy.h"
 #include "common/facts.h"
 #include "common/memory.h"
 #include "common/params.h"
@@ -53,15 +54,18 @@ static void shm_tune(mca_btl_base_module_t *module, tern_tuning_t *tuning)
 {
     (void)module;
     tern_caches_t caches = tern_topology_caches();
-    /* A piece and its copy fit the first cache together. */
+    /* A piece and its copy fit the first cache together. In a long message fewer packets matter
+     * more than that. */
     size_t piece = (size_t)1 << tern_log2(tern_max(caches.first_size / 2, 4 * TERN_KIB));
     piece = tern_min(piece, 16 * TERN_KIB);
+    size_t share = caches.shared_size / tern_shm.endpoint_count;
     *tuning = (tern_tuning_t){.eager_limit = piece,
                               .medium_limit = 4 * piece,
-                              .fragment_size = piece,
-                              .zero_copy_from = tern_max(
-                                  256 * TERN_KIB, 2 * caches.shared_size / tern_shm.endpoint_count),
-                              .split_from = 0};
+                              .medium_piece = piece,
+                              .fragment_size = 2 * piece,
+                              .zero_copy_from = tern_max(256 * TERN_KIB, 2 * share),
+                              .split_from = 0,
+                              .uncached_above = tern_max(share / 2, caches.private_size)};
 }
 
 static tern_doorbell_t *shm_doorbell(void)

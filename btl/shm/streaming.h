@@ -7,16 +7,7 @@
  * since most of the difference is in the sender's stores. */
 #pragma once
 
-#include <string.h>
-
 #include "common/base.h"
-
-#ifdef __x86_64__
-#include <emmintrin.h>
-#define TERN_CAN_STREAM true
-#else
-#define TERN_CAN_STREAM false
-#endif
 
 enum {
     TERN_STREAM_FROM = 1024, /* bytes; shorter packets have no part in any of this */
@@ -24,22 +15,6 @@ enum {
     TERN_PERCENT_TO_CHANGE = 90,
     TERN_TRIALS_TO_CHANGE = 3,
 };
-
-/* `to` begins a cache line. */
-static inline void tern_copy_streaming(char *to, const char *from, size_t size)
-{
-#ifdef __x86_64__
-    size_t whole = size / TERN_CACHE_LINE * TERN_CACHE_LINE;
-#pragma GCC unroll 4
-    for (size_t at = 0; at < whole; at += sizeof(__m128i))
-        _mm_stream_si128((__m128i *)(to + at), _mm_loadu_si128((const __m128i *)(from + at)));
-    memcpy(to + whole, from + whole, size - whole);
-    /* A release store does not order these. */
-    _mm_sfence();
-#else
-    memcpy(to, from, size);
-#endif
-}
 
 /* The receiver's opinion of one sender. All zeros prefers the caches. */
 typedef struct tern_stream_judge {

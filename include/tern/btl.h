@@ -9,7 +9,7 @@
 #include "tern/doorbell.h"
 #include "tern/lock.h"
 
-enum { TERN_BTL_MAJOR = 1, TERN_BTL_MINOR = 3 };
+enum { TERN_BTL_MAJOR = 1, TERN_BTL_MINOR = 4 };
 
 /* The sizes, in bytes of payload, at which a transport wants the protocols to change. */
 typedef struct tern_tuning {
@@ -22,6 +22,9 @@ typedef struct tern_tuning {
     size_t runt_size;      /* sent eagerly while the receiver reads the rest */
     size_t coalesce_limit; /* most in a message that may share its packet with others */
     size_t put_from;       /* least for which a put beats a get; zero for none */
+                           /* Since 1.4, likewise. */
+    size_t medium_piece;   /* in each packet of a medium message; zero for fragment_size */
+    size_t uncached_above; /* with more under way, fragments land past the caches; zero for never */
 } tern_tuning_t;
 
 /* Most bytes in the packet that is left with a ticket. */

@@ -178,8 +178,9 @@ void tern_task_set_packets(tern_task_t *task, tern_rail_t *rail, uint8_t tag, si
     task->rail = rail;
     task->offset = offset;
     task->end = end;
-    task->piece_size =
-        carries_match_header(tag) && end <= tuning->eager_limit ? end : tuning->fragment_size;
+    task->piece_size = !carries_match_header(tag)   ? tuning->fragment_size
+                       : end <= tuning->eager_limit ? end
+                                                    : tuning->medium_piece;
     /* The tuning leaves room for a rendezvous header, and a key is longer than that. */
     if (tag == TERN_TAG_GET_REQUEST)
         task->piece_size = tern_min(task->piece_size, rail->btl->btl_max_send_size - header_size);

@@ -175,5 +175,12 @@ void tern_on_fragment(const tern_receive_descriptor_t *arrival)
     tern_segment_t payload = tern_read_header(arrival, &header, sizeof header);
     tern_request_t *receive =
         tern_transfer_find(arrival, header.receive_id, false, header.offset, payload.size);
-    tern_receiver_take(receive, arrival->btl, header.offset, payload);
+    const tern_buffer_t *buffer = &receive->buffer;
+    if (tern_transfer_overflows_cache(receive) && !buffer->layout &&
+        receive->transfer.size <= buffer->size) {
+        tern_copy_streaming(buffer->base + header.offset, payload.data, payload.size);
+        tern_transfer_settle(receive, arrival->btl, payload.size);
+    } else {
+        tern_receiver_take(receive, arrival->btl, header.offset, payload);
+    }
 }

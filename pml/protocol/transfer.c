@@ -8,6 +8,9 @@ tern_count_t tern_open_offers;
 
 static tern_ids_t ids;
 
+/* Bytes of the receives that have an id: now, and at most since there was none. */
+static tern_count_t inflow, inflow_peak;
+
 void tern_transfer_open(tern_request_t *request, size_t size, size_t eager_size, size_t awaited)
 {
     request->transfer = (tern_transfer_t){.holds = awaited ? 2 : 1,
@@ -44,7 +47,10 @@ void tern_transfer_close(tern_request_t *request)
         tern_count_add(&transfer->peer->runt_bytes, -(int64_t)transfer->runt_size);
     if (transfer->id) {
         tern_ids_remove(&ids, transfer->id);
-        tern_count_add(&tern_open_offers, -request->is_send);
+        if (request->is_send)
+            tern_count_add(&tern_open_offers, -1);
+        else if (!tern_count_add(&inflow, -(int64_t)transfer->size))
+            tern_count_set(&inflow_peak, 0);
     }
     if (transfer->free_copy)
         transfer->free_copy(request->buffer.base);
@@ -65,9 +71,20 @@ void tern_transfer_settle(tern_request_t *request, const mca_btl_base_module_t *
 
 uint64_t tern_transfer_assign_id(tern_request_t *request)
 {
-    tern_count_add(&tern_open_offers, request->is_send);
+    if (request->is_send)
+        tern_count_add(&tern_open_offers, 1);
+    else
+        tern_count_set(&inflow_peak,
+                       (int64_t)tern_max(tern_count_get(&inflow_peak),
+                                         tern_count_add(&inflow, (int64_t)request->transfer.size)));
     request->transfer.id = tern_ids_add(&ids, request);
     return request->transfer.id;
+}
+
+bool tern_transfer_overflows_cache(const tern_request_t *receive)
+{
+    size_t limit = receive->transfer.peer->tuning.uncached_above;
+    return limit && (size_t)tern_count_get(&inflow_peak) > limit;
 }
 
 static tern_request_t *find(const tern_receive_descriptor_t *arrival, uint64_t id)
@@ -146,4 +163,5 @@ void tern_transfers_destruct(void)
 {
     tern_table_destruct(&ids.objects);
     ids.last = 0;
+    tern_count_set(&inflow, 0);
 }

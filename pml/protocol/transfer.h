@@ -25,6 +25,9 @@ void tern_transfer_settle(tern_request_t *request, const mca_btl_base_module_t *
 
 uint64_t tern_transfer_assign_id(tern_request_t *request);
 
+/* Whether so much is arriving that this would leave the cache before the application reads it. */
+bool tern_transfer_overflows_cache(const tern_request_t *receive);
+
 /* Ends the job unless the id is that of a transfer in this direction, and the range is part of what
  * it has left to move. */
 tern_request_t *tern_transfer_find(const tern_receive_descriptor_t *arrival, uint64_t id,

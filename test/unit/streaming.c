@@ -45,19 +45,20 @@ TEST(a_clear_lead_wins_and_a_slight_one_changes_nothing)
     }
 }
 
-TEST(the_copy_is_exact_at_any_size_and_source)
+TEST(the_streaming_copy_is_exact_at_any_size_and_place)
 {
     enum { MOST = 4 * TERN_CACHE_LINE };
-    _Alignas(TERN_CACHE_LINE) char to[MOST], from[2 * MOST];
+    _Alignas(TERN_CACHE_LINE) char to[2 * MOST], from[2 * MOST];
     for (size_t i = 0; i < sizeof from; i++)
         from[i] = (char)(random_word() | 1);
-    for (size_t size = 0; size < MOST; size++) {
-        const char *source = from + random_below(MOST);
-        memset(to, 0, sizeof to);
-        tern_copy_streaming(to, source, size);
-        assert_memory_equal(to, source, size);
-        assert_int_equal(to[size], 0);
-    }
+    for (size_t size = 0; size < MOST; size++)
+        for (char *target = to + 1; target <= to + TERN_CACHE_LINE; target++) {
+            const char *source = from + random_below(MOST);
+            memset(to, 0, sizeof to);
+            tern_copy_streaming(target, source, size);
+            assert_memory_equal(target, source, size);
+            assert_int_equal(target[-1] | target[size], 0);
+        }
 }
 
 TEST(the_cached_copy_is_exact_at_any_size_and_place)
@@ -79,5 +80,5 @@ TEST(the_cached_copy_is_exact_at_any_size_and_place)
 
 RUN_CASES(CASE(only_trials_in_a_row_change_the_preference),
           CASE(a_clear_lead_wins_and_a_slight_one_changes_nothing),
-          CASE(the_copy_is_exact_at_any_size_and_source),
+          CASE(the_streaming_copy_is_exact_at_any_size_and_place),
           CASE(the_cached_copy_is_exact_at_any_size_and_place))
