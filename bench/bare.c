@@ -120,6 +120,15 @@ INLINE double stream(long bytes, long window, long repeat)
     return window;
 }
 
+INLINE double exchange(long bytes, long repeat)
+{
+    stamp(out, bytes, repeat);
+    move(1, out, bytes, 1);
+    move(0, in, bytes, 1);
+    verify(in, bytes, repeat);
+    return 1;
+}
+
 /* The kernel copies, one half for each side. */
 static double stream_by_halves(long bytes, long window, long repeat)
 {
@@ -136,8 +145,9 @@ static double stream_by_halves(long bytes, long window, long repeat)
     return window;
 }
 
-static const char *const names[] = {"latency-8", "latency-256", "latency-64k", "strided-256k",
-                                    "stream-8",  "stream-1k",   "stream-4m"};
+static const char *const names[] = {"latency-8",   "latency-256",  "latency-4k",
+                                    "latency-64k", "strided-256k", "ring-16k",
+                                    "stream-8",    "stream-1k",    "stream-4m"};
 
 /* Returns the number of messages. Constant sizes let the compiler make the best copy of each. */
 static double run(size_t workload, long repeat)
@@ -148,12 +158,16 @@ static double run(size_t workload, long repeat)
     case 1:
         return ping_pong(256, 1, repeat);
     case 2:
-        return ping_pong(64 << 10, 1, repeat);
+        return ping_pong(4 << 10, 1, repeat);
     case 3:
-        return ping_pong(256 << 10, 2, repeat);
+        return ping_pong(64 << 10, 1, repeat);
     case 4:
-        return stream(8, 64, repeat);
+        return ping_pong(256 << 10, 2, repeat);
     case 5:
+        return exchange(16 << 10, repeat);
+    case 6:
+        return stream(8, 64, repeat);
+    case 7:
         return stream(1024, 64, repeat);
     default:
         return stream_by_halves(4 << 20, 8, repeat);
@@ -162,7 +176,7 @@ static double run(size_t workload, long repeat)
 
 static void measure(size_t workload)
 {
-    static const long repeats[] = {30000, 20000, 1000, 200, 3000, 1000, 2};
+    static const long repeats[] = {30000, 20000, 5000, 1000, 200, 3000, 3000, 1000, 2};
     /* An old payload might pass for a flag. */
     cross(4);
     memset(shared->to[side].slots, 0, sizeof shared->to[side].slots);

@@ -26,7 +26,7 @@ TERN_INLINE bool tern_shortcut_is_free(const tern_shortcut_t *way)
            !tern_unexpected_may_match(&way->context->unexpected, way->wanted);
 }
 
-/* Budget from the arrival to the return of the receive: the packet's lines, 130 instructions. */
+/* Budget from the arrival to the return of the receive: the packet's lines, 145 instructions. */
 static inline bool tern_shortcut_take(const void *packet, size_t size, void *data)
 {
     const tern_shortcut_t *way = data;
