@@ -33,8 +33,10 @@ static struct {
     tern_lock_t lock;
     bool is_open;
     int64_t motion, activity, idle;
-    int64_t last_letter; /* an inquiry's own packets are activity, but no progress */
-    bool is_reported;    /* this stall */
+    /* An inquiry's own packets are activity, but no progress. Some come before its first letter,
+     * to connect, so the idle time that mere activity has ended is kept for a moment. */
+    int64_t last_letter, ended_idle, ended_at;
+    bool is_reported; /* this stall */
     bool is_inquiring;
     int hotline, caller;
 } stall;
@@ -42,7 +44,7 @@ static struct {
 void tern_stall_open(void)
 {
     stall.is_open = true;
-    stall.idle = 0;
+    stall.idle = stall.ended_idle = 0;
     stall.caller = -1;
     /* Without it only tern-info --pid fails, and says so. */
     struct sockaddr_un address;
@@ -92,12 +94,22 @@ static void count_idle_time(int64_t time, int64_t gap)
     tern_peers_visit(add_sent, &motion);
     int64_t activity = tern_sign_watch(&tern_activity);
     /* To wait in MPI_Init for a rank that is slow to start is no stall. */
-    bool has_moved = motion != stall.motion || tern_host_is_starting() ||
-                     (activity != stall.activity && time - stall.last_letter > ABSENCE);
+    bool has_moved = motion != stall.motion || tern_host_is_starting();
+    bool was_active = activity != stall.activity && time - stall.last_letter > ABSENCE;
     stall.motion = motion;
     stall.activity = activity;
-    stall.idle = has_moved ? 0 : stall.idle + (int64_t)tern_min(gap, ABSENCE);
-    stall.is_reported &= !has_moved;
+    if (has_moved || time - stall.ended_at > ABSENCE)
+        stall.ended_idle = 0;
+    if (!has_moved && !was_active) {
+        stall.idle += (int64_t)tern_min(gap, ABSENCE);
+        return;
+    }
+    if (!has_moved && stall.idle > stall.ended_idle) {
+        stall.ended_idle = stall.idle;
+        stall.ended_at = time;
+    }
+    stall.idle = 0;
+    stall.is_reported = false;
 }
 
 static void begin_inquiry(const tern_waiter_t *waiter, bool of_block, int64_t threshold)
@@ -196,6 +208,10 @@ void tern_stall_look(const tern_waiter_t *waiter)
     if (has_mail || stall.is_inquiring)
         stall.last_letter = time;
     count_idle_time(time, gap);
+    if (has_mail) {
+        stall.idle += stall.ended_idle;
+        stall.ended_idle = 0;
+    }
     read_mail(waiter, gap > ABSENCE);
     if (stall.is_inquiring) {
         if (tern_inquiry_is_over())

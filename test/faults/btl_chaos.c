@@ -2,6 +2,7 @@
  * BTL from above, and misbehaves as its parameters say. Programs steer these through MPI_T.
  * Packets are delayed where they arrive. It serves one thread. */
 #include "common/base.h"
+#include "common/clock.h"
 #include "common/fifo.h"
 #include "host/host.h"
 #include "pml/wire.h"
@@ -29,7 +30,7 @@ typedef struct packet {
 
 TERN_EXPORT extern mca_btl_base_component_t mca_btl_chaos_component;
 
-static int seed = 1, rail_count = 1, slow_rail = -1, reorder, withhold_tag, withhold_for;
+static int seed = 1, rail_count = 1, slow_rail = -1, reorder, lag, withhold_tag, withhold_for;
 static int scarcity, failing_registrations, failing_operations, operation_limit = INT_MAX;
 static int slowed_packets, operations, failures, open_registrations;
 
@@ -41,6 +42,7 @@ static const struct {
     {"rails", "Modules to offer, 1 or 2", &rail_count},
     {"slow_rail", "The rail whose packets all come late", &slow_rail},
     {"reorder", "Each packet waits for up to so many polls", &reorder},
+    {"lag", "Milliseconds after an arrival in which nothing is handed up", &lag},
     {"withhold_tag", "The next message with this MPI tag is withheld (0: none)", &withhold_tag},
     {"withhold_for", "Packets that have yet to pass the withheld one", &withhold_for},
     {"scarcity", "Percentage of calls that find no resources", &scarcity},
@@ -57,6 +59,7 @@ static module_t rails[MOST_RAILS], *shm;
 static unsigned random_state, polls;
 static tern_fifo_t wheel[WHEEL_SIZE]; /* the packets that are due at each of the next polls */
 static packet_t *withheld;
+static int64_t last_arrival;
 
 static bool chance(int percent)
 {
@@ -95,6 +98,7 @@ static void on_arrival(const tern_receive_descriptor_t *arrival)
     if (second)
         memcpy(packet->data + first, segments[1].data, second);
 
+    last_arrival = tern_now();
     if (is_to_be_withheld(packet)) {
         withheld = packet;
         withhold_tag = 0;
@@ -111,6 +115,8 @@ static void on_arrival(const tern_receive_descriptor_t *arrival)
 
 static int chaos_progress(void)
 {
+    if (lag && tern_now() - last_arrival < lag * (TERN_SECOND / 1000))
+        return 0;
     tern_fifo_t due = tern_fifo_take_all(&wheel[polls++ % WHEEL_SIZE]);
     if (withheld && withhold_for <= 0) {
         tern_fifo_push(&due, &withheld->link);

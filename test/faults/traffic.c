@@ -3,8 +3,8 @@
 
 static void mixed_sizes(void)
 {
-    static const int choices[] = {0,    1,    40,    513,   1999,   2000,  2001,
-                                  8144, 8145, 16289, 70001, 140003, 600011};
+    static const int choices[] = {0,    1,    40,    513,   1999,  2000,   2001,
+                                  8144, 8145, 16289, 33001, 70001, 140003, 600011};
     int sizes[5 * COUNT_OF(choices)];
     for (int i = 0; i < COUNT_OF(sizes); i++)
         sizes[i] = choices[i * 5 % COUNT_OF(choices)];

@@ -87,9 +87,12 @@ def test_wrong_communicator(hang):
     assert "nearly matches: from rank 0, tag 7, 8 bytes, on MPI_COMM_WORLD" in report
 
 
-def test_gap(hang, tern):
+@pytest.mark.parametrize("lag", [0, 150])
+def test_gap(hang, tern, lag):
+    """With a lag, the transport is busy before a question shows, as when it has to connect."""
     path = {"OMPI_MCA_mca_base_component_path": f"{tern.folder}/test/faults/.libs:SYSTEM_DEFAULT"}
     options = ["--stall", "1", "--mca", "btl", "tern_self,chaos,tern_shm"]
+    options += ["--mca", "btl_chaos_lag", lag]
     with hang("withheld", *options, transports=None, env=path) as job:
         report = job.report()
     assert re.search(r"gap: numbers (\d+) to \1 from rank 0 on MPI_COMM_WORLD are missing", report)
