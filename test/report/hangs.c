@@ -10,6 +10,7 @@
 static int data[100000];
 
 /* tern listens for tern-info late in MPI_Init, where the others then wait for this rank. */
+// NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name)
 __attribute__((visibility("default"))) int listen(int socket, int backlog)
 {
     struct sockaddr address = {0};

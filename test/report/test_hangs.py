@@ -19,8 +19,9 @@ class Job:
             time.sleep(0.05)
         return output
 
-    def report(self):
-        self.awaited("no progress")
+    def report(self, pattern="no progress"):
+        """A rank that began to wait much later than the others follows with a report of its own."""
+        self.awaited(pattern)
         time.sleep(0.3)  # for the rest of it, and for any second one
         return self.log.read_text()
 
@@ -52,8 +53,9 @@ def hang(tern, tmp_path):
 def test_unlike_tags(hang, transports):
     env = {"FI_PROVIDER": "tcp;ofi_rxm"}
     with hang("unlike_tags", "--stall", "1", transports=transports, env=env) as job:
-        report = job.report()
-    assert report.count("has made no progress") == 1
+        report = job.report("wait for each other")
+    early_reports = len(re.findall("Getting on|Not answering", report))
+    assert report.count("has made no progress") == 1 + early_reports
     assert "wait for each other: 0 -> 1 -> 0" in report
     assert "Rank 0 waits to send to rank 1, tag 41, 400000 bytes, on MPI_COMM_WORLD" in report
     assert "Rank 1 waits to receive from rank 0, tag 42, up to 400000 bytes, on MPI_COMM" in report
@@ -62,14 +64,14 @@ def test_unlike_tags(hang, transports):
 
 def test_unlike_tags_in_a_loop_of_tests(hang, sanitized):
     with hang("unlike_tags_polled", "--stall=1000 MS", build=sanitized) as job:
-        report = job.report()
+        job.awaited("pending send")
+        report = job.report("posted receive")
     assert "pending send: to rank 1, tag 41, 4 bytes" in report
     assert "posted receive: from rank 0, tag 42, up to 4 bytes" in report
 
 
 def test_ring_of_three(hang):
     with hang("ring", "--mca", "pml_tern_stall", "0.5", ranks=3) as job:
-        # A rank that began to wait much later than the others names it in a report of its own.
         job.awaited("wait for each other: 0 -> 1 -> 2 -> 0\n")
 
 
@@ -81,7 +83,8 @@ def test_slow_start_is_no_stall(tern):
 
 def test_wrong_communicator(hang):
     with hang("wrong_communicator", "--stall", "1") as job:
-        report = job.report()
+        job.awaited("Rank 0 waits")
+        report = job.report("Rank 1 probes")
     assert "Rank 0 waits to receive from rank 1, in MPI_Barrier" in report
     assert "Rank 1 probes for a message from any rank, tag 7, on back?[2Jwards" in report
     assert "nearly matches: from rank 0, tag 7, 8 bytes, on MPI_COMM_WORLD" in report
@@ -91,10 +94,12 @@ def test_wrong_communicator(hang):
 def test_gap(hang, tern, lag):
     """With a lag, the transport is busy before a question shows, as when it has to connect."""
     path = {"OMPI_MCA_mca_base_component_path": f"{tern.folder}/test/faults/.libs:SYSTEM_DEFAULT"}
-    options = ["--stall", "1", "--mca", "btl", "tern_self,chaos,tern_shm"]
+    options = ["--stall", "3" if lag else "1", "--mca", "btl", "tern_self,chaos,tern_shm"]
     options += ["--mca", "btl_chaos_lag", lag]
     with hang("withheld", *options, transports=None, env=path) as job:
-        report = job.report()
+        report = job.report("Rank 1 waits")
+    if lag:
+        assert "Getting on" not in report
     assert re.search(r"gap: numbers (\d+) to \1 from rank 0 on MPI_COMM_WORLD are missing", report)
 
 
@@ -112,7 +117,7 @@ def test_like_reports_are_folded_and_long_queues_summarised(hang):
 
 def test_job_goes_on(hang, tmp_path):
     with hang("late_sender", "--stall", "0.5") as job:
-        assert "Rank 1 waits to receive from rank 0, tag 7" in job.report()
+        job.awaited("Rank 1 waits to receive from rank 0, tag 7")
         (tmp_path / "reported").touch()
         assert job.process.wait(30) == 0
 
