@@ -9,7 +9,8 @@ typedef struct tern_registration {
     tern_device_key_t device;
 } tern_registration_t;
 
-/* False if the host has no cache to give. */
+/* False if the host has no cache to give. The first one overwrites the code of mmap and munmap,
+ * which would crash a thread that is in them: open it before a transport starts any thread. */
 bool tern_cache_open(tern_btl_t *btl);
 void tern_cache_close(tern_btl_t *btl);
 

@@ -147,13 +147,13 @@ const char *tern_ofi_rail_open(tern_ofi_rail_t *rail, struct fi_info *info, int 
         *error = -errno;
         return "getentropy";
     }
+    if (rail->address.features & TERN_OFI_FEATURE_RMA && !tern_cache_open(&rail->btl))
+        rail->address.features = 0;
     const char *failed = open_endpoint(rail, error);
     if (failed)
         return failed;
     if ((*error = make_buffers(rail)))
         return "fi_mr_reg";
-    if (rail->address.features & TERN_OFI_FEATURE_RMA && !tern_cache_open(&rail->btl))
-        rail->address.features = 0;
     remove_file_at_end(rail);
     tern_ofi_post_receives(rail);
     return NULL;

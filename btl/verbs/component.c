@@ -97,6 +97,7 @@ static void construct_module(tern_verbs_rail_t *rail)
                          .btl_flags = MCA_BTL_FLAGS_RDMA_FLUSH,
                          .btl_put_limit = rail->address.largest_rma,
                          .btl_finalize = verbs_finalize},
+        .cache = rail->btl.cache,
         .entries = &entries,
         .endpoint_of = tern_verbs_reach,
         .perform = tern_verbs_perform,
@@ -107,7 +108,6 @@ static void construct_module(tern_verbs_rail_t *rail)
     tern_btl_construct(&rail->btl);
     rail->btl.module.super.btl_get_local_registration_threshold = 0;
     rail->btl.module.super.btl_put_local_registration_threshold = 0;
-    tern_cache_open(&rail->btl);
 }
 
 static void add_rail(const tern_port_t *port)

@@ -63,9 +63,11 @@ const char *tern_verbs_doorman_start(tern_verbs_rail_t *rail)
     if (doorman->stop < 0)
         return "eventfd";
     pthread_mutex_init(&doorman->lock, NULL);
-    /* The application's signals are for its own threads. */
+    /* The application's signals are for its own threads. A blocked fault would kill in silence. */
     sigset_t all, before;
     sigfillset(&all);
+    sigdelset(&all, SIGSEGV);
+    sigdelset(&all, SIGBUS);
     pthread_sigmask(SIG_BLOCK, &all, &before);
     int error = pthread_create(&doorman->thread, NULL, keep_door, rail);
     pthread_sigmask(SIG_SETMASK, &before, NULL);

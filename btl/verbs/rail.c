@@ -78,6 +78,7 @@ const char *tern_verbs_rail_open(tern_verbs_rail_t *rail)
     if (!tern_verbs_make_send_buffers(rail) || !tern_verbs_take_receives(rail, RECEIVES_EACH))
         return "ibv_reg_mr";
     rail->spare_receives += RECEIVES_EACH;
+    tern_cache_open(&rail->btl);
     return tern_verbs_doorman_start(rail);
 }
 

@@ -89,6 +89,11 @@ def ofi_shm():
     return ofi_link("shm")
 
 
+@pytest.fixture
+def ofi_sockets():
+    return ofi_link("sockets")
+
+
 def pytest_configure(config):
     config.addinivalue_line("markers", "thorough: by default, on the main provider only")
     config.addinivalue_line("markers", "exhaustive: by default, on no provider")

@@ -91,6 +91,10 @@ def test_spawn_and_connect(tern, ofi):
     ofi.run(tern, "communicators", "spawn_and_connect", moved=[PACKETS])
 
 
+def test_threads_of_a_provider_start_after_the_patches(tern, ofi_sockets):
+    ofi_sockets.run(tern, "fault_helpers", moved=[PACKETS])
+
+
 def test_provider_shm_leaves_no_file(tern, ofi_shm):
     ofi_shm.run(tern, "shm_files", "while_running")
     processes = re.findall(r"process (\d+)", ofi_shm.run(tern, "shm_files", "aborts", ok=False))

@@ -79,6 +79,11 @@ def test_notified_write(tern, rxe, switches):
 
 
 @short("siw")
+def test_thread_starts_after_the_patches(tern, link):
+    link.run(tern, "fault_helpers")
+
+
+@short("siw")
 def test_ob1_and_one_sided_calls(tern, link):
     mca = OSC | {"pml": "ob1", "btl": "tern_self,tern_verbs"}
     link.run_plain(tern, "verbs_cases", "mixed", "contended", mca=mca, moved=[RMA])
