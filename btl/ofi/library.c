@@ -1,16 +1,36 @@
 #include "btl/ofi/library.h"
 
 #include <dlfcn.h>
-#include <stdlib.h>
+#include <stdatomic.h>
+#include <unistd.h>
+
+#include "common/memory.h"
 
 tern_libfabric_t tern_libfabric;
+
+/* setenv would free the old list, which the host's threads may be reading. The entry is copied too,
+ * since it outlasts this component. */
+static void set_unless_set(const char *name, const char *entry)
+{
+    if (getenv(name))
+        return;
+    size_t count = 0;
+    while (environ && environ[count])
+        count++;
+    char **list = tern_calloc(count + 2, sizeof *list);
+    for (size_t i = 0; i < count; i++)
+        list[i] = environ[i];
+    list[count] = tern_allocated(strdup(entry), strlen(entry));
+    atomic_thread_fence(memory_order_release);
+    environ = list;
+}
 
 const char *tern_libfabric_load(void)
 {
     /* The host's cache of registrations and libfabric's patch the same calls to learn of unmapped
      * memory, and only one of them would hear. */
-    setenv("FI_MR_CACHE_MAX_COUNT", "0", 0);
-    setenv("FI_MR_CACHE_MONITOR", "disabled", 0);
+    set_unless_set("FI_MR_CACHE_MAX_COUNT", "FI_MR_CACHE_MAX_COUNT=0");
+    set_unless_set("FI_MR_CACHE_MONITOR", "FI_MR_CACHE_MONITOR=disabled");
 
     const int mode = RTLD_NOW | RTLD_GLOBAL | RTLD_NODELETE;
     if (!dlopen("libfabric.so.1", mode) && !dlopen(TERN_LIBFABRIC_DIR "/libfabric.so.1", mode))

@@ -20,6 +20,14 @@ def test_components_export_one_symbol_and_use_none_of_ob1(tern):
         assert not [name for name in symbols(tern, component, "--undefined-only") if "ob1" in name]
 
 
+def test_components_leave_the_environment_readable(tern):
+    """These calls free the list that getenv walks, in the host's threads too."""
+    unsafe = {"setenv", "putenv", "unsetenv", "opal_setenv", "opal_unsetenv"}
+    for component in tern.components.glob("mca_*.so"):
+        used = {name.split("@")[0] for name in symbols(tern, component, "--undefined-only")}
+        assert not used & unsafe, component
+
+
 def test_moved_installation_uses_its_own_files(tern, tmp_path):
     moved = shutil.copytree(tern.folder / "prefix", tmp_path / "new place")
     link = tmp_path / "link"

@@ -43,9 +43,16 @@ static void start_after_the_patches(void)
     EXPECT(memcmp(&now, &at_first_helper, sizeof now) == 0, "patched under a running thread");
 }
 
+static void print_cache_settings(void)
+{
+    printf("cache %s %s\n", getenv("FI_MR_CACHE_MAX_COUNT"), getenv("FI_MR_CACHE_MONITOR"));
+}
+
 int main(int argc, char **argv)
 {
-    static const test_case_t cases[] = {{"start_after_the_patches", start_after_the_patches}, {0}};
+    static const test_case_t cases[] = {{"start_after_the_patches", start_after_the_patches},
+                                        {"print_cache_settings", print_cache_settings},
+                                        {0}};
     at_start = code_now();
     return run_cases(argc, argv, MPI_THREAD_SINGLE, cases);
 }

@@ -92,7 +92,13 @@ def test_spawn_and_connect(tern, ofi):
 
 
 def test_threads_of_a_provider_start_after_the_patches(tern, ofi_sockets):
-    ofi_sockets.run(tern, "fault_helpers", moved=[PACKETS])
+    ofi_sockets.run(tern, "fault_helpers", "start_after_the_patches", moved=[PACKETS])
+
+
+@pytest.mark.parametrize(("env", "count"), [({}, 0), ({"FI_MR_CACHE_MAX_COUNT": "7"}, 7)])
+def test_cache_of_libfabric_is_off_unless_set(tern, ofi_sockets, env, count):
+    output = ofi_sockets.run(tern, "fault_helpers", "print_cache_settings", env=env)
+    assert output.count(f"cache {count} disabled") == 2
 
 
 def test_provider_shm_leaves_no_file(tern, ofi_shm):

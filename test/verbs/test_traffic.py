@@ -80,7 +80,7 @@ def test_notified_write(tern, rxe, switches):
 
 @short("siw")
 def test_thread_starts_after_the_patches(tern, link):
-    link.run(tern, "fault_helpers")
+    link.run(tern, "fault_helpers", "start_after_the_patches")
 
 
 @short("siw")
