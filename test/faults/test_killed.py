@@ -72,7 +72,8 @@ def test_killed_rank_is_named(tern, tmp_path, moment, transports):
         pytest.skip("tcp has no slots: the kernel copies")
     env = {"FI_PROVIDER": "tcp;ofi_rxm", "TMPDIR": str(tmp_path)}
     output = tern.job("fault_deaths", moment, transports=transports, env=env, timeout=20, ok=False)
-    assert re.search(r"rank 1 with PID .* signal 9|reach rank 1 on", " ".join(output.split()))
+    named = r"rank 1 with PID .* signal 9|(reach|connection to) rank 1 on"
+    assert re.search(named, " ".join(output.split())), output
     pids = set(map(int, re.findall(r"process (\d+)", output)))
     wait_until(lambda: not segments_of(pids), "the segments are gone")
     assert pids and not [path for path in tmp_path.rglob("*") if path.is_file()]

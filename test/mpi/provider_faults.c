@@ -13,6 +13,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -191,6 +192,16 @@ static const char *no_room_to_receive(bool avoiding)
     return await(&receiver, &(struct fi_cq_data_entry){0}) ? NULL : "no completion";
 }
 
+/* Not by fi_close, in which libfabric 2.1's shm crashes if packets still wait for a receive. */
+static void remove_file_of(const port_t *port)
+{
+    static const char scheme[] = "fi_shm://";
+    char name[256] = "";
+    if (port->endpoint && !fi_getname(&port->endpoint->fid, name, &(size_t){sizeof name}) &&
+        !strncmp(name, scheme, strlen(scheme)))
+        shm_unlink(name + strlen(scheme));
+}
+
 int main(int argc, char **argv)
 {
     static const struct {
@@ -205,11 +216,8 @@ int main(int argc, char **argv)
             continue;
         const char *fault = cases[i].run(strcmp(argv[2], "avoiding") == 0);
         printf("%s%s\n", fault ? "fault: " : "sound", fault ? fault : "");
-        /* The provider shm removes its file only then. */
-        if (sender.endpoint)
-            fi_close(&sender.endpoint->fid);
-        if (receiver.endpoint)
-            fi_close(&receiver.endpoint->fid);
+        remove_file_of(&sender);
+        remove_file_of(&receiver);
         return 0;
     }
     fputs("usage: provider_faults CASE plain|avoiding\n", stderr);
