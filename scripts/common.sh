@@ -43,8 +43,9 @@ install_missing() {
     say "installing ${missing[*]}"
     # One unreachable source need not keep the others' packages out.
     "${as_root[@]}" apt-get update -qq >&2 || say "apt-get update failed; trying the lists at hand"
-    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
-        apt-get install -qq -y --no-install-recommends "${missing[@]}" >&2
+    # Another of these scripts, or a new machine's own upgrades, may be installing just now.
+    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get -o DPkg::Lock::Timeout=600 \
+        install -qq -y --no-install-recommends "${missing[@]}" >&2
 }
 
 # quietly LOG COMMAND...: shows the command's output only if it fails.
