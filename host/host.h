@@ -83,6 +83,9 @@ void tern_host_complete_pml(mca_pml_base_module_t *module, tern_host_route_t rou
  * and then calls `afterwards`. For pml_enable. */
 void tern_host_fence_at_end(void (*afterwards)(void));
 
+/* Where MPI can begin again, keeps the last session from spoiling this one. For pml_init. */
+void tern_host_begin_session(void);
+
 /* Keeps the job away from what would hang in this release. For pml_enable. */
 void tern_host_avoid_faults(void);
 

@@ -41,6 +41,10 @@ void tern_host_fence_at_end(void (*afterwards)(void))
     (void)afterwards;
 }
 
+void tern_host_begin_session(void)
+{
+}
+
 static ompi_osc_base_component_query_fn_t query_of_rdma;
 
 static int decline_dynamic_windows(ompi_win_t *window, void **base, size_t size, int unit,

@@ -2,24 +2,13 @@
 #include "host/release.h"
 
 #include <stdatomic.h>
-#include <unistd.h>
 
-#include "ompi/instance/instance.h"
 #include "ompi/runtime/params.h"
 #include "opal/mca/accelerator/base/base.h"
 
-enum { FENCE_POLL_MICROSECONDS = 100, NAMES_KEPT = 4, NAME_SIZE = 256 };
+enum { NAMES_KEPT = 4, NAME_SIZE = 256 };
 
-static bool is_past_last_fence;
-static void (*after_last_fence)(void);
 static tern_host_route_t route_of;
-
-bool tern_host_is_finalizing(void)
-{
-    /* A session may outlive MPI_Finalize, or begin after it. */
-    return is_past_last_fence || (ompi_mpi_state >= OMPI_MPI_STATE_FINALIZE_STARTED &&
-                                  ompi_mpi_state < OMPI_MPI_STATE_FINALIZE_COMPLETED);
-}
 
 void tern_host_remove_at_end(char *path)
 {
@@ -76,41 +65,6 @@ void tern_host_complete_pml(mca_pml_base_module_t *module, tern_host_route_t rou
     route_of = route;
     module->pml_flags |= MCA_PML_BASE_FLAG_SUPPORTS_EXT_CID;
     module->pml_get_transports = get_transports;
-}
-
-static void on_fence_passed(pmix_status_t status, void *passed)
-{
-    (void)status; /* the launcher deals with a rank that has died */
-    atomic_store((atomic_bool *)passed, true);
-}
-
-/* MPI_Session_finalize has no fence. Ranks may differ in whether it or MPI_Finalize comes last, so
- * all take part in this one. */
-static void last_fence(void *unused)
-{
-    (void)unused;
-    atomic_bool passed = false;
-    if (!ompi_async_mpi_finalize && !opal_process_info.is_singleton &&
-        PMIx_Fence_nb(NULL, 0, NULL, 0, on_fence_passed, &passed) == PMIX_SUCCESS) {
-        while (!atomic_load(&passed)) {
-            opal_progress();
-            usleep(FENCE_POLL_MICROSECONDS);
-        }
-    }
-    is_past_last_fence = true;
-    after_last_fence();
-}
-
-/* Cleanups run in reverse order, so this one precedes those of the communicators and the PML. */
-void tern_host_fence_at_end(void (*afterwards)(void))
-{
-    is_past_last_fence = false;
-    after_last_fence = afterwards;
-    ompi_mpi_instance_append_finalize(last_fence);
-}
-
-void tern_host_avoid_faults(void)
-{
 }
 
 bool tern_host_extended_id(const ompi_communicator_t *comm, tern_extended_id_t *id)

@@ -85,6 +85,7 @@ static const char *route_to(ompi_communicator_t *comm, int rank)
 
 static mca_pml_base_module_t *pml_init(int *priority, bool progress_threads, bool mpi_threads)
 {
+    tern_host_begin_session();
     refuse_unsupported();
     tern_settings_read();
     if (mca_bml_base_init(progress_threads, mpi_threads) != OMPI_SUCCESS)

@@ -5,7 +5,9 @@ import pytest
 pytestmark = pytest.mark.usefixtures("open_mpi_5")
 
 
-@pytest.mark.parametrize("case", ["repeated", "from_groups", "beside_world", "early_end"])
+@pytest.mark.parametrize(
+    "case", ["repeated", "straggler", "from_groups", "beside_world", "early_end"]
+)
 def test_sessions(tern, between_ranks, case):
     assert tern.job("sessions", case, ranks=4, **between_ranks) == ""
 

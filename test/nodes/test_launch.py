@@ -52,3 +52,10 @@ def test_tern_is_missing_on_a_node(on_two_nodes, tern):
     )
     assert "not installed" in output
     assert re.search(r"Host: +node-b\nFramework: +(pml|btl)\nComponent: +tern", output)
+
+
+@pytest.mark.parametrize("network", ["ofi", "tcp"])
+def test_sessions_begin_again_across_nodes(on_two_nodes, tern, network):
+    if not tern.program("sessions").exists():
+        pytest.skip("Open MPI 4.1 lacks this: run scripts/debian-root scripts/check")
+    on_two_nodes(tern.program("sessions"), "straggler", ranks_each=2, transports=f"self,shm,{network}")

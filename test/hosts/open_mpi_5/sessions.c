@@ -1,5 +1,7 @@
 /* MPI Sessions. Runs the one case that is named, on an even number of ranks. */
+#include <dlfcn.h>
 #include <pthread.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 #include "test/mpi/pair.h"
@@ -45,13 +47,55 @@ static void use_and_free(MPI_Comm comm)
     MPI_Comm_free(&comm);
 }
 
-static void repeated(void)
+static bool is_in_pmix_finalize;
+static int hang_up_microseconds, delayed_hang_ups;
+
+/* The libraries call these two in place of the real ones. */
+__attribute__((visibility("default"))) int PMIx_Finalize(const void *info, size_t count)
 {
-    for (int round = 0; round < 4; round++) {
+    int (*real)(const void *, size_t) = dlsym(RTLD_NEXT, "PMIx_Finalize");
+    is_in_pmix_finalize = true;
+    int result = real(info, count);
+    is_in_pmix_finalize = false;
+    return result;
+}
+
+__attribute__((visibility("default"))) int shutdown(int fd, int how)
+{
+    int (*real)(int, int) = dlsym(RTLD_NEXT, "shutdown");
+    if (is_in_pmix_finalize && hang_up_microseconds) {
+        usleep(hang_up_microseconds);
+        delayed_hang_ups++;
+    }
+    return real(fd, how);
+}
+
+/* An mpirun with PMIx 5.0 answers a rank that finalizes before it notes the fact. If the rank hangs
+ * up in between, it is taken for dead, and later sessions hang under any PML. So all ranks wait
+ * before they hang up, and in each round one waits for `extra_microseconds` more. */
+static void begin_again(int extra_microseconds)
+{
+    enum { ROUNDS = 4, MPIRUN_MICROSECONDS = 300000 };
+    for (int round = 0; round < ROUNDS; round++) {
         begin(round % 2 ? "MPI_THREAD_MULTIPLE" : "MPI_THREAD_SINGLE");
         use_and_free(comm_of(everyone, "again"));
+        hang_up_microseconds = MPIRUN_MICROSECONDS + (rank == round ? extra_microseconds : 0);
+        if (round == ROUNDS - 1)
+            hang_up_microseconds = 0;
         end();
     }
+    EXPECT(delayed_hang_ups == ROUNDS - 1, "%d", delayed_hang_ups);
+}
+
+static void repeated(void)
+{
+    begin_again(0);
+}
+
+/* One rank is still leaving a session when the others are well into the next. */
+static void straggler(void)
+{
+    begin_again(500000);
 }
 
 /* Each rank first makes as many communicators of its own as its number, so that no two ranks have
@@ -189,7 +233,8 @@ int main(int argc, char **argv)
 {
     static const test_case_t cases[] = {{"repeated", repeated},   {"from_groups", from_groups},
                                         {"stale", stale},         {"beside_world", beside_world},
-                                        {"early_end", early_end}, {"threads", threads}};
+                                        {"early_end", early_end}, {"threads", threads},
+                                        {"straggler", straggler}};
     for (int i = 0; argc == 2 && i < COUNT_OF(cases); i++) {
         if (strcmp(argv[1], cases[i].name) == 0) {
             cases[i].run();
