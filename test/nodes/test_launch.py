@@ -58,4 +58,6 @@ def test_tern_is_missing_on_a_node(on_two_nodes, tern):
 def test_sessions_begin_again_across_nodes(on_two_nodes, tern, network):
     if not tern.program("sessions").exists():
         pytest.skip("Open MPI 4.1 lacks this: run scripts/debian-root scripts/check")
-    on_two_nodes(tern.program("sessions"), "straggler", ranks_each=2, transports=f"self,shm,{network}")
+    on_two_nodes(
+        tern.program("sessions"), "straggler", ranks_each=2, transports=f"self,shm,{network}"
+    )
