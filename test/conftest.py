@@ -170,9 +170,10 @@ def race_checked():
 
 
 @pytest.fixture
-def several_programs(tern):
+def several_programs(tern, tmp_path_factory):
     command = ["mpirun.openmpi", "-np", 1, "true", ":", "-np", 1, "true"]
-    with tern.start(command) as process:
+    # What a crash leaves in /tmp would stop the next mpirun that gets the same process id.
+    with tern.start(command, {"TMPDIR": str(tmp_path_factory.mktemp("crash"))}) as process:
         process.communicate(timeout=60)
     if process.returncode == -signal.SIGSEGV:
         pytest.skip("this mpirun crashes on two programs in one command line, also without tern")
