@@ -139,3 +139,22 @@ void tern_select(const tern_arguments_t *arguments, const char *components, tern
         set("OMPI_MCA_osc", "^ucx");
     free(osc);
 }
+
+/* Open MPI sends its complaint about a missing component through another thread, and on a busy node
+ * often aborts first. The PML takes the delay back wherever it loads. */
+void tern_protect_last_words(const tern_arguments_t *arguments, tern_setter_t set)
+{
+    char *setting = user_setting(arguments, "abort_delay");
+    char *synonym = user_setting(arguments, "mpi_abort_delay");
+    bool is_users = setting || synonym;
+    for (int i = 1; i < arguments->rest_count; i++)
+        is_users |= strstr(arguments->rest[i], "_abort_delay") != NULL;
+    if (!is_users) {
+        char *seconds = tern_format("%d", TERN_OWN_ABORT_DELAY);
+        set("OMPI_MCA_opal_abort_delay", seconds);
+        set(TERN_OWN_ABORT_DELAY_VARIABLE, "yes");
+        free(seconds);
+    }
+    free(setting);
+    free(synonym);
+}

@@ -11,3 +11,6 @@ typedef void (*tern_setter_t)(const char *name, const char *value);
 
 /* Calls `set` for each change to the present environment. Refuses settings that rule tern out. */
 void tern_select(const tern_arguments_t *arguments, const char *components, tern_setter_t set);
+
+/* Sees to it that a node without tern gets to say so. */
+void tern_protect_last_words(const tern_arguments_t *arguments, tern_setter_t set);

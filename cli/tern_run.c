@@ -86,6 +86,7 @@ int main(int count, char **words)
     char *components = tern_find_components();
     check_mpi(&arguments);
     tern_select(&arguments, components, set_variable);
+    tern_protect_last_words(&arguments, set_variable);
     free(components);
 
     char mpirun[] = TERN_MPIRUN;

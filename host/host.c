@@ -11,6 +11,14 @@ void tern_host_abort(void)
     ompi_rte_abort(1, NULL);
 }
 
+void tern_host_forget_abort_delay(int unwanted)
+{
+    int index, *seconds;
+    if (mca_base_var_find_by_name("opal_abort_delay", &index) == OPAL_SUCCESS &&
+        mca_base_var_get_value(index, &seconds, NULL, NULL) == OPAL_SUCCESS && *seconds == unwanted)
+        *seconds = 0;
+}
+
 bool tern_host_is_starting(void)
 {
     return ompi_mpi_state == OMPI_MPI_STATE_INIT_STARTED;

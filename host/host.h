@@ -60,6 +60,9 @@ bool tern_host_is_finalizing(void);
 /* Has the launcher remove the file when this process has ended, in whatever way. */
 void tern_host_remove_at_end(char *path);
 
+/* Sets the parameter opal_abort_delay to zero if it has this value. */
+void tern_host_forget_abort_delay(int unwanted);
+
 /* Null if the host cannot find it. */
 hwloc_topology_t tern_host_topology(void);
 

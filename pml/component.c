@@ -1,6 +1,7 @@
 /* pml/tern: its place in Open MPI, and its life from open to close. */
 #include "common/help.h"
 #include "common/memory.h"
+#include "common/selection.h"
 #include "pml/calls.h"
 #include "pml/persistent.h"
 #include "pml/protocol/transfer.h"
@@ -119,6 +120,8 @@ static int pml_finalize(void)
 
 static int pml_open(void)
 {
+    if (getenv(TERN_OWN_ABORT_DELAY_VARIABLE))
+        tern_host_forget_abort_delay(TERN_OWN_ABORT_DELAY);
     return mca_base_framework_open(&ompi_bml_base_framework, 0);
 }
 

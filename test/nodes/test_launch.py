@@ -51,6 +51,7 @@ def test_tern_is_missing_on_a_node(on_two_nodes, tern):
         *launcher, tern.program("fault_traffic"), "mixed_sizes", transports=None, ok=False
     )
     assert "not installed" in output
+    assert "Delaying for 1 second" in output, "without it, the message is now and then lost"
     assert re.search(r"Host: +node-b\nFramework: +(pml|btl)\nComponent: +tern", output)
 
 
@@ -61,3 +62,24 @@ def test_sessions_begin_again_across_nodes(on_two_nodes, tern, network):
     on_two_nodes(
         tern.program("sessions"), "straggler", ranks_each=2, transports=f"self,shm,{network}"
     )
+
+
+@pytest.mark.parametrize(
+    ("words", "env", "delays"),
+    [
+        ([], {}, []),
+        (["--mca", "opal_abort_delay", 2], {}, ["2"]),
+        ([], {"OMPI_MCA_opal_abort_delay": "1"}, ["1"]),
+        (
+            ["sh", "-c", 'exec env "$SETTING" "$0"'],
+            {"SETTING": "OMPI_MCA_opal_abort_delay=2"},
+            ["2"],
+        ),
+    ],
+    ids=["unset", "command_line", "environment", "wrapper"],
+)
+def test_a_node_with_tern_delays_an_abort_only_if_asked(tern, words, env, delays):
+    output = tern.run(
+        [tern.tern_run, "-np", 1, *words, tern.program("cli_aborts")], env=env, ok=False
+    )
+    assert re.findall(r"Delaying for (\d+) second", output) == delays
