@@ -13,9 +13,10 @@ void tern_host_abort(void)
 
 void tern_host_forget_abort_delay(int unwanted)
 {
-    int index, *seconds;
-    if (mca_base_var_find_by_name("opal_abort_delay", &index) == OPAL_SUCCESS &&
-        mca_base_var_get_value(index, &seconds, NULL, NULL) == OPAL_SUCCESS && *seconds == unwanted)
+    int *seconds = NULL;
+    mca_base_var_get_value(mca_base_var_find("opal", "opal", NULL, "abort_delay"), &seconds, NULL,
+                           NULL);
+    if (seconds && *seconds == unwanted)
         *seconds = 0;
 }
 
