@@ -1,5 +1,5 @@
 /* The work of some of p2p.c's rows with no MPI: two processes, a ring of equal slots each way, and
- * no header, matching or request. Prints rounds as p2p.c does under P2P_DISTANCE. */
+ * no header or request. Prints rounds as p2p.c does under P2P_DISTANCE. */
 #ifndef _GNU_SOURCE
 #define _GNU_SOURCE
 #endif
@@ -77,7 +77,7 @@ INLINE void move(int is_sender, void *buffer, long bytes, long spread)
     __auto_type ring = &shared->to[side ^ is_sender];
     long done = 0;
     do {
-        char *slot = ring->slots + *count % SLOTS * ((piece > 8 ? piece : 0) + LINE);
+        char *slot = ring->slots + *count % SLOTS * ((lead + piece > LINE ? piece : 0) + LINE);
         long number = ++*count;
         while (is_sender && number > room_until)
             room_until = atomic_load_explicit(&ring->consumed, memory_order_acquire) + SLOTS;
@@ -145,9 +145,51 @@ static double stream_by_halves(long bytes, long window, long repeat)
     return window;
 }
 
-static const char *const names[] = {"latency-8",   "latency-256",  "latency-4k",
-                                    "latency-64k", "strided-256k", "ring-16k",
-                                    "stream-8",    "stream-1k",    "stream-4m"};
+INLINE void ring_barrier(void)
+{
+    move(1, out, 0, 1);
+    move(0, in, 0, 1);
+}
+
+/* Distinct, sparse, and never 0, which marks a free place. */
+INLINE uint64_t tag_of(long index)
+{
+    return index * 2654435761 % 8388593 + 1;
+}
+
+/* Messages arrive in a scattered order, wait in a table, and are then asked for by tag. */
+static double unexpected(long repeat)
+{
+    enum { DEPTH = 100, COPRIME_STEP = 37, PLACES = 512 };
+    static struct message {
+        uint64_t tag, value;
+    } waiting[PLACES];
+    for (long k = 0; k < DEPTH; k++) {
+        long index = k * COPRIME_STEP % DEPTH;
+        struct message message = {tag_of(index), repeat + index};
+        move(side == 0, &message, sizeof message, 1);
+        if (side == 1) {
+            uint64_t place = message.tag % PLACES;
+            while (waiting[place].tag)
+                place = (place + 1) % PLACES;
+            waiting[place] = message;
+        }
+    }
+    ring_barrier();
+    for (long k = 0; side == 1 && k < DEPTH; k++) {
+        uint64_t place = tag_of(k) % PLACES;
+        while (waiting[place].tag != tag_of(k))
+            place = (place + 1) % PLACES;
+        waiting[place].tag = 0;
+        verify(&waiting[place].value, 8, repeat + k);
+    }
+    ring_barrier();
+    return DEPTH;
+}
+
+static const char *const names[] = {"latency-8",    "latency-256",   "latency-4k", "latency-64k",
+                                    "strided-256k", "ring-16k",      "stream-8",   "stream-1k",
+                                    "stream-4m",    "unexpected-100"};
 
 /* Returns the number of messages. Constant sizes let the compiler make the best copy of each. */
 static double run(size_t workload, long repeat)
@@ -169,14 +211,16 @@ static double run(size_t workload, long repeat)
         return stream(8, 64, repeat);
     case 7:
         return stream(1024, 64, repeat);
-    default:
+    case 8:
         return stream_by_halves(4 << 20, 8, repeat);
+    default:
+        return unexpected(repeat);
     }
 }
 
 static void measure(size_t workload)
 {
-    static const long repeats[] = {30000, 20000, 5000, 1000, 200, 3000, 3000, 1000, 2};
+    static const long repeats[] = {30000, 20000, 5000, 1000, 200, 3000, 3000, 1000, 2, 2000};
     /* An old payload might pass for a flag. */
     cross(4);
     memset(shared->to[side].slots, 0, sizeof shared->to[side].slots);
