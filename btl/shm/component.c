@@ -198,7 +198,13 @@ static int shm_finalize(mca_btl_base_module_t *module)
 static size_t automatic_bulk_size(void)
 {
     tern_caches_t caches = tern_topology_caches();
-    size_t size = tern_min(2 * caches.private_size, caches.shared_size / tern_host_local_count());
+    size_t size = 2 * caches.private_size;
+#ifdef __x86_64__
+    /* The opposite holds on a Xeon: long messages are faster through an area that fits there. */
+    if (__builtin_cpu_is("intel"))
+        size = caches.private_size / 2;
+#endif
+    size = tern_min(size, caches.shared_size / tern_host_local_count());
     return tern_min(tern_max(size, 256 * TERN_KIB), 4 * TERN_MIB);
 }
 
