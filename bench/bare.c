@@ -145,12 +145,6 @@ static double stream_by_halves(long bytes, long window, long repeat)
     return window;
 }
 
-INLINE void ring_barrier(void)
-{
-    move(1, out, 0, 1);
-    move(0, in, 0, 1);
-}
-
 /* Distinct, sparse, and never 0, which marks a free place. */
 INLINE uint64_t tag_of(long index)
 {
@@ -175,7 +169,7 @@ static double unexpected(long repeat)
             waiting[place] = message;
         }
     }
-    ring_barrier();
+    exchange(0, repeat); /* a barrier, behind the messages in the ring */
     for (long k = 0; side == 1 && k < DEPTH; k++) {
         uint64_t place = tag_of(k) % PLACES;
         while (waiting[place].tag != tag_of(k))
@@ -183,7 +177,7 @@ static double unexpected(long repeat)
         waiting[place].tag = 0;
         verify(&waiting[place].value, 8, repeat + k);
     }
-    ring_barrier();
+    exchange(0, repeat);
     return DEPTH;
 }
 
