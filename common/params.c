@@ -23,8 +23,10 @@ static bool takes_auto(const tern_param_t *param)
 
 static char **split_list(const char *text)
 {
+    static const char separators[] = ", \t\r\n";
     char **names = NULL, *copy = tern_allocated(strdup(text), strlen(text)), *rest;
-    for (char *name = strtok_r(copy, ", \t", &rest); name; name = strtok_r(NULL, ", \t", &rest))
+    for (char *name = strtok_r(copy, separators, &rest); name;
+         name = strtok_r(NULL, separators, &rest))
         opal_argv_append_nosize(&names, name);
     free(copy);
     return names;
@@ -70,10 +72,18 @@ static void describe(const tern_param_t *param, char *text, size_t size)
     }
 }
 
+/* The host leaves the carriage return of a file's line in the value, and so does not see that
+ * "NAME =" is empty there. */
+static const char *text_of(const tern_param_t *param)
+{
+    const char *text = param->text && *param->text ? tern_parse_trim(param->text) : "";
+    return *text ? text : param->preset;
+}
+
 void tern_params_read(const mca_base_component_t *component, const tern_param_t *params)
 {
     for (const tern_param_t *param = params; param->name; param++) {
-        const char *text = param->text ? param->text : param->preset;
+        const char *text = text_of(param);
         if (parse(param, text))
             continue;
         char expected[256];

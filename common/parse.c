@@ -13,6 +13,13 @@ static const char *skip_spaces(const char *text)
     return text + strspn(text, spaces);
 }
 
+char *tern_parse_trim(char *text)
+{
+    for (char *end = text + strlen(text); end > text && strchr(spaces, end[-1]);)
+        *--end = '\0';
+    return text + strspn(text, spaces);
+}
+
 static bool is_digit(char character)
 {
     return character >= '0' && character <= '9';

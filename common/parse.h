@@ -4,6 +4,9 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+/* Cuts the spaces off the end of `text`, and returns where it begins without those in front. */
+char *tern_parse_trim(char *text);
+
 /* A whole number of bytes: "4096", "0x1000", "64k", "64 KiB", "1.5MB". Units are powers of 1024,
  * as everywhere in Open MPI. */
 bool tern_parse_size(const char *text, size_t *size);

@@ -87,5 +87,12 @@ TEST(only_whole_words_match)
     assert_false(tern_parse_word("get ter", words, &position));
 }
 
+TEST(spaces_are_trimmed)
+{
+    assert_string_equal(tern_parse_trim((char[]){" \ta b.html \r\n"}), "a b.html");
+    assert_string_equal(tern_parse_trim((char[]){"\r"}), "");
+    assert_string_equal(tern_parse_trim((char[]){""}), "");
+}
+
 RUN_CASES(CASE(sizes_are_read), CASE(what_is_no_size_is_refused), CASE(times_are_read_or_refused),
-          CASE(switches_are_read), CASE(only_whole_words_match))
+          CASE(switches_are_read), CASE(only_whole_words_match), CASE(spaces_are_trimmed))
