@@ -6,7 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "cli/parameters.h"
+#include "cli/open_mpi.h"
 #include "cli/text.h"
 #include "cli/transports.h"
 #include "common/selection.h"
@@ -30,25 +30,37 @@ char *tern_find_components(void)
     return components;
 }
 
-/* The long name would outrank the short one. */
-static void set_parameter(tern_setter_t set, const char *project, const char *name,
-                          const char *value)
+/* Whether mpirun would hand the ranks something that outranks the short name, or replaces its value
+ * with one that they cannot read. Open MPI 5.0 exports what it finds in parameter files. */
+static bool needs_long_name(const tern_setting_t *settings, const char *name)
 {
-    char *long_name = tern_format("OMPI_MCA_%s_%s", project, name);
+    for (const tern_setting_t *each = tern_next_setting(settings, name); each;
+         each = tern_next_setting(each->next, name)) {
+        if (each->strength >= TERN_JOB_FILE && each->was_padded)
+            return true;
+        if (tern_is_open_mpi_5() && each->strength < TERN_ENVIRONMENT && tern_has_long_name(each))
+            return true;
+    }
+    return false;
+}
+
+/* The long name outranks the short one. It is left unset where it can be, so that a later --mca or
+ * a rank's wrapper still has its say. */
+static void set_parameter(tern_setter_t set, const char *name, const char *value, bool as_long_name)
+{
+    char *long_name = tern_format("OMPI_MCA_%s%s", tern_project_of(name), name);
     char *short_name = tern_format("OMPI_MCA_%s", name);
-    if (getenv(long_name))
-        set(long_name, NULL);
+    if (as_long_name || getenv(long_name))
+        set(long_name, as_long_name ? value : NULL);
     set(short_name, value);
     free(long_name);
     free(short_name);
 }
 
-static char *user_setting(const tern_arguments_t *arguments, const char *name)
+/* Null unless the setting that counts has at least this strength. */
+static const char *value_from(const tern_setting_t *setting, tern_strength_t least)
 {
-    char *value = tern_parameter_in_environment(name);
-    if (!value)
-        value = tern_parameter_in_files(arguments->job_files, name);
-    return value ? value : tern_parameter_in_user_files(arguments->parameter_files, name);
+    return setting && setting->strength >= least ? setting->value : NULL;
 }
 
 /* Returns the length of `folder` with its colon if the path begins with it, and otherwise zero. */
@@ -61,26 +73,52 @@ static int leading(const char *path, const char *folder)
 
 /* Open MPI stops at the first folder that does not exist. With its own folder ahead, it gets far
  * enough on a node without tern to say what is missing there. */
-static void set_component_path(const tern_arguments_t *arguments, const char *components,
-                               tern_setter_t set)
+static char *path_with(const char *components, const char *before)
 {
-    /* On Open MPI 5.0 the short name leaks into PMIx, so only the long one is used. */
-    static char variable[] = "OMPI_MCA_opal_mca_base_component_path";
-    char *setting = user_setting(arguments, "mca_base_component_path");
-    const char *before = arguments->component_path ? arguments->component_path[1] : setting;
     if (!before || !*before)
         before = "SYSTEM_DEFAULT:USER_DEFAULT";
     int system = leading(before, "SYSTEM_DEFAULT");
     const char *rest = before + system + leading(before + system, components);
-    char *path = tern_format("%s%s%s%s", system ? "SYSTEM_DEFAULT:" : "", components,
-                             *rest ? ":" : "", rest);
-    set(variable, path);
-    if (arguments->component_path) {
-        arguments->component_path[0] = variable + strlen("OMPI_MCA_");
-        arguments->component_path[1] = getenv(variable);
-    }
+    return tern_format("%s%s%s%s", system ? "SYSTEM_DEFAULT:" : "", components, *rest ? ":" : "",
+                       rest);
+}
+
+static void check_component_path(const tern_setting_t *setting, const char *components)
+{
+    char *path = tern_format(":%s:", setting->value), *folder = tern_format(":%s:", components);
+    if (!strstr(path, folder))
+        tern_refuse("%s sets %s to \"%s\", so Open MPI would not find tern. Add %s to that path, "
+                    "or take the setting out.",
+                    setting->origin, setting->name, setting->value, components);
     free(path);
-    free(setting);
+    free(folder);
+}
+
+/* On Open MPI 5.0 the short name leaks into PMIx, so only the long one is used. */
+static void set_component_path(const tern_setting_t *settings, const char *components,
+                               tern_setter_t set)
+{
+    static const char name[] = "mca_base_component_path";
+    static char variable[] = "OMPI_MCA_opal_mca_base_component_path";
+    char *path = path_with(components, value_from(tern_setting_of(settings, name), TERN_SITE_FILE));
+    set(variable, path);
+    bool has_synonym = false;
+    for (const tern_setting_t *each = tern_next_setting(settings, name); each;
+         each = tern_next_setting(each->next, name)) {
+        if (each->words) {
+            each->words[0] = variable + strlen("OMPI_MCA_");
+            each->words[1] = path_with(components, each->value);
+            continue;
+        }
+        has_synonym |= !strstr(each->name, name);
+        if (each->strength == TERN_OVERRIDE ||
+            (each->strength == TERN_FORCED && tern_has_long_name(each)))
+            check_component_path(each, components);
+    }
+    /* The deprecated name is read last, so that even in a file it outranks the present one. */
+    if (has_synonym)
+        set("OMPI_MCA_opal_mca_component_path", path);
+    free(path);
 }
 
 /* Only the first name of a list competes. */
@@ -90,71 +128,75 @@ static bool selects_tern(const char *pml)
 }
 
 /* What is given with a job must hold. A standing setting may be meant for jobs without tern. */
-static void set_pml(const tern_arguments_t *arguments, tern_setter_t set)
+static void set_pml(const tern_setting_t *settings, tern_setter_t set)
 {
-    char *in_file = tern_parameter_in_files(arguments->job_files, "pml");
-    char *standing = user_setting(arguments, "pml");
-    const char *given = arguments->pml ? arguments->pml : in_file;
-    if (given && !selects_tern(given))
-        tern_refuse("%s sets pml to \"%s\", so the job would not run on tern. Take that setting "
-                    "out, or use plain mpirun.",
-                    arguments->pml ? "the command line" : arguments->job_files, given);
-    set_parameter(set, "ompi", "pml", given ? given : selects_tern(standing) ? standing : "tern");
-    free(in_file);
-    free(standing);
+    const tern_setting_t *first = tern_setting_of(settings, "pml");
+    for (const tern_setting_t *each = tern_next_setting(settings, "pml"); each;
+         each = tern_next_setting(each->next, "pml")) {
+        bool must_hold = each->strength >= (each == first ? TERN_JOB_FILE : TERN_FORCED);
+        if (must_hold && !selects_tern(each->value))
+            tern_refuse("%s sets pml to \"%s\", so the job would not run on tern. Take that "
+                        "setting out, or use plain mpirun.",
+                        each->origin, each->value);
+    }
+    /* mpirun 5.0 exports a long name from a tune file, and also looks for that file in a folder of
+     * its launcher's that is not known here. */
+    bool is_tuned = tern_is_open_mpi_5() && (tern_setting_of(settings, TERN_TUNE_FILES) ||
+                                             tern_setting_of(settings, TERN_AM_FILES));
+    const char *value = value_from(first, TERN_USER_FILE);
+    set_parameter(set, "pml", selects_tern(value) ? value : "tern",
+                  is_tuned || needs_long_name(settings, "pml"));
 }
 
-static void set_btl(const tern_arguments_t *arguments, const char *components, tern_setter_t set)
+static void set_btl(const tern_setting_t *settings, const char *transports, const char *components,
+                    tern_setter_t set)
 {
-    char *in_file = tern_parameter_in_files(arguments->job_files, "btl");
-    char *standing = user_setting(arguments, "btl");
-    const char *chosen = arguments->btl ? arguments->btl : in_file;
-    if (chosen && arguments->transports)
-        tern_refuse("--transports and the setting of btl to \"%s\" both choose the transports. "
-                    "Take one of them out.",
-                    chosen);
+    const tern_setting_t *first = tern_setting_of(settings, "btl");
+    const char *chosen = value_from(first, TERN_JOB_FILE);
+    if (chosen && transports)
+        tern_refuse("%s sets btl to \"%s\", so that it and --transports both choose the "
+                    "transports. Take one of them out.",
+                    first->origin, chosen);
+    const char *standing = value_from(first, TERN_USER_FILE);
     const char *earlier_default = getenv(TERN_DEFAULT_BTL_VARIABLE);
-    if (!chosen && !arguments->transports && standing && strstr(standing, "tern_") &&
+    if (!chosen && !transports && standing && strstr(standing, "tern_") &&
         !(earlier_default && strcmp(standing, earlier_default) == 0))
         chosen = standing;
-    char *list = tern_btl_list(arguments->transports, components);
-    set_parameter(set, "opal", "btl", chosen ? chosen : list);
-    if (!chosen && !arguments->transports)
+    char *list = tern_btl_list(transports, components);
+    set_parameter(set, "btl", chosen ? chosen : list, needs_long_name(settings, "btl"));
+    if (!chosen && !transports)
         set(TERN_DEFAULT_BTL_VARIABLE, list);
     else if (earlier_default)
         set(TERN_DEFAULT_BTL_VARIABLE, NULL);
     free(list);
-    free(in_file);
-    free(standing);
 }
 
-void tern_select(const tern_arguments_t *arguments, const char *components, tern_setter_t set)
+/* Debian also excludes pt2pt, without which there are no one-sided calls over tcp. The user's own
+ * value is repeated, because Open MPI would take a carriage return for a part of the last name. */
+static void set_osc(const tern_setting_t *settings, tern_setter_t set)
 {
-    set_component_path(arguments, components, set);
-    set_pml(arguments, set);
-    set_btl(arguments, components, set);
-    /* Debian also excludes pt2pt, without which there are no one-sided calls over tcp. */
-    char *osc = user_setting(arguments, "osc");
-    if (!osc)
-        set("OMPI_MCA_osc", "^ucx");
-    free(osc);
+    const char *chosen = value_from(tern_setting_of(settings, "osc"), TERN_USER_FILE);
+    set_parameter(set, "osc", chosen ? chosen : "^ucx", needs_long_name(settings, "osc"));
+}
+
+void tern_select(const tern_setting_t *settings, const char *transports, const char *components,
+                 tern_setter_t set)
+{
+    set_component_path(settings, components, set);
+    set_pml(settings, set);
+    set_btl(settings, transports, components, set);
+    set_osc(settings, set);
 }
 
 /* Open MPI sends its complaint about a missing component through another thread, and on a busy node
  * often aborts first. The PML takes the delay back wherever it loads. */
-void tern_protect_last_words(const tern_arguments_t *arguments, tern_setter_t set)
+void tern_protect_last_words(const tern_setting_t *settings, tern_setter_t set)
 {
-    char *setting = user_setting(arguments, "abort_delay");
-    char *synonym = user_setting(arguments, "mpi_abort_delay");
-    bool is_users = setting || synonym;
-    for (int i = 1; i < arguments->rest_count; i++)
-        is_users |= strstr(arguments->rest[i], "_abort_delay") != NULL;
-    if (!is_users) {
-        char *seconds = tern_format("%d", TERN_OWN_ABORT_DELAY);
-        set("OMPI_MCA_opal_abort_delay", seconds);
-        set(TERN_OWN_ABORT_DELAY_VARIABLE, "yes");
-        free(seconds);
-    }
-    free(setting);
-    free(synonym);
+    for (const tern_setting_t *each = settings; each; each = each->next)
+        if (strstr(each->name, "_abort_delay"))
+            return;
+    char *seconds = tern_format("%d", TERN_OWN_ABORT_DELAY);
+    set("OMPI_MCA_opal_abort_delay", seconds);
+    set(TERN_OWN_ABORT_DELAY_VARIABLE, "yes");
+    free(seconds);
 }

@@ -1,89 +1,83 @@
 #include "cli/parameters.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "cli/text.h"
+#include "common/parse.h"
 
-static const char *project_of(const char *name)
+static const char variable_prefix[] = "OMPI_MCA_";
+
+static const char *without(const char *prefix, const char *text)
 {
-    return strcmp(name, "pml") == 0 || strcmp(name, "osc") == 0 ? "ompi_" : "opal_";
+    return strncmp(text, prefix, strlen(prefix)) == 0 ? text + strlen(prefix) : text;
 }
 
-bool tern_names_parameter(const char *word, const char *name)
+void tern_note_setting(tern_setting_t **settings, const char *name, const char *value,
+                       const char *origin, tern_strength_t strength)
 {
-    size_t length = strlen(project_of(name));
-    return strcmp(strncmp(word, project_of(name), length) == 0 ? word + length : word, name) == 0;
+    tern_setting_t *setting = tern_allocate(sizeof *setting);
+    char *copy = tern_format("%s", value);
+    /* mpirun 5.0 takes the name of the variable for that of the parameter. */
+    *setting = (tern_setting_t){.next = *settings,
+                                .name = tern_format("%s", without(variable_prefix, name)),
+                                .value = tern_format("%s", tern_parse_trim(copy)),
+                                .origin = tern_format("%s", origin),
+                                .strength = strength};
+    setting->was_padded = strcmp(setting->value, value) != 0;
+    *settings = setting;
+    free(copy);
 }
 
-char *tern_parameter_in_environment(const char *name)
+void tern_note_variable(tern_setting_t **settings, const char *assignment, const char *origin,
+                        tern_strength_t strength)
 {
-    char *long_name = tern_format("OMPI_MCA_%s%s", project_of(name), name);
-    char *short_name = tern_format("OMPI_MCA_%s", name);
-    const char *value = getenv(long_name) ? getenv(long_name) : getenv(short_name);
-    free(long_name);
-    free(short_name);
-    return value ? strdup(value) : NULL;
+    const char *equals = strchr(assignment, '=');
+    if (!equals || without(variable_prefix, assignment) == assignment)
+        return;
+    char *name = tern_format("%.*s", (int)(equals - assignment), assignment);
+    tern_note_setting(settings, name, equals + 1, origin, strength);
+    free(name);
 }
 
-/* A line is "NAME = VALUE", or has any number of "--mca NAME VALUE". Returns a part of it. */
-static const char *value_in_line(char *line, const char *name)
+const char *tern_project_of(const char *name)
 {
-    static const char blanks[] = " \t\r\n";
-    line += strspn(line, blanks);
-    char *rest = line;
-    if (*line != '-') {
-        const char *key = strtok(strsep(&rest, "="), blanks);
-        if (!key || !rest || !tern_names_parameter(key, name))
-            return NULL;
-        for (char *end = rest + strlen(rest); end > rest && strchr(blanks, end[-1]);)
-            *--end = '\0';
-        return rest + strspn(rest, blanks);
-    }
-    const char *value = NULL;
-    for (char *word = strtok(line, blanks); word; word = strtok(NULL, blanks)) {
-        if (strcmp(word + strspn(word, "-"), "mca") != 0)
-            continue;
-        const char *key = strtok(NULL, blanks), *given = strtok(NULL, " \t\r\n\"'");
-        if (key && tern_names_parameter(key, name))
-            value = given;
-    }
-    return value;
+    return tern_is_among(" pml osc ", name) ? "ompi_" : "opal_";
 }
 
-static char *value_in_file(const char *path, const char *name)
+bool tern_has_long_name(const tern_setting_t *setting)
 {
-    FILE *file = fopen(path, "re");
-    char *line = NULL, *last = NULL;
-    for (size_t size = 0; file && getline(&line, &size, file) > 0;) {
-        const char *value = value_in_line(line, name);
-        if (value) {
-            free(last);
-            last = strdup(value);
-        }
-    }
-    if (file)
-        fclose(file);
-    free(line);
-    return last;
+    return without("ompi_", without("opal_", setting->name)) != setting->name;
 }
 
-char *tern_parameter_in_files(const char *files, const char *name)
+static bool sets(const tern_setting_t *setting, const char *name)
 {
-    char *list = tern_format("%s", files ? files : ""), *rest = list, *value = NULL;
-    while (rest && !value)
-        value = value_in_file(strsep(&rest, ",:"), name);
-    free(list);
-    return value;
+    const char *given = without(tern_project_of(name), setting->name);
+    /* Two have a deprecated name as well, which lacks the "base". */
+    if (tern_is_among(" mca_component_path mca_param_files ", given))
+        return strcmp(without("mca_", given), without("mca_base_", name)) == 0;
+    return strcmp(given, name) == 0;
 }
 
-char *tern_parameter_in_user_files(const char *files, const char *name)
+const tern_setting_t *tern_next_setting(const tern_setting_t *settings, const char *name)
 {
-    if (!files)
-        files = getenv("OMPI_MCA_mca_base_param_files");
-    char *home = tern_format("%s/.openmpi/mca-params.conf", getenv("HOME") ? getenv("HOME") : "");
-    char *value = files ? tern_parameter_in_files(files, name) : value_in_file(home, name);
-    free(home);
-    return value;
+    while (settings && !sets(settings, name))
+        settings = settings->next;
+    return settings;
+}
+
+static bool outranks(const tern_setting_t *one, const tern_setting_t *other)
+{
+    if (one->strength != other->strength)
+        return one->strength > other->strength;
+    return tern_has_long_name(one) && !tern_has_long_name(other);
+}
+
+const tern_setting_t *tern_setting_of(const tern_setting_t *settings, const char *name)
+{
+    const tern_setting_t *strongest = tern_next_setting(settings, name);
+    for (const tern_setting_t *each = strongest; each; each = tern_next_setting(each->next, name))
+        if (outranks(each, strongest))
+            strongest = each;
+    return strongest;
 }

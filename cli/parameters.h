@@ -1,16 +1,49 @@
-/* The user's own MCA parameters, which what tern-run puts in the environment would outrank.
- * ompi_info knows them, but takes as long as a job to start. Each value is null or to be freed. */
+/* The settings of MCA parameters that bear on a job, each with where it comes from. ompi_info knows
+ * only some of them, and takes as long as a job to start. */
 #pragma once
 
 #include <stdbool.h>
 
-/* With or without its project's prefix. */
-bool tern_names_parameter(const char *word, const char *name);
+/* The parameters that --tune and --am stand for. */
+#define TERN_TUNE_FILES "mca_base_envar_file_prefix"
+#define TERN_AM_FILES "mca_base_param_file_prefix"
 
-char *tern_parameter_in_environment(const char *name);
+/* From the weakest on. */
+typedef enum tern_strength {
+    TERN_SITE_FILE,
+    TERN_USER_FILE,
+    TERN_ENVIRONMENT,
+    TERN_JOB_FILE, /* named on the command line, and so meant for this job */
+    TERN_FORCED,   /* mpirun may write it over what the environment has */
+    TERN_OVERRIDE, /* in Open MPI's override file, against which nothing holds */
+} tern_strength_t;
 
-/* The list of files may be null. The first that sets the parameter counts. */
-char *tern_parameter_in_files(const char *files, const char *name);
+/* A list, with the latest in front. It lasts as long as the process. */
+typedef struct tern_setting {
+    struct tern_setting *next;
+    const char *name;   /* as it is written */
+    const char *value;  /* without the spaces around it */
+    const char *origin; /* for messages: a file, "the command line" and the like */
+    tern_strength_t strength;
+    bool was_padded;
+    char **words; /* its name and value on the command line, or null */
+} tern_setting_t;
 
-/* Without a list, in those of mca_base_param_files or else in the one in the home folder. */
-char *tern_parameter_in_user_files(const char *files, const char *name);
+/* These two copy their strings. */
+void tern_note_setting(tern_setting_t **settings, const char *name, const char *value,
+                       const char *origin, tern_strength_t strength);
+
+/* Passes over all but "OMPI_MCA_NAME=VALUE". */
+void tern_note_variable(tern_setting_t **settings, const char *assignment, const char *origin,
+                        tern_strength_t strength);
+
+/* What a parameter's long name has in front of the short one. */
+const char *tern_project_of(const char *name);
+
+bool tern_has_long_name(const tern_setting_t *setting);
+
+/* The first from `settings` on that sets the parameter under any of its names, or null. */
+const tern_setting_t *tern_next_setting(const tern_setting_t *settings, const char *name);
+
+/* The one that counts, or null. */
+const tern_setting_t *tern_setting_of(const tern_setting_t *settings, const char *name);

@@ -10,6 +10,7 @@
 #include "cli/environment.h"
 #include "cli/hotline.h"
 #include "cli/other_mpi.h"
+#include "cli/sources.h"
 #include "cli/text.h"
 
 const char tern_program_name[] = "tern-info";
@@ -101,7 +102,9 @@ int main(int count, char **words)
         tern_refuse("cannot run %s: %s. Install tern again.", survey, strerror(errno));
     }
     /* The lines come even so: without them, a job would run on ob1. */
-    tern_select(&(tern_arguments_t){0}, components, print_variable);
+    static tern_setting_t *settings;
+    tern_gather_settings(&settings);
+    tern_select(settings, NULL, components, print_variable);
     if (conflict)
         fprintf(stderr, "tern-info: %s\n", conflict);
     int status = conflict != NULL;

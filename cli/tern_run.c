@@ -6,8 +6,10 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "cli/arguments.h"
 #include "cli/environment.h"
 #include "cli/other_mpi.h"
+#include "cli/sources.h"
 #include "cli/text.h"
 #include "common/parse.h"
 
@@ -77,6 +79,7 @@ int main(int count, char **words)
     tern_arguments_t arguments = tern_arguments_parse(count, words);
     if (arguments.wants_help || arguments.wants_version) {
         fputs(arguments.wants_help ? usage : TERN_VERSION_LINE, stdout);
+        tern_flush_output();
         return 0;
     }
     if (arguments.rest_count == 1)
@@ -85,8 +88,9 @@ int main(int count, char **words)
     ask_for_reports(&arguments);
     char *components = tern_find_components();
     check_mpi(&arguments);
-    tern_select(&arguments, components, set_variable);
-    tern_protect_last_words(&arguments, set_variable);
+    tern_gather_settings(&arguments.settings);
+    tern_select(arguments.settings, arguments.transports, components, set_variable);
+    tern_protect_last_words(arguments.settings, set_variable);
     free(components);
 
     char mpirun[] = TERN_MPIRUN;

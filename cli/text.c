@@ -3,6 +3,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 const char tern_version[] = PACKAGE_VERSION;
 
@@ -15,6 +16,28 @@ void tern_refuse(const char *format, ...)
     fputc('\n', stderr);
     va_end(arguments);
     exit(2);
+}
+
+void tern_flush_output(void)
+{
+    if (fflush(stdout) != 0 || ferror(stdout))
+        tern_refuse("cannot write the output: %m. Send it to a place that takes it.");
+}
+
+bool tern_is_among(const char *words, const char *word)
+{
+    char *spaced = tern_format(" %s ", word);
+    bool found = strstr(words, spaced);
+    free(spaced);
+    return found;
+}
+
+void *tern_allocate(size_t size)
+{
+    void *memory = calloc(1, size);
+    if (!memory)
+        tern_refuse("out of memory");
+    return memory;
 }
 
 char *tern_format(const char *format, ...)

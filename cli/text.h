@@ -1,11 +1,23 @@
 /* Strings and refusals, for tern-run and tern-info. */
 #pragma once
 
+#include <stdbool.h>
+#include <stddef.h>
+
 /* Each program defines it. */
 extern const char tern_program_name[];
 
 /* Prints the message and exits with status 2. */
 _Noreturn void tern_refuse(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+/* Refuses if some of the standard output could not be written. */
+void tern_flush_output(void);
+
+/* Whether `word` is in a list that has a space before and after each of its words. */
+bool tern_is_among(const char *words, const char *word);
+
+/* Zeros. */
+void *tern_allocate(size_t size);
 
 /* Like asprintf. */
 char *tern_format(const char *format, ...) __attribute__((format(printf, 1, 2)));

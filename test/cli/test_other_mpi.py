@@ -88,3 +88,11 @@ def test_program_that_loads_another_library(tern, built_for, tmp_path, other):
 def test_another_build_of_the_same_release_is_taken(tern, built_for, tmp_path):
     launcher(tmp_path, f"mpirun (Open MPI) {built_for['open_mpi']}")
     tern.run([tern.tern_info, "--env"], env={"PATH": str(tmp_path)})
+
+
+def test_program_in_an_app_file(tern, built_for, tmp_path):
+    shutil.copy(tern.folder / "test/cli/.libs/other_mpi.so", tmp_path / "libmpi.so.40")
+    env = {"LD_LIBRARY_PATH": str(tmp_path), "OTHER_MPI": LIBRARIES["MPICH 4.0.2"]}
+    (tmp_path / "apps").write_text("-np 1 true\n" * 20 + f"-np 1 {tern.program('fault_traffic')}\n")
+    output = tern.run([tern.tern_run, "--app", tmp_path / "apps"], env=env, ok=False)
+    assert_names_both(output, built_for, "fault_traffic loads MPICH 4.0.2")

@@ -1,0 +1,45 @@
+#include "cli/files.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "cli/text.h"
+
+bool tern_is_regular_file(const char *path)
+{
+    struct stat status;
+    return stat(path, &status) == 0 && S_ISREG(status.st_mode);
+}
+
+char *tern_read_file(const char *path)
+{
+    FILE *file = fopen(path, "re");
+    if (!file)
+        return NULL;
+    char *text = NULL;
+    if (getdelim(&text, &(size_t){0}, '\0', file) < 0) {
+        free(text);
+        text = ferror(file) ? NULL : tern_format("%s", "");
+    }
+    fclose(file);
+    return text;
+}
+
+char *tern_name_for_mpirun(const char *path, const char *text)
+{
+    if (!text || (tern_is_regular_file(path) && !strstr(text, "\r\n")))
+        return tern_format("%s", path);
+    int copy = memfd_create("tern-run", 0);
+    FILE *stream = copy < 0 ? NULL : fdopen(dup(copy), "w");
+    for (; stream && *text; text++)
+        if (text[0] != '\r' || text[1] != '\n')
+            fputc(*text, stream);
+    if (!stream || fclose(stream) != 0)
+        tern_refuse("cannot copy %s for mpirun: %m. Make it a regular file with LF line ends.",
+                    path);
+    return tern_format("/proc/self/fd/%d", copy);
+}
