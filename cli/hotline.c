@@ -47,5 +47,6 @@ int tern_hotline_ask(const char *process)
         printf("Process %zu has not waited in MPI for %d s: it computes, or is stuck outside MPI. "
                "A debugger shows where: gdb -p %zu\n",
                pid, PATIENCE_SECONDS, pid);
+    tern_flush_output();
     return !has_answered;
 }

@@ -106,8 +106,7 @@ int main(int count, char **words)
     for (const char *const *name = tern_transport_names; *name; name++)
         survey_transport(tern_facts_record(transports, *name), components, *name);
     (strcmp(words[2], "json") == 0 ? tern_print_json : tern_print_text)(&report);
-    if (fflush(stdout))
-        tern_refuse("cannot write the report: %m.");
+    tern_flush_output();
     MPI_Finalize();
     return *conflict != '\0';
 }

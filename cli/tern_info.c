@@ -1,6 +1,7 @@
 /* tern-info: what works on this machine. It is linked with no MPI, so that it can speak under any,
  * and leaves the questions to the components to tern-survey. */
 #include <errno.h>
+#include <fcntl.h>
 #include <getopt.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -10,7 +11,7 @@
 #include "cli/environment.h"
 #include "cli/hotline.h"
 #include "cli/other_mpi.h"
-#include "cli/sources.h"
+#include "cli/shell.h"
 #include "cli/text.h"
 
 const char tern_program_name[] = "tern-info";
@@ -28,18 +29,6 @@ static const char usage[] =
     "  --help     show this text\n"
     "  --version  show the versions of tern and of its Open MPI\n";
 
-static void print_variable(const char *name, const char *value)
-{
-    if (!value) {
-        printf("unset %s\n", name);
-        return;
-    }
-    printf("export %s='", name);
-    for (; *value; value++)
-        printf(*value == '\'' ? "%c\\''" : "%c", *value);
-    puts("'");
-}
-
 /* Under mpirun or srun the survey would take itself for a rank of their job. */
 static void leave_job(void)
 {
@@ -53,6 +42,15 @@ static void leave_job(void)
         entry = is_launchers && getenv(name) && unsetenv(name) == 0 ? environ : entry + 1;
         free(name);
     }
+}
+
+/* Also abbreviated or mistyped, or among arguments that are wrong. */
+static bool asks_for_env(char **words)
+{
+    bool asks = false;
+    while (*++words)
+        asks |= (*words)[strspn(*words, "-")] == 'e';
+    return asks;
 }
 
 static int parse_mode(int count, char **words, const char **process)
@@ -81,10 +79,16 @@ static int parse_mode(int count, char **words, const char **process)
 
 int main(int count, char **words)
 {
+    /* The next file that is opened would take its place, and swallow the output. */
+    if (fcntl(STDOUT_FILENO, F_GETFD) < 0)
+        tern_refuse("cannot write the output, because it is closed. Leave it open.");
+    if (asks_for_env(words))
+        tern_shell_pass_failure_on();
     const char *process = NULL;
     int mode = parse_mode(count, words, &process);
     if (mode == 'h' || mode == 'V') {
         fputs(mode == 'h' ? usage : TERN_VERSION_LINE, stdout);
+        tern_flush_output();
         return 0;
     }
     if (mode == 'p')
@@ -101,13 +105,11 @@ int main(int count, char **words)
               NULL);
         tern_refuse("cannot run %s: %s. Install tern again.", survey, strerror(errno));
     }
-    /* The lines come even so: without them, a job would run on ob1. */
-    static tern_setting_t *settings;
-    tern_gather_settings(&settings);
-    tern_select(settings, NULL, components, print_variable);
+    int status = conflict != NULL;
     if (conflict)
         fprintf(stderr, "tern-info: %s\n", conflict);
-    int status = conflict != NULL;
+    else
+        tern_shell_print_selection(components);
     free(components);
     free(survey);
     free(conflict);

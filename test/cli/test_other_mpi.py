@@ -70,7 +70,7 @@ def test_own_mpirun_replaced(tern, built_for, tmp_path, other):
     for command in ([tern.tern_run, *JOB], [tern.tern_info], [tern.tern_info, "--env"]):
         output = tern.run([*hidden, *command], ok=False)
         assert_names_both(output, built_for, f"is now that of {other}")
-        assert output.count("\n") == 1
+        assert output.count("\n") == 1 + ("--env" in command)
 
 
 @pytest.mark.parametrize("other", LIBRARIES)

@@ -1,0 +1,9 @@
+/* The lines of `tern-info --env`. A shell's eval sees only the text, and not the exit status of the
+ * command that has printed it. */
+#pragma once
+
+/* From now on, an exit with a failure prints lines that fail too. */
+void tern_shell_pass_failure_on(void);
+
+/* `components` is tern's folder. */
+void tern_shell_print_selection(const char *components);
