@@ -1,20 +1,27 @@
 /* The ring of btl/shm/ring.h and the doorbell of include/tern/doorbell.h, for Spin.
  *
  * A store waits in its thread's buffer, and stores to different places leave it in any order. A
- * release or a read-modify-write first waits until the buffer is empty. A wrong byte fails an
- * assertion, and a lost wake-up leaves the receiver asleep in an invalid end state.
+ * release or a read-modify-write first waits until the buffer is empty. A load with no acquire
+ * may be passed by what follows it: a later load then has a stale value, and a later store lands
+ * early. A wrong byte fails an assertion, and a lost record or wake-up leaves the receiver asleep
+ * in an invalid end state.
  *
- * PUBLISH_RELEASES, RETURN_RELEASES and FIRST_NAP_ENDS are 1 or 0. */
+ * PUBLISH_RELEASES, RETURN_RELEASES, PEEK_ACQUIRES, ROOM_ACQUIRES, REWIND_IS_ATOMIC,
+ * SOME_LAPS_ARE_FULL and FIRST_NAP_ENDS are 1 or 0. */
 
 #define LINES 2
 #define SENDERS 2
 #define EACH 2
 #define RECEIVER SENDERS
+#define LAPS 4 /* after which a word shows the same lap again */
+#define FULL_LAP_EVERY 2
+#define REWIND_LINES 1
 
 #define BODY(position) ((position) % LINES)
 #define WORD(position) (LINES + (position) % LINES)
 #define RELEASED (2 * LINES)
-#define LAP(position) ((position) / LINES + 1)
+#define LAP(position) (((position) / LINES + 1) % LAPS)
+#define NEXT_LAP(position) (((position) / LINES + 1) * LINES)
 #define PAYLOAD(position) ((position) + 1)
 
 typedef Buffer { byte waiting[RELEASED + 1]; byte count }; /* a value plus one, or zero */
@@ -25,6 +32,10 @@ byte claimed, bell;
 bool asleep;
 
 #define DRAINED(thread) (buffers[thread].count == 0)
+#define HAS_ROOM(position) ((position) < memory[RELEASED] + LINES)
+#define IS_READY(position) (memory[WORD(position)] == LAP(position))
+#define MAY_REWIND(position) \
+    ((position) % LINES >= REWIND_LINES && (!SOME_LAPS_ARE_FULL || LAP(position) % FULL_LAP_EVERY))
 
 inline store(thread, place, value) {
     d_step {
@@ -59,9 +70,13 @@ proctype sender(byte me) {
     do
     :: sent == EACH -> break
     :: sent < EACH ->
-        /* The claim is relaxed, and so drains nothing. */
-        d_step { claimed < memory[RELEASED] + LINES; position = claimed; claimed++ };
+        /* The claim is relaxed, and so drains nothing. Without the acquire, the load that shows the
+         * room may take effect as late as the release that follows the body. */
+        d_step { !ROOM_ACQUIRES || HAS_ROOM(claimed); position = claimed; claimed++ };
         store(me, BODY(position), PAYLOAD(position));
+#if !ROOM_ACQUIRES
+        HAS_ROOM(position);
+#endif
         !PUBLISH_RELEASES || DRAINED(me);
         store(me, WORD(position), LAP(position));
         seen = bell;
@@ -78,20 +93,51 @@ proctype sender(byte me) {
     od
 }
 
+inline return_lines() {
+    !RETURN_RELEASES || DRAINED(RECEIVER);
+    store(RECEIVER, RELEASED, position)
+}
+
+/* The receiver claims the rest of the lap, unless a sender has claimed some of it first. */
+inline rewind() {
+    if
+#if REWIND_IS_ATOMIC
+    :: d_step { MAY_REWIND(position) && claimed == position; claimed = NEXT_LAP(position) };
+#else
+    :: MAY_REWIND(position) && claimed == position -> claimed = NEXT_LAP(position);
+#endif
+        position = NEXT_LAP(position);
+        return_lines()
+    :: true
+    fi
+}
+
 proctype receiver() {
-    byte position, armed;
+    byte position, received, body, armed;
     bool is_first_nap, has_timed_out;
     do
-    :: position == SENDERS * EACH -> break
-    :: position < SENDERS * EACH ->
+    :: received == SENDERS * EACH ->
+        /* No word that the rewinding has left out may pass for one more record. */
+        assert(!IS_READY(position));
+        break
+    :: received < SENDERS * EACH ->
+#if !PEEK_ACQUIRES
+        body = memory[BODY(position)];
+#endif
         if
-        :: memory[WORD(position)] == LAP(position) ->
-            assert(memory[BODY(position)] == PAYLOAD(position));
+        :: IS_READY(position) ->
+            d_step {
+#if PEEK_ACQUIRES
+                body = memory[BODY(position)];
+#endif
+                assert(body == PAYLOAD(position));
+                body = 0
+            };
             /* It takes the line into its own cache. */
             store(RECEIVER, BODY(position), 0);
-            !RETURN_RELEASES || DRAINED(RECEIVER);
-            store(RECEIVER, RELEASED, position + 1);
-            d_step { position++; armed = 0 }
+            d_step { position++; received++; armed = 0 };
+            return_lines();
+            rewind()
         :: else ->
             /* The first nap is longer than a store stays in a buffer. Here the later ones never
              * end by themselves. */
