@@ -3,7 +3,7 @@ ACLOCAL_AMFLAGS = -I m4
 AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir) -I$(srcdir)/include $(VERSION_CPPFLAGS) \
 	$(MPI_CPPFLAGS) $(HWLOC_CFLAGS) $(PMIX_CFLAGS)
 # Vectorized copies of structures that have just been written stall: see tern_copy_header.
-AM_CFLAGS = -std=gnu11 -fvisibility=hidden -fno-plt -fno-tree-slp-vectorize -ftls-model=initial-exec -pthread \
+AM_CFLAGS = -std=gnu11 -fvisibility=hidden -fno-plt -fno-tree-slp-vectorize -pthread \
 	$(ARCH_CFLAGS) $(WARNING_CFLAGS)
 
 # Open MPI unloads components one by one, so each has its own copy of the shared code.
@@ -24,13 +24,14 @@ noinst_HEADERS = \
 	include/tern/doorbell.h include/tern/facts.h include/tern/lock.h include/tern/receive.h
 
 libcommon_la_SOURCES = \
-	common/base.h common/clock.h common/copy.h common/fifo.h \
+	common/base.h common/clock.h common/copy.h common/digest.h common/fifo.h \
 	common/ids.h common/memory.h common/threads.h \
 	common/election.c common/election.h common/facts.h common/selection.h \
 	common/help.c common/help.h \
 	common/params.c common/params.h \
 	common/parse.c common/parse.h \
 	common/pool.c common/pool.h \
+	common/shared_memory.c common/shared_memory.h \
 	common/slow_path.c common/slow_path.h \
 	common/table.c common/table.h \
 	common/topology.c common/topology.h

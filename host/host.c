@@ -1,9 +1,8 @@
 /* What is the same for every release of Open MPI. */
 #include "host/host.h"
 
-#include "opal/datatype/opal_datatype_internal.h"
+#include "ompi/file/file.h"
 
-#include "common/table.h"
 #include "host/release.h"
 
 void tern_host_abort(void)
@@ -89,42 +88,34 @@ void *tern_host_lookup(const mca_base_component_t *component, const opal_proc_t 
     return NULL;
 }
 
-static uint64_t group_membership(ompi_group_t *group)
+static tern_digest_t group_membership(ompi_group_t *group)
 {
-    uint64_t sum = 0;
+    tern_digest_t members = {0};
     for (int rank = 0; rank < group->grp_proc_count; rank++) {
         opal_process_name_t name = ompi_group_get_proc_name(group, rank);
-        sum += tern_hash((uint64_t)name.jobid << 32 | name.vpid);
+        tern_digest_add(&members, (uint64_t)name.jobid << 32 | name.vpid);
     }
-    return sum;
+    return members;
 }
 
-uint64_t tern_host_membership(ompi_communicator_t *comm)
+tern_digest_t tern_host_membership(ompi_communicator_t *comm)
 {
-    uint64_t local = group_membership(comm->c_local_group);
-    if (OMPI_COMM_IS_INTRA(comm))
-        return local;
-    return tern_hash(local) + tern_hash(group_membership(comm->c_remote_group));
+    tern_digest_t groups = {0};
+    tern_digest_add_set(&groups, group_membership(comm->c_local_group));
+    if (OMPI_COMM_IS_INTER(comm))
+        tern_digest_add_set(&groups, group_membership(comm->c_remote_group));
+    return groups;
 }
 
-bool tern_host_blocks_of(const ompi_datatype_t *datatype, tern_blocks_t *blocks)
+/* Each table has an entry for the null handle. */
+static bool has_handles(const opal_pointer_array_t *table)
 {
-    const opal_datatype_t *type = &datatype->super;
-    if (type->flags & OPAL_DATATYPE_FLAG_CONTIGUOUS) {
-        *blocks = (tern_blocks_t){.offset = type->true_lb, .size = type->size, .count = 1};
-        return true;
-    }
-    if (type->opt_desc.used != 1)
-        return false;
-    const ddt_elem_desc_t *element = &type->opt_desc.desc[0].elem;
-    if (!(element->common.flags & OPAL_DATATYPE_FLAG_DATA))
-        return false;
-    *blocks = (tern_blocks_t){.offset = element->disp,
-                              .stride = element->extent,
-                              .size = element->blocklen *
-                                      opal_datatype_basicDatatypes[element->common.type]->size,
-                              .count = element->count};
-    return blocks->size * blocks->count == type->size;
+    return table->size - table->number_free > 1;
+}
+
+bool tern_host_has_windows_or_files(void)
+{
+    return has_handles(&ompi_mpi_windows) || has_handles(&ompi_file_f_to_c_table);
 }
 
 /* The parameter belongs to the PML v, which is not loaded unless the parameter pml lists it. */

@@ -6,6 +6,7 @@
 #include "ompi/communicator/communicator.h"
 #include "ompi/datatype/ompi_datatype.h"
 #include "ompi/mca/bml/base/base.h"
+#include "ompi/mca/coll/base/coll_tags.h"
 #include "ompi/mca/pml/base/base.h"
 #include "ompi/mca/pml/base/pml_base_bsend.h"
 #include "ompi/mca/pml/base/pml_base_request.h"
@@ -13,6 +14,7 @@
 #include "ompi/message/message.h"
 #include "ompi/proc/proc.h"
 #include "ompi/request/request.h"
+#include "ompi/win/win.h"
 #include "opal/datatype/opal_convertor.h"
 #include "opal/mca/base/mca_base_pvar.h"
 #include "opal/mca/btl/base/base.h"
@@ -23,6 +25,8 @@
 #include "opal/util/argv.h"
 #include "opal/util/show_help.h"
 
+#include "common/base.h"
+#include "common/digest.h"
 #include "tern/callbacks.h"
 
 #if OMPI_MAJOR_VERSION == 4 && OMPI_MINOR_VERSION == 1
@@ -144,21 +148,16 @@ typedef struct tern_extended_id {
 /* Only a communicator that was made from groups has one. */
 bool tern_host_extended_id(const ompi_communicator_t *comm, tern_extended_id_t *id);
 
-/* The same number on every member, and another for other members. */
-uint64_t tern_host_membership(ompi_communicator_t *comm);
+/* The same on every member, and another for other members. */
+tern_digest_t tern_host_membership(ompi_communicator_t *comm);
 
-/* Datatypes */
+TERN_INLINE bool tern_host_is_nonblocking_collective(int tag)
+{
+    return tag <= MCA_COLL_BASE_TAG_NONBLOCKING_BASE && tag >= MCA_COLL_BASE_TAG_NONBLOCKING_END;
+}
 
-/* One element of a datatype: `count` blocks of `size` bytes, `stride` apart. */
-typedef struct tern_blocks {
-    ptrdiff_t offset;
-    ptrdiff_t stride;
-    size_t size;
-    size_t count;
-} tern_blocks_t;
-
-/* False if the datatype is less regular than that. */
-bool tern_host_blocks_of(const ompi_datatype_t *datatype, tern_blocks_t *blocks);
+/* Through these the application can wait for a peer with no call that reaches the PML. */
+bool tern_host_has_windows_or_files(void);
 
 /* Arrivals */
 

@@ -13,7 +13,7 @@ typedef struct held_piece {
     char data[];
 } held_piece_t;
 
-/* Evenly spaced blocks are copied here. Every other layout goes to the host's convertor. */
+/* Any byte of evenly spaced blocks is found by arithmetic. Other layouts are walked in order. */
 typedef struct tern_layout {
     char *address;
     ompi_datatype_t *datatype; /* null for blocks */
@@ -23,20 +23,19 @@ typedef struct tern_layout {
             ptrdiff_t extent;
         };
         struct {
-            /* A convertor cannot be trusted to seek into the middle of an element, so pieces that
-             * come early are held, by offset, until it gets there. */
+            /* A cursor cannot seek, so pieces that come early are held, by offset, until it gets
+             * there. */
             tern_lock_t lock;
             size_t position;
             tern_table_t held;
-            opal_convertor_t convertor;
+            tern_cursor_t cursor;
         };
     };
 } tern_layout_t;
 
 static tern_pool_t layouts = {.item_size = sizeof(tern_layout_t)};
 
-tern_layout_t *tern_layout_new(const void *address, size_t count, ompi_datatype_t *datatype,
-                               bool for_sending)
+tern_layout_t *tern_layout_new(const void *address, size_t count, ompi_datatype_t *datatype)
 {
     tern_layout_t *layout = tern_pool_alloc(&layouts);
     tern_blocks_t blocks;
@@ -56,21 +55,15 @@ tern_layout_t *tern_layout_new(const void *address, size_t count, ompi_datatype_
     atomic_init(&layout->lock.held, false);
     layout->position = 0;
     layout->held = (tern_table_t){0};
-    OBJ_CONSTRUCT(&layout->convertor, opal_convertor_t);
-    const opal_convertor_t *model = tern_host_self()->proc_convertor;
-    if (for_sending)
-        opal_convertor_copy_and_prepare_for_send(model, &datatype->super, count, address, 0,
-                                                 &layout->convertor);
-    else
-        opal_convertor_copy_and_prepare_for_recv(model, &datatype->super, count, address, 0,
-                                                 &layout->convertor);
+    layout->address = (char *)address;
+    tern_cursor_construct(&layout->cursor, datatype, count);
     return layout;
 }
 
 void tern_layout_release(tern_layout_t *layout)
 {
     if (layout->datatype) {
-        OBJ_DESTRUCT(&layout->convertor);
+        tern_cursor_destruct(&layout->cursor);
         OBJ_RELEASE(layout->datatype);
         tern_table_destruct(&layout->held);
     }
@@ -145,22 +138,44 @@ TERN_INLINE void move_blocks(const tern_layout_t *layout, size_t offset, char *p
     }
 }
 
-size_t tern_layout_pack(tern_layout_t *layout, size_t offset, void *to, size_t size)
+void tern_blocks_pack(const void *base, tern_blocks_t blocks, void *to)
 {
-    if (!layout->datatype) {
-        move_blocks(layout, offset, to, size, true);
-        return size;
-    }
-    uint32_t pieces = 1;
-    opal_convertor_pack(&layout->convertor, &(struct iovec){to, size}, &pieces, &size);
-    return size;
+    move_whole_blocks(tern_displace(base, blocks.offset), blocks.stride, to, blocks.size,
+                      blocks.count, true);
 }
 
-static void convert(tern_layout_t *layout, const void *from, size_t size)
+void tern_blocks_unpack(void *base, tern_blocks_t blocks, const void *from)
 {
-    uint32_t pieces = 1;
+    move_whole_blocks(tern_displace(base, blocks.offset), blocks.stride, (char *)from, blocks.size,
+                      blocks.count, false);
+}
+
+TERN_INLINE void move_on(tern_layout_t *layout, char *packed, size_t size, bool packing)
+{
+    while (size) {
+        tern_blocks_t blocks = tern_cursor_take(&layout->cursor, size);
+        char *first = tern_displace(layout->address, blocks.offset);
+        if (blocks.count == 1)
+            move(first, packed, blocks.size, packing);
+        else
+            move_whole_blocks(first, blocks.stride, packed, blocks.size, blocks.count, packing);
+        packed += blocks.size * blocks.count;
+        size -= blocks.size * blocks.count;
+    }
+}
+
+void tern_layout_pack(tern_layout_t *layout, size_t offset, void *to, size_t size)
+{
+    if (layout->datatype)
+        move_on(layout, to, size, true);
+    else
+        move_blocks(layout, offset, to, size, true);
+}
+
+static void unpack_next(tern_layout_t *layout, const void *from, size_t size)
+{
     layout->position += size;
-    opal_convertor_unpack(&layout->convertor, &(struct iovec){(void *)from, size}, &pieces, &size);
+    move_on(layout, (char *)from, size, false);
 }
 
 static void hold(tern_layout_t *layout, size_t offset, const void *from, size_t size)
@@ -179,13 +194,13 @@ void tern_layout_unpack(tern_layout_t *layout, size_t offset, const void *from, 
     }
     tern_lock(&layout->lock);
     if (offset == layout->position)
-        convert(layout, from, size);
+        unpack_next(layout, from, size);
     else
         hold(layout, offset, from, size);
     for (tern_slot_t *slot; (slot = tern_table_find(&layout->held, layout->position));) {
         held_piece_t *piece = slot->value;
         tern_table_remove(&layout->held, slot);
-        convert(layout, piece->data, piece->size);
+        unpack_next(layout, piece->data, piece->size);
         free(piece);
     }
     tern_unlock(&layout->lock);

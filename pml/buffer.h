@@ -2,7 +2,7 @@
 #pragma once
 
 #include "common/copy.h"
-#include "host/host.h"
+#include "host/cursor.h"
 
 typedef struct tern_buffer {
     char *base;
@@ -23,22 +23,23 @@ TERN_INLINE char *tern_displace(const void *address, ptrdiff_t offset)
     return (char *)((uintptr_t)address + (uintptr_t)offset); // NOLINT(performance-no-int-to-ptr)
 }
 
-struct tern_layout *tern_layout_new(const void *address, size_t count, ompi_datatype_t *datatype,
-                                    bool for_sending);
+void tern_blocks_pack(const void *base, tern_blocks_t blocks, void *to);
+void tern_blocks_unpack(void *base, tern_blocks_t blocks, const void *from);
+
+struct tern_layout *tern_layout_new(const void *address, size_t count, ompi_datatype_t *datatype);
 void tern_layout_release(struct tern_layout *layout);
-size_t tern_layout_pack(struct tern_layout *layout, size_t offset, void *to, size_t size);
+void tern_layout_pack(struct tern_layout *layout, size_t offset, void *to, size_t size);
 void tern_layout_unpack(struct tern_layout *layout, size_t offset, const void *from, size_t size);
 void tern_layouts_destruct(void);
 
 /* The datatype may be freed afterwards. */
 TERN_INLINE void tern_buffer_construct(tern_buffer_t *buffer, const void *address, size_t count,
-                                       ompi_datatype_t *datatype, bool for_sending)
+                                       ompi_datatype_t *datatype)
 {
     buffer->base = tern_displace(address, datatype->super.true_lb);
     buffer->size = count * datatype->super.size;
-    buffer->layout = tern_is_contiguous(datatype, count)
-                         ? NULL
-                         : tern_layout_new(address, count, datatype, for_sending);
+    buffer->layout =
+        tern_is_contiguous(datatype, count) ? NULL : tern_layout_new(address, count, datatype);
 }
 
 TERN_INLINE void tern_buffer_destruct(tern_buffer_t *buffer)
@@ -48,15 +49,13 @@ TERN_INLINE void tern_buffer_destruct(tern_buffer_t *buffer)
     buffer->layout = NULL;
 }
 
-/* Returns the bytes packed, which may be fewer so as not to split an element. With a layout, each
- * call must go on where the last one ended. */
-TERN_INLINE size_t tern_buffer_pack(const tern_buffer_t *buffer, size_t offset, void *to,
-                                    size_t size)
+/* With a layout, each call must go on where the last one ended. */
+TERN_INLINE void tern_buffer_pack(const tern_buffer_t *buffer, size_t offset, void *to, size_t size)
 {
-    if (buffer->layout)
-        return size ? tern_layout_pack(buffer->layout, offset, to, size) : 0;
-    tern_copy(to, tern_displace(buffer->base, (ptrdiff_t)offset), size);
-    return size;
+    if (!buffer->layout)
+        tern_copy(to, tern_displace(buffer->base, (ptrdiff_t)offset), size);
+    else if (size)
+        tern_layout_pack(buffer->layout, offset, to, size);
 }
 
 /* Takes the pieces in any order and from any thread, and drops what lies past the buffer's end. */

@@ -3,6 +3,7 @@
 #include "common/memory.h"
 #include "common/selection.h"
 #include "pml/calls.h"
+#include "pml/cores.h"
 #include "pml/persistent.h"
 #include "pml/protocol/transfer.h"
 #include "pml/report/stall.h"
@@ -13,7 +14,7 @@ static void wind_down(void)
 {
     tern_stall_close();
     /* What was sent and never received is to be mentioned. */
-    while (tern_progress())
+    while (tern_poll())
         continue;
     tern_wait_for_orphans();
 }
@@ -29,6 +30,14 @@ static int pml_enable(bool enable)
     return OMPI_SUCCESS;
 }
 
+static int pml_add_procs(ompi_proc_t **procs, size_t count)
+{
+    int result = tern_peers_add(procs, count);
+    if (result == OMPI_SUCCESS)
+        tern_traffic_join();
+    return result;
+}
+
 /* The predefined communicators are the first to go in MPI_Finalize, while all else still works. */
 static int pml_del_comm(ompi_communicator_t *comm)
 {
@@ -39,7 +48,7 @@ static int pml_del_comm(ompi_communicator_t *comm)
 }
 
 static mca_pml_base_module_t module = {
-    .pml_add_procs = tern_peers_add,
+    .pml_add_procs = pml_add_procs,
     .pml_del_procs = tern_peers_delete,
     .pml_enable = pml_enable,
     .pml_progress = tern_progress,
@@ -95,6 +104,8 @@ static mca_pml_base_module_t *pml_init(int *priority, bool progress_threads, boo
     module.pml_flags = tern_transports_open();
     tern_host_complete_pml(&module, route_to);
     tern_peers_greet();
+    tern_cores_publish();
+    tern_budget_open();
     tern_traffic_open();
     tern_counters_of_transports_register();
     tern_explain_memory = tern_budget_explain;

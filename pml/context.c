@@ -2,6 +2,7 @@
 
 #include "common/help.h"
 #include "common/memory.h"
+#include "pml/match/epochs.h"
 #include "pml/strays.h"
 
 tern_context_t *_Atomic tern_contexts[TERN_CONTEXTS];
@@ -10,8 +11,7 @@ static tern_lock_t contexts_lock;
 static _Atomic uint32_t id_bound;
 static tern_store_t stores[TERN_SHARDS];
 
-/* For each id and membership, how many such communicators there have been. */
-static tern_table_t incarnations;
+static tern_epochs_t epochs;
 
 /* The contexts of communicators with an extended id, by name, under the lock of `nameless`. That
  * lock comes before any other context's. */
@@ -69,21 +69,18 @@ tern_partner_t *tern_partner_connect(ompi_communicator_t *comm, int rank)
     tern_lock(&context->lock);
     tern_partner_t *partner = tern_partner_create(context, rank);
     tern_unlock(&context->lock);
+    tern_count_set(&partner->direct_below, (int64_t)peer->direct_below);
     atomic_store(&partner->peer, peer);
     return partner;
 }
 
-/* Every member has taken part in every earlier communicator with this id and these members, so all
- * reach the same number without a word being sent. */
 static uint16_t next_epoch(ompi_communicator_t *comm)
 {
-    uint64_t key = tern_hash(tern_host_membership(comm) + tern_host_context_id(comm));
+    tern_digest_t members = tern_host_membership(comm);
     tern_lock(&contexts_lock);
-    tern_slot_t *slot = tern_table_claim(&incarnations, key);
-    uintptr_t count = (uintptr_t)slot->value + 1;
-    slot->value = (void *)count; // NOLINT(performance-no-int-to-ptr)
+    uint16_t epoch = tern_epochs_next(&epochs, members, tern_host_context_id(comm));
     tern_unlock(&contexts_lock);
-    return (uint16_t)((key >> 48) + count);
+    return epoch;
 }
 
 /* Returns the packets that have waited for the communicator. */
@@ -108,7 +105,7 @@ static tern_fifo_t open_context(ompi_communicator_t *comm, uint32_t index, uint3
  * packets nor a handshake. A receiver that has two of one name knows it, and says so. */
 static tern_fifo_t open_extended(ompi_communicator_t *comm, tern_extended_id_t whole)
 {
-    uint64_t digest = tern_hash(tern_hash(tern_host_membership(comm) + whole.base) + whole.sub);
+    uint64_t digest = tern_mix(tern_mix(tern_host_membership(comm).first + whole.base) + whole.sub);
     uint32_t id = (uint32_t)(digest >> 16) | TERN_CONTEXT_EXTENDED;
     uint16_t epoch = digest >> 48;
     uint64_t name = name_of(id, epoch);
@@ -172,6 +169,7 @@ static void clear(tern_context_t *context)
     tern_lock(&context->store->lock);
     tern_reassembly_destruct(&context->assemblies, &context->store->assemblies);
     tern_unlock(&context->store->lock);
+    tern_table_destruct(&context->offers);
     tern_unexpected_destruct(&context->unexpected);
     tern_posted_destruct(&context->posted);
     free(context->partners);
@@ -209,7 +207,7 @@ void tern_contexts_destruct(void)
         tern_slabs_destruct(&stores[i].slabs);
         tern_assembly_pool_destruct(&stores[i].assemblies);
     }
-    tern_table_destruct(&incarnations);
+    tern_epochs_destruct(&epochs);
     tern_strays_destruct();
 }
 

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "pml/match/cant_match.h"
+#include "pml/match/flow_control.h"
 #include "pml/match/posted.h"
 #include "pml/match/reassembly.h"
 #include "pml/match/slabs.h"
@@ -16,22 +17,24 @@
 /* A communicator with an extended id has its context behind the others, at its local index. */
 enum { TERN_MAX_CONTEXT_ID = 65535, TERN_CONTEXTS = 2 * (TERN_MAX_CONTEXT_ID + 1) };
 
-#define TERN_NOT_GRANTED UINT32_MAX
-
 /* A rank of the communicator with which there has been traffic. */
 typedef struct tern_partner {
     tern_peer_t *_Atomic peer; /* null until something is sent */
     uint32_t next_to_send;     /* under the peer's lock */
     uint32_t next_to_match;
-    int64_t credit;   /* bytes left in the present window, under the peer's lock */
-    uint64_t waiting; /* its messages in the unexpected queue */
+    int64_t credit;            /* bytes left in the present window, under the peer's lock */
+    tern_count_t direct_below; /* the peer's, or less while the partner is over its budget */
     tern_cant_match_t early;
+    bool keeps_internal_tags; /* its latest unexpected message had one of Open MPI's */
+    tern_backlog_t backlog;
 
-    /* The rest of credit.h's state */
+    /* The rest of credit.h's and deferred.h's state */
     uint32_t window;
     _Atomic uint32_t granted;
+    atomic_bool is_over_budget;
     tern_fifo_t held;
     tern_count_t held_count;
+    void *wanted_sends;
 } tern_partner_t;
 
 typedef struct tern_store {
@@ -50,6 +53,7 @@ typedef struct mca_pml_comm_t {
     tern_posted_t posted;
     tern_unexpected_t unexpected;
     tern_reassembly_t assemblies; /* messages of which eager packets are missing */
+    tern_table_t offers;          /* unexpected messages whose senders await an answer, likewise */
     tern_fifo_t parked;           /* packets that came while there was no communicator */
     ompi_communicator_t *comm;
     tern_count_t sent_messages, sent_bytes; /* only for the page about the traffic */
@@ -142,21 +146,6 @@ TERN_INLINE tern_partner_t *tern_partner_if_due(const tern_context_t *context,
                        !partner->early.ranges)
                ? partner
                : NULL;
-}
-
-/* For an entry that has left the unexpected queue. */
-TERN_INLINE void tern_context_count_taken(tern_context_t *context,
-                                          const tern_unexpected_entry_t *entry)
-{
-    tern_partner_if_known(context, entry->envelope.source)->waiting--;
-    tern_sign_give(&tern_motion);
-}
-
-TERN_INLINE void tern_context_take_unexpected(tern_context_t *context,
-                                              tern_unexpected_entry_t *entry)
-{
-    tern_unexpected_remove(&context->unexpected, entry);
-    tern_context_count_taken(context, entry);
 }
 
 TERN_INLINE tern_peer_t *tern_partner_peer(const tern_partner_t *partner)

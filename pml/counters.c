@@ -45,7 +45,7 @@ static void add_unexpected(tern_context_t *context, void *sum)
 {
     for (int rank = 0; rank < (int)context->size; rank++) {
         const tern_partner_t *partner = tern_partner_if_known(context, rank);
-        *(int64_t *)sum += partner ? (int64_t)partner->waiting : 0;
+        *(int64_t *)sum += partner ? (int64_t)tern_backlog_length(&partner->backlog) : 0;
     }
 }
 
@@ -99,6 +99,9 @@ static const tern_counter_t counters[] = {
      .value = &tern_counters.throttled_time},
     {"budget_raises", "Times that the budget for unexpected data had to grow",
      .value = &tern_counters.budget_raises},
+    {"deferred_sends", "Messages sent as an envelope alone, for a receiver's budget",
+     .value = &tern_counters.deferred_sends},
+    {"wakeups", "Sleeps in a wait that the doorbell ended", .value = &tern_counters.wakeups},
     {"posted_receives", "Receives that no message has matched yet", .compute = count_in_contexts,
      &(tern_context_visitor_t){add_posted}, .is_level = true},
     {"unexpected_messages", "Messages that no receive has matched yet",

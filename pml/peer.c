@@ -28,13 +28,16 @@ static _Noreturn void fail_to_reach(const ompi_proc_t *proc)
                tern_host_name(other), tern_transports_names());
 }
 
-static const union {
+static union {
     tern_greeting_t fields;
     uint64_t word;
-} own_greeting = {{.wire_version = TERN_WIRE_VERSION, .features = TERN_FEATURE_BATCH}};
+} own_greeting;
 
 void tern_peers_greet(void)
 {
+    own_greeting.fields = (tern_greeting_t){
+        .wire_version = TERN_WIRE_VERSION,
+        .features = TERN_FEATURE_BATCH | (tern_settings.report ? TERN_FEATURE_REPORT : 0)};
     tern_host_publish(&mca_pml_tern_component.pmlm_version, true, &own_greeting,
                       sizeof own_greeting);
     tern_transports_set_notice(own_greeting.word);
@@ -71,6 +74,19 @@ static uint32_t check_greeting(const ompi_proc_t *peer)
     return features;
 }
 
+uint32_t tern_peers_features_of_job(void)
+{
+    opal_process_name_t first = {.jobid = tern_host_self()->proc_name.jobid, .vpid = 0};
+    return check_greeting((ompi_proc_t *)ompi_proc_for_name(first));
+}
+
+/* Memcheck sees no byte that another process or a device writes, and calls it uninitialised. */
+static bool runs_under_memcheck(void)
+{
+    const char *libraries = getenv("LD_PRELOAD");
+    return libraries && strstr(libraries, "vgpreload_memcheck");
+}
+
 static void construct_rail(tern_rail_t *rail, const mca_bml_base_btl_t *way, tern_lock_t *own_lock)
 {
     mca_btl_base_module_t *btl = way->btl;
@@ -84,6 +100,8 @@ static void construct_rail(tern_rail_t *rail, const mca_bml_base_btl_t *way, ter
     rail->lock = tern_rail_sends_in_place(rail) ? rail->entries->lock_of(rail->endpoint) : own_lock;
     rail->can_get = way->btl_flags & MCA_BTL_FLAGS_GET && btl->btl_get_alignment <= 1;
     rail->can_put = way->btl_flags & MCA_BTL_FLAGS_PUT && btl->btl_put_alignment <= 1;
+    if (runs_under_memcheck())
+        rail->can_get = rail->can_put = false;
     tern_transports_use(btl);
 }
 
@@ -143,6 +161,8 @@ static void tune(tern_peer_t *peer)
         tuning->fragment_size = tern_min(tuning->fragment_size, room);
     }
     tuning->medium_piece = tern_min(tuning->medium_piece, tuning->fragment_size);
+    /* Programs rely on the buffering of what ob1 would send eagerly on this transport. */
+    peer->deferred_above = tern_min(first->btl->btl_eager_limit, tuning->eager_limit);
 }
 
 /* With `twin` in place of the first rail's endpoint, unless that is null. */
@@ -174,7 +194,7 @@ static tern_peer_t *peer_new(ompi_proc_t *proc, struct mca_btl_base_endpoint_t *
     if (tern_rail_sends_in_place(first)) {
         peer->send = first->entries->send;
         peer->endpoint = first->endpoint;
-        peer->direct_below = tern_settings.report ? 0 : peer->tuning.eager_limit + 1;
+        peer->direct_below = tern_settings.counts_traffic ? 0 : peer->tuning.eager_limit + 1;
     }
     peer->next = peers;
     peers = peer;

@@ -41,6 +41,7 @@ typedef struct tern_peer {
     } sent[TERN_SENT_KINDS]; /* under `lock` */
 
     tern_tuning_t tuning;
+    size_t deferred_above;   /* bytes; see protocol/deferred.h */
     bool shows_attendance;   /* and no setting has fixed the protocols */
     tern_count_t runt_bytes; /* under way */
 
@@ -71,6 +72,10 @@ tern_peer_t *tern_peer_twin(tern_peer_t *first, size_t shard);
 int tern_peers_add(ompi_proc_t **procs, size_t count);
 int tern_peers_delete(ompi_proc_t **procs, size_t count);
 void tern_peers_greet(void);
+
+/* Those of the greeting of rank 0, for the settings that a whole job must share. */
+uint32_t tern_peers_features_of_job(void);
+
 void tern_peers_destruct(void);
 void tern_peers_visit(void (*visit)(const tern_peer_t *, void *), void *data);
 

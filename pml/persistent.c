@@ -2,6 +2,7 @@
 
 #include "common/memory.h"
 #include "pml/calls.h"
+#include "pml/protocol/task.h"
 
 /* The host's monitoring reads a started request as an mca_pml_base_request_t. */
 typedef struct persistent {
@@ -21,10 +22,11 @@ void tern_persistent_destroy(ompi_request_t *handle)
     free(persistent);
 }
 
-const ompi_request_t *tern_persistent_latest(const ompi_request_t *handle)
+tern_request_t *tern_request_behind(const ompi_request_t *handle)
 {
-    const tern_request_t *latest = ((const persistent_t *)handle)->latest;
-    return latest ? &latest->super : NULL;
+    if (tern_is_persistent(handle))
+        return ((const persistent_t *)handle)->latest;
+    return handle->req_free == tern_request_free ? tern_request_of((ompi_request_t *)handle) : NULL;
 }
 
 static int persistent_free(ompi_request_t **handle)
@@ -37,13 +39,17 @@ static int persistent_free(ompi_request_t **handle)
         tern_persistent_destroy(*handle);
     }
     *handle = MPI_REQUEST_NULL;
+    tern_tasks_run();
     return OMPI_SUCCESS;
 }
 
 static int persistent_cancel(ompi_request_t *handle, int unused)
 {
     tern_request_t *latest = ((persistent_t *)handle)->latest;
-    return latest ? tern_request_cancel(&latest->super, unused) : OMPI_SUCCESS;
+    if (latest)
+        return tern_request_cancel(&latest->super, unused);
+    tern_tasks_run();
+    return OMPI_SUCCESS;
 }
 
 static persistent_t *persistent_new(mca_pml_base_request_type_t type, const void *address,
@@ -70,6 +76,7 @@ static persistent_t *persistent_new(mca_pml_base_request_type_t type, const void
     tern_comm_retain(comm);
     if (!ompi_datatype_is_predefined(datatype))
         OBJ_RETAIN(datatype);
+    tern_tasks_run();
     return persistent;
 }
 
@@ -122,5 +129,8 @@ int tern_start(size_t count, ompi_request_t **handles)
         if (result == OMPI_SUCCESS)
             result = error;
     }
+    /* The sends of MPI_Startall are a whole burst. That of MPI_Start may be one of many. */
+    if (count > 1)
+        tern_tasks_run();
     return result;
 }

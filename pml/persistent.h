@@ -1,7 +1,7 @@
 /* Persistent requests. Each start makes an ordinary request that completes the persistent one. */
 #pragma once
 
-#include "host/host.h"
+#include "pml/request.h"
 
 int tern_isend_init(const void *address, size_t count, ompi_datatype_t *datatype, int destination,
                     int tag, mca_pml_base_send_mode_t mode, ompi_communicator_t *comm,
@@ -17,5 +17,5 @@ static inline bool tern_is_persistent(const ompi_request_t *request)
     return request->req_start == tern_start;
 }
 
-/* The request that it has started, or null. */
-const ompi_request_t *tern_persistent_latest(const ompi_request_t *handle);
+/* The send or receive that a handle of any kind stands for, or null if that is not tern's. */
+tern_request_t *tern_request_behind(const ompi_request_t *handle);

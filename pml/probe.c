@@ -17,9 +17,10 @@ static bool look(tern_envelope_t wanted, ompi_communicator_t *comm, ompi_message
                                   .MPI_TAG = entry->envelope.tag,
                                   ._ucount = tern_message_size(tern_message_of(entry))};
     if (handle)
-        tern_context_take_unexpected(context, entry);
+        tern_message_dequeue(context, tern_message_of(entry));
     tern_unlock(&context->lock);
 
+    tern_tasks_run();
     tern_status_copy(status, &found);
     if (handle) {
         ompi_message_t *message = *handle = tern_allocated(ompi_message_alloc(), sizeof **handle);
@@ -39,7 +40,7 @@ int tern_improbe(int source, int tag, ompi_communicator_t *comm, int *found,
     tern_envelope_t wanted = {source, tag};
     *found = look(wanted, comm, message, status);
     if (!*found) {
-        tern_host_turn(&(tern_waiter_t){.probed = comm, .wanted = wanted});
+        tern_host_turn(&(tern_waiter_t){.is_polling = true, .probed = comm, .wanted = wanted});
         *found = look(wanted, comm, message, status);
     }
     if (!*found && message)

@@ -8,11 +8,11 @@ TERN_INLINE tern_request_t *request_for(void *address, size_t count, ompi_dataty
                                         ompi_communicator_t *comm)
 {
     tern_request_t *request = tern_request_new(comm, false);
-    tern_buffer_construct(&request->buffer, address, count, datatype, false);
+    tern_buffer_construct(&request->buffer, address, count, datatype);
     return request;
 }
 
-/* The context is locked on entry. The sender gets its answer before the call returns. */
+/* The context is locked on entry. */
 TERN_INLINE void receive_message(tern_context_t *context, tern_request_t *request,
                                  tern_message_t *message)
 {
@@ -27,7 +27,6 @@ TERN_INLINE void receive_message(tern_context_t *context, tern_request_t *reques
     tern_message_claim(message, request);
     tern_unlock(&context->lock);
     tern_message_deliver(context, message);
-    tern_tasks_run();
 }
 
 /* The context is locked on entry, and still is if nothing matches. */
@@ -37,7 +36,7 @@ receive_unexpected(tern_context_t *context, tern_request_t *request, tern_envelo
     tern_unexpected_entry_t *entry = tern_unexpected_take(&context->unexpected, wanted);
     if (!entry)
         return false;
-    tern_context_count_taken(context, entry);
+    tern_message_count_taken(context, tern_message_of(entry));
     receive_message(context, request, tern_message_of(entry));
     return true;
 }
@@ -47,11 +46,12 @@ TERN_INLINE void post(tern_request_t *request, int source, int tag, ompi_communi
     tern_context_t *context = tern_context_of(comm);
     tern_envelope_t wanted = request->posted.wanted = tern_envelope_of(source, tag);
     tern_lock(&context->lock);
-    if (tern_unexpected_may_match(&context->unexpected, wanted) &&
-        receive_unexpected(context, request, wanted))
-        return;
-    tern_posted_add(&context->posted, &request->posted);
-    tern_unlock(&context->lock);
+    if (!tern_unexpected_may_match(&context->unexpected, wanted) ||
+        !receive_unexpected(context, request, wanted)) {
+        tern_posted_add(&context->posted, &request->posted);
+        tern_unlock(&context->lock);
+    }
+    tern_tasks_run();
 }
 
 int tern_recv(void *address, size_t count, ompi_datatype_t *datatype, int source, int tag,
@@ -75,6 +75,7 @@ int tern_irecv(void *address, size_t count, ompi_datatype_t *datatype, int sourc
 {
     tern_request_t *request = request_for(address, count, datatype, comm);
     tern_request_hand_out(request, *handle = &request->super);
+    tern_request_note_tag(request, tag);
     post(request, source, tag, comm);
     return OMPI_SUCCESS;
 }
@@ -99,6 +100,7 @@ static void receive_probed(tern_request_t *request, ompi_message_t **handle)
     tern_lock(&context->lock);
     receive_message(context, request, message);
     tern_comm_release(comm);
+    tern_tasks_run();
 }
 
 int tern_mrecv(void *address, size_t count, ompi_datatype_t *datatype, ompi_message_t **message,

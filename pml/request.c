@@ -5,7 +5,8 @@
 #include "pml/protocol/task.h"
 
 tern_request_pool_t tern_request_pools[TERN_SHARDS];
-tern_count_t tern_orphans, tern_failures;
+tern_count_t tern_orphans, tern_failures, tern_collective_requests;
+atomic_bool tern_collective_has_sent;
 
 static void request_construct(void *item, tern_pool_t *pool)
 {
@@ -23,6 +24,7 @@ void tern_requests_construct(void)
         tern_request_pools[i].pool =
             (tern_pool_t){.item_size = sizeof(tern_request_t), .construct = request_construct};
     tern_count_set(&tern_orphans, 0);
+    tern_count_set(&tern_collective_requests, 0);
 }
 
 void tern_requests_destruct(void)
@@ -46,7 +48,9 @@ void tern_request_recycle_slowly(tern_request_t *request)
         tern_count_add(&tern_orphans, -1);
     if (request->owns_handle)
         tern_persistent_destroy(request->handle);
-    request->orphaned = request->owns_handle = false;
+    if (request->is_of_collective)
+        tern_count_add(&tern_collective_requests, -1);
+    request->orphaned = request->owns_handle = request->is_of_collective = false;
     OMPI_REQUEST_FINI(&request->super);
     tern_request_recycle(request);
 }
@@ -65,17 +69,13 @@ int tern_request_free(ompi_request_t **handle)
     tern_request_t *request = tern_request_of(*handle);
     *handle = MPI_REQUEST_NULL;
     tern_request_abandon(request);
+    tern_tasks_run();
     return OMPI_SUCCESS;
 }
 
-int tern_request_cancel(ompi_request_t *super, int unused)
+static void cancel_receive(tern_request_t *request)
 {
-    (void)unused;
-    tern_request_t *request = tern_request_of(super);
-    if (request->is_send) {
-        tern_send_cancel(request);
-        return OMPI_SUCCESS;
-    }
+    ompi_request_t *super = &request->super;
     tern_context_t *context = tern_context_of(super->req_mpi_object.comm);
     tern_lock(&context->lock);
     bool removed = tern_posted_remove(&context->posted, &request->posted);
@@ -85,6 +85,14 @@ int tern_request_cancel(ompi_request_t *super, int unused)
         super->req_status._cancelled = true;
         tern_request_finish(request);
     }
+}
+
+int tern_request_cancel(ompi_request_t *super, int unused)
+{
+    (void)unused;
+    tern_request_t *request = tern_request_of(super);
+    (request->is_send ? tern_send_cancel : cancel_receive)(request);
+    tern_tasks_run();
     return OMPI_SUCCESS;
 }
 
@@ -107,7 +115,7 @@ static void run_callback(tern_task_t *chore)
 void tern_request_signal_slowly(tern_request_t *request)
 {
     if (request->handle->req_complete_cb)
-        tern_chore_defer(tern_task_new(request), run_callback);
+        tern_callback_defer(tern_task_new(request), run_callback);
     else
         signal_handle(request);
 }

@@ -20,6 +20,14 @@ typedef struct tern_transfer {
     void (*free_copy)(void *copy); /* of a buffered send */
 } tern_transfer_t;
 
+/* See protocol/deferred.h. */
+typedef enum {
+    TERN_NOT_DEFERRED,
+    TERN_DEFERRED,
+    TERN_DEFERRED_WANTED,
+    TERN_DEFERRED_BLOCKING
+} tern_deferral_t;
+
 typedef struct tern_request {
     tern_posted_entry_t posted; /* a send keeps its destination and tag here */
     tern_buffer_t buffer;
@@ -31,6 +39,8 @@ typedef struct tern_request {
     bool is_send;
     bool orphaned;    /* freed before it was complete */
     bool owns_handle; /* the persistent request goes with this one */
+    bool is_of_collective;
+    _Atomic uint8_t deferral; /* a tern_deferral_t */
     tern_transfer_t transfer;
 } tern_request_t;
 
@@ -41,6 +51,11 @@ typedef struct tern_request_pool {
 extern tern_request_pool_t tern_request_pools[TERN_SHARDS];
 extern tern_count_t tern_orphans;
 extern tern_count_t tern_failures; /* requests that have completed with an error */
+
+/* A nonblocking collective takes its next step only in the host's progress. It has one to take
+ * while it has requests, and after a send that needed none. */
+extern tern_count_t tern_collective_requests;
+extern atomic_bool tern_collective_has_sent;
 
 void tern_requests_construct(void);
 void tern_requests_destruct(void);
@@ -97,6 +112,15 @@ TERN_INLINE void tern_request_hand_out(tern_request_t *request, ompi_request_t *
     tern_count_set(&request->references, 2);
 }
 
+/* For a nonblocking send or receive. */
+TERN_INLINE void tern_request_note_tag(tern_request_t *request, int tag)
+{
+    if (TERN_UNLIKELY(tern_host_is_nonblocking_collective(tag))) {
+        request->is_of_collective = true;
+        tern_count_add(&tern_collective_requests, 1);
+    }
+}
+
 TERN_INLINE void tern_request_recycle(tern_request_t *request)
 {
     ompi_communicator_t *comm = request->super.req_mpi_object.comm;
@@ -110,7 +134,7 @@ TERN_INLINE void tern_request_unreference(tern_request_t *request)
     if (atomic_load_explicit(&request->references, memory_order_acquire) != 1 &&
         tern_count_add(&request->references, -1))
         return;
-    if (TERN_UNLIKELY(request->orphaned || request->owns_handle ||
+    if (TERN_UNLIKELY(request->orphaned || request->owns_handle || request->is_of_collective ||
                       request->super.req_f_to_c_index != MPI_UNDEFINED))
         tern_request_recycle_slowly(request);
     else

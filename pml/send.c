@@ -15,17 +15,21 @@ typedef struct send {
 TERN_INLINE bool try_direct(const send_t *send)
 {
     const opal_datatype_t *type = &send->datatype->super;
-    return TERN_LIKELY(send->mode != MCA_PML_BASE_SEND_SYNCHRONOUS &&
-                       tern_is_contiguous(send->datatype, send->count)) &&
-           tern_sender_try_direct(
-               tern_context_of(send->comm), tern_partner_of(send->comm, send->destination),
-               send->tag, tern_displace(send->address, type->true_lb), send->count * type->size);
+    bool is_sent = TERN_LIKELY(send->mode != MCA_PML_BASE_SEND_SYNCHRONOUS &&
+                               tern_is_contiguous(send->datatype, send->count)) &&
+                   tern_sender_try_direct(tern_context_of(send->comm),
+                                          tern_partner_of(send->comm, send->destination), send->tag,
+                                          tern_displace(send->address, type->true_lb),
+                                          send->count * type->size);
+    if (TERN_LIKELY(is_sent))
+        tern_tasks_run();
+    return is_sent;
 }
 
 static tern_request_t *request_for(const send_t *send)
 {
     tern_request_t *request = tern_request_new(send->comm, true);
-    tern_buffer_construct(&request->buffer, send->address, send->count, send->datatype, true);
+    tern_buffer_construct(&request->buffer, send->address, send->count, send->datatype);
     return request;
 }
 
@@ -97,6 +101,8 @@ static void send_later(const send_t *send, ompi_request_t *handle, tern_request_
 {
     tern_request_t *request = *started = request_for(send);
     tern_request_hand_out(request, handle ? handle : &request->super);
+    if (!handle)
+        tern_request_note_tag(request, send->tag);
     start(send, request, NULL);
 }
 
@@ -119,6 +125,8 @@ int tern_isend(const void *address, size_t count, ompi_datatype_t *datatype, int
     const send_t send = {address, count, datatype, comm, destination, tag, mode};
     if (TERN_UNLIKELY(!try_direct(&send)))
         return isend_slowly(send, handle);
+    if (TERN_UNLIKELY(tern_host_is_nonblocking_collective(tag)))
+        atomic_store_explicit(&tern_collective_has_sent, true, memory_order_relaxed);
     *handle = &ompi_request_empty;
     return OMPI_SUCCESS;
 }

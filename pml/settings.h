@@ -24,13 +24,15 @@ typedef struct tern_settings {
     size_t slow_path, verbose;
     size_t stall; /* milliseconds */
     const char *report;
+    bool counts_traffic; /* because rank 0 has `report` */
 } tern_settings_t;
 
 typedef struct tern_counters {
     tern_count_t runts, notified_writes, coalesced, map_overflows;
     tern_count_t copied_bytes, got_bytes, put_bytes;
     tern_count_t out_of_order, retries, parked, stale;
-    tern_count_t throttled_time, budget_raises, cancelled_sends;
+    tern_count_t throttled_time, budget_raises, deferred_sends, cancelled_sends;
+    tern_count_t wakeups;
 } tern_counters_t;
 
 extern tern_settings_t tern_settings;

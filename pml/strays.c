@@ -18,8 +18,10 @@ typedef struct parked_packet {
 
 static tern_lock_t lock;
 
-/* The dropped messages whose senders still await an answer. */
+/* The dropped and parked messages whose senders may await an answer. Each value is the address of
+ * one of the two marks. */
 static tern_table_t unanswered;
+static char is_unanswered, is_withdrawn;
 
 static struct {
     size_t count;
@@ -41,14 +43,34 @@ static uint64_t key_of(const tern_match_header_t *header)
 static void remember_unanswered(const tern_match_header_t *header)
 {
     tern_lock(&lock);
-    tern_table_claim(&unanswered, key_of(header))->value = &unanswered;
+    tern_slot_t *slot = tern_table_claim(&unanswered, key_of(header));
+    if (!slot->value)
+        slot->value = &is_unanswered;
     tern_unlock(&lock);
+}
+
+/* For a packet that is no longer parked. */
+static void apply_withdrawal(tern_match_header_t *header)
+{
+    tern_lock(&lock);
+    tern_slot_t *slot = tern_table_find(&unanswered, key_of(header));
+    if (slot && slot->value == &is_withdrawn)
+        header->tag = VOID_TAG;
+    if (slot)
+        tern_table_remove(&unanswered, slot);
+    tern_unlock(&lock);
+}
+
+/* Correct programs leave messages behind too, such as those of OpenCoarrays. */
+static bool is_diagnosis_wanted(void)
+{
+    return tern_settings.stall || tern_settings.counts_traffic || tern_settings.verbose;
 }
 
 static void note_unreceived(tern_envelope_t envelope, const ompi_communicator_t *comm)
 {
     static atomic_bool warned;
-    if (envelope.tag < 0)
+    if (envelope.tag < 0 || !is_diagnosis_wanted())
         return;
     if (!tern_host_is_finalizing()) {
         if (!atomic_exchange(&warned, true))
@@ -68,11 +90,11 @@ void tern_strays_turn_away(tern_context_t *context, const tern_match_header_t *h
 {
     if (tern_context_has(context, header->epoch))
         tern_malformed(arrival->btl, "a source that is not in its communicator");
+    if (arrival->tag != TERN_TAG_MATCH)
+        remember_unanswered(header);
     if (context->size) {
         tern_count_add(&tern_counters.stale, 1);
         note_unreceived((tern_envelope_t){header->source, header->tag}, NULL);
-        if (arrival->tag != TERN_TAG_MATCH)
-            remember_unanswered(header);
         return;
     }
     const tern_segment_t *segments = arrival->segments;
@@ -99,33 +121,28 @@ void tern_strays_pick(tern_fifo_t *parked, const tern_match_header_t *name, tern
 /* Should a newer packet get in between, the sequence numbers put it right. */
 void tern_strays_replay(tern_fifo_t parked)
 {
-    for (parked_packet_t *packet; (packet = tern_fifo_pop(&parked)); free(packet))
+    for (parked_packet_t *packet; (packet = tern_fifo_pop(&parked)); free(packet)) {
+        apply_withdrawal(&packet->header);
         tern_callbacks_find(&tern_callbacks, packet->arrival.tag)(&packet->arrival);
+    }
 }
 
 void tern_strays_drop(tern_context_t *context, tern_message_t *message)
 {
     note_unreceived(message->envelope, context->comm);
-    if (message->waiting && message->waiting->offer.header.rendezvous.send_id)
+    if (tern_message_awaits_answer(message))
         remember_unanswered(&message->waiting->offer.header.rendezvous.match);
     tern_message_release(context, message);
 }
 
-bool tern_strays_withdraw(tern_context_t *context, const tern_match_header_t *header)
+bool tern_strays_withdraw(const tern_match_header_t *header)
 {
     tern_lock(&lock);
     tern_slot_t *slot = tern_table_find(&unanswered, key_of(header));
-    bool found = slot;
-    if (slot)
-        tern_table_remove(&unanswered, slot);
+    bool found = slot && slot->value == &is_unanswered;
+    if (found)
+        slot->value = &is_withdrawn;
     tern_unlock(&lock);
-    for (tern_fifo_item_t *link = context->parked.first; link; link = link->next) {
-        tern_match_header_t *parked = &((parked_packet_t *)link)->header;
-        if (parked->tag == header->tag && key_of(parked) == key_of(header)) {
-            parked->tag = VOID_TAG;
-            found = true;
-        }
-    }
     return found;
 }
 
@@ -133,9 +150,11 @@ void tern_strays_discard(tern_fifo_t *parked)
 {
     uint64_t previous = 0;
     for (parked_packet_t *packet; (packet = tern_fifo_pop(parked)); free(packet)) {
-        if (key_of(&packet->header) != previous)
+        uint64_t key = key_of(&packet->header);
+        apply_withdrawal(&packet->header);
+        if (key != previous)
             note_unreceived((tern_envelope_t){packet->header.source, packet->header.tag}, NULL);
-        previous = key_of(&packet->header);
+        previous = key;
     }
 }
 

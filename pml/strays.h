@@ -16,8 +16,8 @@ void tern_strays_replay(tern_fifo_t parked);
 /* Releases a message that is left in a communicator that goes. The context is locked. */
 void tern_strays_drop(tern_context_t *context, tern_message_t *message);
 
-/* True, once, if this message is here and will now never be matched. The context is locked. */
-bool tern_strays_withdraw(tern_context_t *context, const tern_match_header_t *header);
+/* True, once, if this message is here and will now never be matched. Its context is locked. */
+bool tern_strays_withdraw(const tern_match_header_t *header);
 
 void tern_strays_discard(tern_fifo_t *parked);
 

@@ -4,7 +4,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-enum { TERN_WIRE_VERSION = 1 };
+enum { TERN_WIRE_VERSION = 2 };
 
 /* Close to the wrap, so that every long job and many tests cross it. */
 #define TERN_FIRST_SEQUENCE (UINT32_MAX - 999)
@@ -15,14 +15,18 @@ typedef struct tern_greeting {
     uint32_t features; /* a feature is used only between two that have its bit */
 } tern_greeting_t;
 
-enum { TERN_FEATURE_BATCH = 1 << 0 };
+enum {
+    TERN_FEATURE_BATCH = 1 << 0,
+    TERN_FEATURE_REPORT = 1 << 1, /* that of rank 0 holds for its whole job */
+};
 
 /* In `context`: the rest of it and `epoch` are a digest of an extended id. */
 #define TERN_CONTEXT_EXTENDED (UINT32_C(1) << 31)
 
 enum {
     TERN_FLAG_CAN_PUT = 1 << 0,
-    TERN_FLAGS_KNOWN = TERN_FLAG_CAN_PUT,
+    TERN_FLAGS_KNOWN = TERN_FLAG_CAN_PUT, /* in a message's own packets */
+    TERN_FLAG_BLOCKED = 1 << 1,           /* in a buffer request */
 };
 
 typedef struct tern_match_header {
@@ -92,21 +96,27 @@ typedef struct tern_batch_header {
     uint32_t reserved;
 } tern_batch_header_t;
 
+/* In a grant's window: the answer has been put off. */
+#define TERN_NOT_GRANTED UINT32_MAX
+
+enum { TERN_CREDIT_OVER_BUDGET = 1 << 0 };
+
 /* An ask, and the grant that echoes it with another window. */
 typedef struct tern_credit_header {
     uint32_t context;
     uint16_t epoch;
-    uint16_t reserved;
+    uint16_t flags;
     int32_t source, destination; /* of the messages, in their communicator */
     uint32_t job_rank;           /* of their sender */
     uint32_t window;
 } tern_credit_header_t;
 
-typedef struct tern_cancel_header {
+/* A cancel and a buffer request name a message that has been sent. */
+typedef struct tern_send_name {
     tern_match_header_t match;
     uint64_t send_id;
     uint32_t job, job_rank; /* of the sender */
-} tern_cancel_header_t;
+} tern_send_name_t;
 
 typedef enum {
     TERN_INQUIRY_OF_ONE,
@@ -129,7 +139,7 @@ typedef struct tern_inquiry_header {
 } tern_inquiry_header_t;
 
 _Static_assert(sizeof(tern_credit_header_t) == 24, "wire format");
-_Static_assert(sizeof(tern_cancel_header_t) == 40, "wire format");
+_Static_assert(sizeof(tern_send_name_t) == 40, "wire format");
 _Static_assert(sizeof(tern_inquiry_header_t) == 256, "wire format");
 _Static_assert(sizeof(tern_batch_header_t) == 8, "wire format");
 _Static_assert(sizeof(tern_match_header_t) == 24, "wire format");

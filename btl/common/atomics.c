@@ -20,12 +20,6 @@ static bool combine(uint32_t operation, int64_t old, int64_t operand, int64_t co
     case MCA_BTL_ATOMIC_SWAP:
         *result = operand;
         return true;
-    case MCA_BTL_ATOMIC_MIN:
-        *result = operand < old ? operand : old;
-        return true;
-    case MCA_BTL_ATOMIC_MAX:
-        *result = operand > old ? operand : old;
-        return true;
     case TERN_ATOMIC_COMPARE_SWAP:
         *result = old == compare ? operand : old;
         return true;

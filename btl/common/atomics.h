@@ -4,12 +4,13 @@
 #include "host/host.h"
 
 /* Not MCA_BTL_ATOMIC_SUPPORTS_GLOB, true as it is. The one-sided component takes that to mean that
- * a BTL does not reach its own rank, and would let it serve a window with one rank out of reach. */
+ * a BTL does not reach its own rank, and would let it serve a window with one rank out of reach.
+ * Nor MIN and MAX, since the host does not say whether the operands are signed. */
 enum {
-    TERN_ATOMIC_SUPPORT =
-        MCA_BTL_ATOMIC_SUPPORTS_ADD | MCA_BTL_ATOMIC_SUPPORTS_AND | MCA_BTL_ATOMIC_SUPPORTS_OR |
-        MCA_BTL_ATOMIC_SUPPORTS_XOR | MCA_BTL_ATOMIC_SUPPORTS_SWAP | MCA_BTL_ATOMIC_SUPPORTS_MIN |
-        MCA_BTL_ATOMIC_SUPPORTS_MAX | MCA_BTL_ATOMIC_SUPPORTS_CSWAP | MCA_BTL_ATOMIC_SUPPORTS_32BIT,
+    TERN_ATOMIC_SUPPORT = MCA_BTL_ATOMIC_SUPPORTS_ADD | MCA_BTL_ATOMIC_SUPPORTS_AND |
+                          MCA_BTL_ATOMIC_SUPPORTS_OR | MCA_BTL_ATOMIC_SUPPORTS_XOR |
+                          MCA_BTL_ATOMIC_SUPPORTS_SWAP | MCA_BTL_ATOMIC_SUPPORTS_CSWAP |
+                          MCA_BTL_ATOMIC_SUPPORTS_32BIT,
     /* What an RDMA device has. */
     TERN_ATOMIC_BASIC = MCA_BTL_ATOMIC_SUPPORTS_ADD | MCA_BTL_ATOMIC_SUPPORTS_CSWAP,
 };

@@ -17,7 +17,8 @@ void tern_shm_cma_enable(void)
 bool tern_shm_cma_reaches(tern_endpoint_t *super)
 {
     return atomic_load_explicit(&tern_shm.cma_allowed, memory_order_relaxed) &&
-           tern_shm_endpoint_of(super)->address.pid_namespace == tern_shm.address.pid_namespace;
+           atomic_load_explicit(&tern_shm_endpoint_of(super)->pid_proof, memory_order_relaxed) !=
+               TERN_PID_FOREIGN;
 }
 
 static tern_verdict_t refusal(const char *cause)
@@ -58,11 +59,35 @@ static int transfer(pid_t pid, const tern_rma_t *rma)
     return 0;
 }
 
+/* In another namespace the number may be a stranger's, or this process's own. So the peer's token
+ * is read before anything else. Returns zero or the error. */
+static TERN_COLD int prove_pid(tern_shm_endpoint_t *endpoint)
+{
+    const tern_shm_address_t *address = &endpoint->address;
+    uint64_t own_namespace = tern_shm.address.pid_namespace, token = 0;
+    bool are_known = own_namespace && address->pid_namespace;
+    int error = are_known && own_namespace != address->pid_namespace
+                    ? ESRCH
+                    : transfer((pid_t)address->pid, &(tern_rma_t){.kind = TERN_RMA_GET,
+                                                                  .local = (char *)&token,
+                                                                  .remote = address->token_address,
+                                                                  .size = sizeof token});
+    bool is_proved = !error && token == address->segment.token;
+    atomic_store(&endpoint->pid_proof, is_proved ? TERN_PID_PROVED : TERN_PID_FOREIGN);
+    if (is_proved)
+        return 0;
+    /* A refusal that may concern a stranger says nothing about what the system allows. */
+    return error && are_known ? error : ESRCH;
+}
+
 tern_rma_outcome_t tern_shm_cma_perform(const tern_rma_t *rma)
 {
     if (rma->kind == TERN_RMA_ATOMIC || !tern_shm_cma_reaches(rma->endpoint))
         return TERN_RMA_EMULATE;
-    int error = transfer(tern_shm_endpoint_of(rma->endpoint)->address.pid, rma);
+    tern_shm_endpoint_t *endpoint = tern_shm_endpoint_of(rma->endpoint);
+    int error = atomic_load(&endpoint->pid_proof) == TERN_PID_PROVED ? 0 : prove_pid(endpoint);
+    if (!error)
+        error = transfer((pid_t)endpoint->address.pid, rma);
     if (error) {
         on_failure(error);
         return TERN_RMA_EMULATE;

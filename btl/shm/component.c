@@ -143,11 +143,25 @@ static const tern_btl_entries_t entries = {
 static bool is_usable(const tern_shm_address_t *address, size_t size)
 {
     return size == sizeof *address && address->layout == TERN_SHM_LAYOUT &&
-           address->ipc_namespace == tern_shm.address.ipc_namespace &&
            address->local_rank < tern_shm.endpoint_count &&
            address->ring_count <= TERN_SHM_MAX_RINGS &&
            address->bulk_lines > TERN_SHM_MAX_PACKET / TERN_CACHE_LINE &&
-           !(address->bulk_lines & (address->bulk_lines - 1));
+           !(address->bulk_lines & (address->bulk_lines - 1)) &&
+           address->segment.size == tern_segment_size(address);
+}
+
+/* Both ranks must come to the same answer. A trial shows only one direction, which is enough if
+ * both segments are of one kind. */
+static bool shares_memory_with(const tern_shm_address_t *address)
+{
+    if (address->scope && address->scope == tern_shm.address.scope)
+        return true;
+    void *segment = address->segment.kind == tern_shm.address.segment.kind
+                        ? tern_shared_attach(&address->segment)
+                        : NULL;
+    if (segment)
+        tern_shared_detach(&address->segment, segment);
+    return segment;
 }
 
 /* The rank itself is reached too: a window needs one BTL for all its ranks. */
@@ -161,7 +175,7 @@ static tern_endpoint_t *shm_endpoint_of(tern_btl_t *btl, opal_proc_t *proc)
         proc == tern_host_self() ? NULL : tern_host_lookup(component, proc, &size);
     const tern_shm_address_t *address = proc == tern_host_self() ? &tern_shm.address : found;
     tern_endpoint_t *endpoint = NULL;
-    if (address && is_usable(address, size)) {
+    if (address && is_usable(address, size) && shares_memory_with(address)) {
         tern_shm_endpoint_t **known = &tern_shm.endpoints[address->local_rank];
         if (!*known) {
             *known = tern_calloc_lines(sizeof **known);
@@ -174,11 +188,18 @@ static tern_endpoint_t *shm_endpoint_of(tern_btl_t *btl, opal_proc_t *proc)
     return endpoint;
 }
 
+static void destroy_segment(const tern_shm_address_t *address, tern_segment_header_t *segment)
+{
+    tern_shared_unlink(&address->segment);
+    tern_shared_detach(&address->segment, segment);
+}
+
 static int shm_finalize(mca_btl_base_module_t *module)
 {
     for (size_t i = 0; i < tern_shm.endpoint_count; i++) {
         if (tern_shm.endpoints[i] && tern_shm.endpoints[i]->segment)
-            tern_segment_detach(tern_shm.endpoints[i]->segment);
+            tern_shared_detach(&tern_shm.endpoints[i]->address.segment,
+                               tern_shm.endpoints[i]->segment);
         for (tern_shm_endpoint_t *next, *endpoint = tern_shm.endpoints[i]; endpoint;
              endpoint = next) {
             next = endpoint->next_twin;
@@ -188,7 +209,7 @@ static int shm_finalize(mca_btl_base_module_t *module)
     }
     free(tern_shm.endpoints);
     free(tern_shm.bulk.early);
-    tern_segment_detach(tern_shm.segment);
+    destroy_segment(&tern_shm.address, tern_shm.segment);
     tern_btl_destruct(tern_btl_of(module));
     return OPAL_SUCCESS;
 }
@@ -212,19 +233,26 @@ static size_t automatic_bulk_size(void)
 static tern_segment_header_t *create_segment(tern_shm_address_t *address)
 {
     size_t bulk_size = tern_unless_auto(settings.bulk_size, automatic_bulk_size());
+    address->layout = TERN_SHM_LAYOUT;
+    address->scope = tern_shared_scope();
+    address->pid = (uint64_t)getpid();
+    address->pid_namespace = tern_namespace_id("pid");
+    address->token_address = (uintptr_t)&address->segment.token;
     address->local_rank = tern_host_local_rank();
     /* Threads may send on several twins. A ring that nobody takes costs no memory. */
     address->ring_count = settings.rings;
     address->bulk_lines = ((size_t)1 << tern_log2(bulk_size)) / TERN_CACHE_LINE;
-    tern_segment_header_t *segment = tern_segment_create(address);
+    tern_segment_header_t *segment =
+        tern_shared_create(&address->segment, tern_segment_size(address));
     mca_btl_tern_shm_component.verdict =
         segment
             ? (tern_verdict_t){.outcome = TERN_VERDICT_OPEN}
             : tern_verdict(TERN_VERDICT_FAULTY,
                            "Raise the limits kernel.shmmax, kernel.shmall and kernel.shmmni, or "
-                           "lower btl_tern_shm_bulk_size and btl_tern_shm_rings, or do without "
-                           "shared memory: \"tern-run --transports self,tcp\".",
-                           "a rank cannot get %zu bytes of System V shared memory (%s)",
+                           "make room in /dev/shm, or do without shared memory: "
+                           "\"tern-run --transports self,tcp\".",
+                           "a rank cannot get %zu bytes of System V shared memory (%s), nor a file "
+                           "of that size in /dev/shm or the job's session directory",
                            tern_segment_size(address), strerror(errno));
     return segment;
 }
@@ -304,7 +332,7 @@ static bool shm_survey(tern_fact_t *facts)
     tern_shm_address_t address = {0};
     tern_segment_header_t *segment = create_segment(&address);
     if (segment)
-        tern_segment_detach(segment);
+        destroy_segment(&address, segment);
     tern_facts_add(facts, "most_per_rank", TERN_FACT_BYTES, tern_segment_size(&address));
 
     tern_verdict_t verdict = settings.cma ? tern_shm_cma_try()

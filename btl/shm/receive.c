@@ -8,8 +8,6 @@ enum {
     PAGE = 4096,
 };
 
-_Thread_local bool tern_shm_has_polled;
-
 /* What a ring without a sender points at. It is never ready. */
 static tern_line_t no_line;
 
@@ -234,7 +232,9 @@ TERN_INLINE int poll_channel(tern_shm_channel_t *channel, tern_until_t until,
  */
 int tern_shm_poll(tern_until_t until)
 {
-    tern_shm_has_polled = true;
+    /* Threads that only poll leave the line shared. */
+    if (!atomic_load_explicit(&tern_shm.has_polled, memory_order_relaxed))
+        atomic_store_explicit(&tern_shm.has_polled, true, memory_order_relaxed);
     int count = poll_channel(&tern_shm.inbox, until, drain_inbox);
     size_t bound = atomic_load_explicit(&tern_shm.ring_bound, memory_order_relaxed);
     for (size_t i = 0; i < bound; i++)

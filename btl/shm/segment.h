@@ -1,15 +1,12 @@
-/* The shared memory in which one rank receives.
- *
- * It is System V memory, marked for removal as soon as it is made. So it has no file that could be
- * left behind, does not depend on the size of /dev/shm, and unlike a memfd can be reached by peers
- * that may not inspect this process. */
+/* The layout of the shared memory in which one rank receives. */
 #pragma once
 
 #include "btl/shm/ring.h"
+#include "common/shared_memory.h"
 #include "tern/doorbell.h"
 
 enum {
-    TERN_SHM_LAYOUT = 2,
+    TERN_SHM_LAYOUT = 3,
     TERN_SHM_MAX_RINGS = 64,
     TERN_SHM_STREAM_WISHES = 1024,
     TERN_SHM_MAX_PACKET = (32 << 10) + 512,
@@ -48,21 +45,20 @@ typedef struct tern_segment_header {
 /* What a rank publishes. */
 typedef struct tern_shm_address {
     uint32_t layout;
-    int32_t segment_id;
-    int32_t pid;
     uint32_t local_rank;
     uint32_t ring_count;
     uint32_t bulk_lines; /* a power of two */
-    uint64_t ipc_namespace, pid_namespace;
+    tern_shared_name_t segment;
+    uint64_t scope; /* from tern_shared_scope */
+    /* For cross-memory attach. The process keeps its segment's token at `token_address`. */
+    uint64_t pid, pid_namespace, token_address;
 } tern_shm_address_t;
 
-/* Fills in the rest of an address that has its ring count and bulk lines. Null with errno set if
- * the system refuses. */
-tern_segment_header_t *tern_segment_create(tern_shm_address_t *address);
-tern_segment_header_t *tern_segment_attach(const tern_shm_address_t *address);
-void tern_segment_detach(tern_segment_header_t *segment);
-
-size_t tern_segment_size(const tern_shm_address_t *address);
+static inline size_t tern_segment_size(const tern_shm_address_t *address)
+{
+    return sizeof(tern_segment_header_t) + address->ring_count * sizeof(tern_ring_t) +
+           (size_t)address->bulk_lines * TERN_CACHE_LINE + TERN_SHM_MAX_PACKET;
+}
 
 static inline char *tern_segment_bulk(tern_segment_header_t *segment,
                                       const tern_shm_address_t *address)

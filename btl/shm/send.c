@@ -13,7 +13,7 @@ void tern_shm_attach(tern_shm_endpoint_t *endpoint)
 {
     if (endpoint->segment)
         return;
-    tern_segment_header_t *segment = tern_segment_attach(&endpoint->address);
+    tern_segment_header_t *segment = tern_shared_attach(&endpoint->address.segment);
     if (!segment) {
         const char *cause = strerror(errno);
         tern_fatal("shm-attach", tern_host_rank(tern_host_self()),
@@ -163,8 +163,9 @@ static char *open_bulk(tern_shm_endpoint_t *endpoint, size_t size, bool may_stre
         may_stream && size >= TERN_STREAM_FROM && size + TERN_CACHE_LINE <= TERN_SHM_MAX_PACKET;
     uint8_t kind = is_long ? kind_for(endpoint) : TERN_RECORD_BULK;
     bool is_timed = kind & TERN_RECORD_TIMED;
+    bool has_polled = atomic_load_explicit(&tern_shm.has_polled, memory_order_relaxed);
     size_t lines = tern_max(1, (size + TERN_CACHE_LINE - 1) / TERN_CACHE_LINE) + is_timed;
-    if (is_long && tern_shm_has_polled && endpoint->writer.ring)
+    if (is_long && has_polled && endpoint->writer.ring)
         lines = with_gap(endpoint, lines);
     uint64_t position;
     if (!tern_space_has_room(&endpoint->bulk, lines) || !open_record(endpoint, TERN_LINE_BODY))
@@ -177,7 +178,7 @@ static char *open_bulk(tern_shm_endpoint_t *endpoint, size_t size, bool may_stre
         .first_line = position & (endpoint->bulk.capacity - 1), .lines = (uint16_t)lines};
     endpoint->bulk_kind = kind;
     endpoint->long_packets += is_long;
-    tern_shm_has_polled = false;
+    atomic_store_explicit(&tern_shm.has_polled, false, memory_order_relaxed);
     if (is_timed)
         endpoint->timed_from = tern_now();
     return reserved_bulk(endpoint);

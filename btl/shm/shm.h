@@ -9,6 +9,9 @@
 #include "btl/shm/segment.h"
 #include "btl/shm/streaming.h"
 
+/* Whether a peer's process id means that peer in this process's namespace too. */
+typedef enum { TERN_PID_UNPROVED, TERN_PID_PROVED, TERN_PID_FOREIGN } tern_pid_proof_t;
+
 typedef struct tern_shm_endpoint {
     tern_endpoint_t super;
     tern_segment_header_t *segment; /* null until the first send */
@@ -23,6 +26,7 @@ typedef struct tern_shm_endpoint {
     int64_t timed_from;
     char *stage; /* where a packet is put together before it is streamed; null until then */
     tern_shm_address_t address;
+    _Atomic tern_pid_proof_t pid_proof;
     tern_stream_judge_t judge; /* of what this peer sends, under the bulk lock */
     struct tern_shm_endpoint *_Atomic next_twin;
 } tern_shm_endpoint_t;
@@ -46,6 +50,9 @@ typedef struct tern_shm {
     tern_lock_t bulk_lock;
     tern_releaser_t bulk;
 
+    /* Unless there has been a poll since the last bulk packet, the next is part of a burst. */
+    _Alignas(TERN_CACHE_LINE) atomic_bool has_polled;
+
     _Alignas(TERN_CACHE_LINE) atomic_size_t ring_bound; /* no ring from here on has been open */
     char *bulk_area;
     tern_segment_header_t *segment;
@@ -59,9 +66,6 @@ typedef struct tern_shm {
 } tern_shm_t;
 
 extern tern_shm_t tern_shm;
-
-/* Since this thread's last bulk packet. If not, the next is part of a burst. */
-extern _Thread_local bool tern_shm_has_polled;
 
 static inline tern_shm_endpoint_t *tern_shm_endpoint_of(tern_endpoint_t *super)
 {

@@ -4,7 +4,7 @@
 #include "tern/contract.h"
 #include "tern/receive.h"
 
-enum { TERN_CALLBACKS_MAJOR = 1, TERN_CALLBACKS_MINOR = 2 };
+enum { TERN_CALLBACKS_MAJOR = 1, TERN_CALLBACKS_MINOR = 3 };
 
 /* BTL tags, from the start of the range that Open MPI keeps for the PML. */
 enum {
@@ -22,6 +22,8 @@ enum {
     TERN_TAG_CANCEL,
     TERN_TAG_CANCELLED,
     TERN_TAG_INQUIRY,
+    TERN_TAG_BUFFER_REQUEST,
+    TERN_TAG_BUFFER_GRANT,
     TERN_TAG_END
 };
 
@@ -45,6 +47,8 @@ typedef struct tern_callback_table {
             tern_handler_t cancel;
             tern_handler_t cancelled;
             tern_handler_t inquiry;
+            tern_handler_t buffer_request; /* these two since 1.3 */
+            tern_handler_t buffer_grant;
         };
         tern_handler_t by_tag[TERN_TAG_END - TERN_TAG_FIRST];
     };

@@ -54,31 +54,9 @@ tern_unexpected_entry_t *tern_unexpected_search(tern_unexpected_t *queue, tern_e
     return oldest ? tern_unexpected_entry_of(oldest, pattern) : NULL;
 }
 
-tern_unexpected_entry_t *
-tern_unexpected_pick(tern_unexpected_t *queue, tern_envelope_t envelope,
-                     bool (*is_it)(const tern_unexpected_entry_t *, const void *), const void *data)
-{
-    const tern_pattern_t exact = TERN_PATTERN_EXACT;
-    tern_lane_t *lane = tern_lane_of(queue, envelope);
-    if (!lane->arrivals)
-        return NULL;
-    if (!(lane->indexed & 1U << exact))
-        build_index(queue, lane, exact);
-    tern_link_t *oldest = tern_table_probe(&queue->buckets, tern_key_of(envelope, exact))->value;
-    for (tern_link_t *up = oldest, *down = oldest; up; up = tern_chain_next(oldest, up)) {
-        down = down->previous;
-        if (is_it(tern_unexpected_entry_of(up, exact), data))
-            return tern_unexpected_entry_of(up, exact);
-        if (is_it(tern_unexpected_entry_of(down, exact), data))
-            return tern_unexpected_entry_of(down, exact);
-    }
-    return NULL;
-}
-
 tern_unexpected_entry_t *tern_unexpected_any(const tern_unexpected_t *queue)
 {
-    tern_link_t *link = queue->lanes[!queue->lanes[0].arrivals].arrivals;
-    return link ? tern_unexpected_entry_of(link, TERN_PATTERN_ANY) : NULL;
+    return tern_unexpected_oldest(queue, !queue->lanes[0].arrivals);
 }
 
 void tern_unexpected_visit(const tern_unexpected_t *queue,

@@ -26,12 +26,6 @@ tern_unexpected_entry_t *tern_unexpected_search(tern_unexpected_t *queue, tern_e
 void tern_unexpected_index(tern_unexpected_t *queue, tern_unexpected_entry_t *entry);
 void tern_unexpected_unindex(tern_unexpected_t *queue, tern_unexpected_entry_t *entry);
 
-/* The message with just this envelope for which `is_it` holds, or null. It looks from both ends. */
-tern_unexpected_entry_t *tern_unexpected_pick(tern_unexpected_t *queue, tern_envelope_t envelope,
-                                              bool (*is_it)(const tern_unexpected_entry_t *,
-                                                            const void *),
-                                              const void *data);
-
 /* Some entry, or null if the queue is empty. */
 tern_unexpected_entry_t *tern_unexpected_any(const tern_unexpected_t *queue);
 
@@ -50,6 +44,14 @@ TERN_INLINE tern_unexpected_entry_t *tern_unexpected_entry_of(tern_link_t *link,
                                                               tern_pattern_t pattern)
 {
     return TERN_CONTAINER_OF(link - pattern, tern_unexpected_entry_t, links);
+}
+
+/* Of the lane for Open MPI's tags or the application's. Null if that is empty. */
+static inline tern_unexpected_entry_t *tern_unexpected_oldest(const tern_unexpected_t *queue,
+                                                              bool is_internal)
+{
+    tern_link_t *link = queue->lanes[is_internal].arrivals;
+    return link ? tern_unexpected_entry_of(link, TERN_PATTERN_ANY) : NULL;
 }
 
 TERN_INLINE void tern_unexpected_add(tern_unexpected_t *queue, tern_unexpected_entry_t *entry)

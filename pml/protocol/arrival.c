@@ -28,13 +28,6 @@ static TERN_COLD void keep_early(tern_partner_t *partner, tern_message_t *messag
     tern_count_add(&tern_counters.out_of_order, 1);
 }
 
-TERN_INLINE void keep_unexpected(tern_context_t *context, tern_partner_t *partner,
-                                 tern_message_t *message)
-{
-    partner->waiting++;
-    tern_unexpected_add(&context->unexpected, &message->queued);
-}
-
 /* Matches the early messages whose turn has come, and unlocks the context before it delivers. */
 static __attribute__((noinline)) void catch_up_and_unlock(tern_context_t *context,
                                                           tern_partner_t *partner)
@@ -46,7 +39,7 @@ static __attribute__((noinline)) void catch_up_and_unlock(tern_context_t *contex
             tern_message_claim(message, (tern_request_t *)posted);
             tern_fifo_push(&matched, &message->link);
         } else {
-            keep_unexpected(context, partner, message);
+            tern_message_enqueue(context, partner, message);
         }
     }
     tern_unlock(&context->lock);
@@ -68,7 +61,7 @@ TERN_INLINE tern_request_t *admit(tern_context_t *context, tern_partner_t *partn
     tern_request_t *receive = (tern_request_t *)tern_posted_take(
         &context->posted, (tern_envelope_t){header->source, header->tag});
     if (!receive) {
-        keep_unexpected(context, partner, tern_message_new(context, header, offer, payload));
+        tern_message_enqueue(context, partner, tern_message_new(context, header, offer, payload));
     } else if (offer) {
         tern_receiver_open(receive, offer);
         tern_assembly_attach(tern_assembly_begin(context, offer, payload.size), receive);
@@ -123,7 +116,7 @@ static __attribute__((noinline)) void match_further_on(tern_context_t *context,
     tern_request_t *receive =
         (tern_request_t *)tern_posted_take_further_on(&context->posted, envelope);
     if (!receive)
-        keep_unexpected(context, partner, tern_message_new(context, header, NULL, payload));
+        tern_message_enqueue(context, partner, tern_message_new(context, header, NULL, payload));
     tern_unlock(&context->lock);
     if (receive)
         tern_receiver_take_whole(receive, envelope, payload);

@@ -1,89 +1,56 @@
-/* The receiver's side of the budget for unexpected data: when a sender that asks may go on.
- *
- * Above the limit an answer is put off. What the application wants may stand behind the flood, so
- * the limit doubles whenever the rank has polled for a while and nothing has moved. */
+/* The receiver's side of the budget for unexpected data: it answers senders that ask for a window
+ * or a buffer, at the time that flow_control.h finds right. */
 #include "common/clock.h"
 #include "common/help.h"
 #include "pml/protocol/handlers.h"
 #include "pml/protocol/task.h"
-#include "pml/signs.h"
+#include "pml/strays.h"
+#include "pml/wait.h"
 
-/* Nanoseconds */
-enum {
-    LONGEST_POLL = 1000000, /* of a longer gap between two, the rest was computing */
-    LEAST_PATIENCE = 20000000,
-    PATIENCE_PER_BYTE = 2, /* of the limit, so that a wait of some length has bounded effect */
-    SENDER_PATIENCE = 1000000000,
-    KEEP_FACTOR = 100, /* a raised limit lasts so many times its patience */
-};
+/* Only vigils use it, and one thread at a time runs those. */
+static tern_budget_t budget;
 
-static struct {
-    tern_lock_t lock;
-    size_t raised; /* the limit, or zero for the budget itself */
-    int64_t raised_at;
-    int64_t last_poll, polled; /* the latter counts only time spent polling */
-    int64_t motion, still_since;
-} budget;
-
-static int64_t patience_at(size_t limit)
+void tern_budget_open(void)
 {
-    return (int64_t)tern_max(LEAST_PATIENCE, PATIENCE_PER_BYTE * limit);
+    budget = (tern_budget_t){.bytes = tern_settings.unexpected_budget, .raises = budget.raises};
 }
 
-static size_t current_limit(int64_t time)
+static tern_poll_sample_t sample_of(const tern_context_t *context, const tern_partner_t *partner)
 {
-    if (time - budget.raised_at > KEEP_FACTOR * patience_at(budget.raised))
-        budget.raised = 0;
-    return tern_max(budget.raised, tern_settings.unexpected_budget);
+    tern_unexpected_entry_t *oldest =
+        tern_unexpected_oldest(&context->unexpected, partner->keeps_internal_tags);
+    return (tern_poll_sample_t){.time = tern_now(),
+                                .used = (size_t)tern_stores_held(),
+                                .head = oldest
+                                            ? tern_reassembly_key(oldest->envelope.source,
+                                                                  tern_message_of(oldest)->sequence)
+                                            : 0};
 }
 
-static bool has_room(void)
+static bool answer_ask(tern_task_t *vigil)
 {
-    int64_t time = tern_now(), motion = tern_sign_watch(&tern_motion);
-    size_t limit = current_limit(time), used = (size_t)tern_stores_held();
-    budget.polled += (int64_t)tern_min(time - budget.last_poll, LONGEST_POLL);
-    budget.last_poll = time;
-    if (motion != budget.motion || used <= limit)
-        budget.still_since = budget.polled;
-    budget.motion = motion;
-    if (budget.polled - budget.still_since < patience_at(limit))
-        return used <= limit;
-    budget.raised = 2 * used;
-    budget.raised_at = time;
-    tern_count_add(&tern_counters.budget_raises, 1);
-    return true;
-}
-
-/* Other traffic may go on for ever while the application waits for this sender. */
-static bool has_waited_too_long(tern_task_t *vigil, uint64_t waiting)
-{
-    if (waiting != vigil->header.ask.waiting)
-        vigil->header.ask.since = budget.polled;
-    vigil->header.ask.waiting = waiting;
-    return budget.polled - vigil->header.ask.since > SENDER_PATIENCE;
-}
-
-static bool answer(tern_task_t *vigil)
-{
-    tern_credit_header_t *header = &vigil->header.ask.header;
-    tern_context_t *context = tern_context_lock(header->context, header->epoch);
-    const tern_partner_t *partner = tern_partner_named(context, header->epoch, header->source);
-    uint64_t waiting = partner ? partner->waiting : 0;
+    tern_credit_header_t header = vigil->header.ask.header;
+    tern_delay_t *delay = &vigil->header.ask.delay;
+    bool has_put_off = delay->has_begun;
+    tern_credit_answer_t answer = {.is_granted = true, .widens_window = true};
+    tern_context_t *context = tern_context_lock(header.context, header.epoch);
+    tern_partner_t *partner = tern_partner_named(context, header.epoch, header.source);
+    if (partner)
+        answer = tern_budget_grant_window(&budget, &partner->backlog, delay,
+                                          sample_of(context, partner));
     tern_unlock(&context->lock);
+    if (!answer.is_granted && has_put_off)
+        return false;
 
-    if (waiting) {
-        tern_lock(&budget.lock);
-        bool may_go_on = has_room() || has_waited_too_long(vigil, waiting);
-        tern_unlock(&budget.lock);
-        if (!may_go_on)
-            return false;
-    }
-    /* A sender whose messages are all taken gets to ask less often. */
-    header->window =
-        waiting ? 0 : tern_min(2 * (size_t)header->window, tern_settings.unexpected_budget / 4);
-    tern_control_send_to(tern_host_self()->proc_name.jobid, header->job_rank, TERN_TAG_GRANT,
-                         header, sizeof *header);
-    return true;
+    tern_count_set(&tern_counters.budget_raises, (int64_t)budget.raises);
+    size_t widest = budget.bytes ? budget.bytes / 4 : TERN_GIB;
+    header.flags = answer.is_over_budget ? TERN_CREDIT_OVER_BUDGET : 0;
+    header.window = !answer.is_granted     ? TERN_NOT_GRANTED
+                    : answer.widens_window ? tern_min(2 * (size_t)header.window, widest)
+                                           : 0;
+    tern_control_send_to(tern_host_self()->proc_name.jobid, header.job_rank, TERN_TAG_GRANT,
+                         &header, sizeof header);
+    return answer.is_granted;
 }
 
 void tern_on_ask(const tern_receive_descriptor_t *arrival)
@@ -93,8 +60,58 @@ void tern_on_ask(const tern_receive_descriptor_t *arrival)
     tern_check_context(arrival, header.context);
     tern_task_t *vigil = tern_task_new(NULL);
     vigil->header.ask.header = header;
-    vigil->header.ask.waiting = 0;
-    tern_vigil_keep(vigil, answer);
+    vigil->header.ask.delay = (tern_delay_t){0};
+    tern_vigil_keep(vigil, answer_ask);
+}
+
+typedef enum { UNDECIDED, NOT_NEEDED, GRANTED } decision_t;
+
+static decision_t decide_on_buffer(tern_context_t *context, const tern_send_name_t *name,
+                                   tern_delay_t *delay)
+{
+    /* A message whose communicator has been freed is dropped, however it comes. */
+    if (!tern_context_has(context, name->match.epoch))
+        return tern_strays_withdraw(&name->match) ? GRANTED : NOT_NEEDED;
+    tern_message_t *message;
+    if (!tern_message_find(context, name, &message))
+        return UNDECIDED;
+    if (!message)
+        return NOT_NEEDED;
+    const tern_offer_t *offer = &message->waiting->offer;
+    const tern_rendezvous_header_t *header = &offer->header.rendezvous;
+    if (header->eager_size || !header->size || header->size > TERN_MEDIUM_MOST)
+        tern_malformed(offer->btl, "a buffer request for a message that was not deferred");
+
+    const tern_partner_t *partner = tern_partner_if_known(context, name->match.source);
+    bool is_deadlock = name->match.flags & TERN_FLAG_BLOCKED &&
+                       tern_is_blocked_by((opal_process_name_t){name->job, name->job_rank});
+    if (!tern_budget_grant_buffer(&budget, &partner->backlog, delay, sample_of(context, partner),
+                                  is_deadlock))
+        return UNDECIDED;
+    tern_count_set(&tern_counters.budget_raises, (int64_t)budget.raises);
+    tern_message_expect_payload(context, message);
+    return GRANTED;
+}
+
+static bool answer_buffer_request(tern_task_t *vigil)
+{
+    const tern_send_name_t *name = &vigil->header.buffer_request.name;
+    tern_context_t *context = tern_context_lock(name->match.context, name->match.epoch);
+    decision_t decision = decide_on_buffer(context, name, &vigil->header.buffer_request.delay);
+    tern_unlock(&context->lock);
+    if (decision == GRANTED)
+        tern_control_send_to(name->job, name->job_rank, TERN_TAG_BUFFER_GRANT, &name->send_id,
+                             sizeof name->send_id);
+    return decision != UNDECIDED;
+}
+
+void tern_on_buffer_request(const tern_receive_descriptor_t *arrival)
+{
+    tern_send_name_t name = tern_read_send_name(arrival);
+    tern_task_t *vigil = tern_task_new(NULL);
+    vigil->header.buffer_request.name = name;
+    vigil->header.buffer_request.delay = (tern_delay_t){0};
+    tern_vigil_keep(vigil, answer_buffer_request);
 }
 
 typedef struct culprit {
@@ -108,8 +125,9 @@ static void compare_senders(tern_context_t *context, void *data)
     culprit_t *culprit = data;
     for (int rank = 0; rank < (int)context->size; rank++) {
         const tern_partner_t *partner = tern_partner_if_known(context, rank);
-        if (partner && partner->waiting > culprit->waiting)
-            *culprit = (culprit_t){context, partner->waiting, {.source = rank}};
+        uint64_t waiting = partner ? tern_backlog_length(&partner->backlog) : 0;
+        if (waiting > culprit->waiting)
+            *culprit = (culprit_t){context, waiting, {.source = rank}};
     }
 }
 

@@ -2,7 +2,7 @@
  * decides: it either has matched the message, and says nothing, or takes it out and says so. */
 #include "common/clock.h"
 #include "pml/protocol/handlers.h"
-#include "pml/protocol/task.h"
+#include "pml/protocol/sender.h"
 #include "pml/protocol/transfer.h"
 #include "pml/strays.h"
 
@@ -13,54 +13,36 @@ typedef enum { NOT_HERE_YET, MATCHED, TAKEN_OUT } finding_t;
 
 void tern_send_cancel(tern_request_t *request)
 {
-    const tern_transfer_t *transfer = &request->transfer;
-    if (tern_is_complete(request->handle) || !transfer->id)
-        return;
-    opal_process_name_t self = tern_host_self()->proc_name;
-    tern_cancel_header_t header = {.match =
-                                       tern_context_of(request->super.req_mpi_object.comm)->header,
-                                   .send_id = transfer->id,
-                                   .job = self.jobid,
-                                   .job_rank = self.vpid};
-    header.match.tag = request->posted.wanted.tag;
-    header.match.sequence = transfer->sequence;
-    tern_control_send(transfer->peer, TERN_TAG_CANCEL, &header, sizeof header);
-    tern_tasks_run();
+    /* A held send may get an id meanwhile. */
+    tern_peer_t *peer = request->transfer.peer;
+    tern_lock(peer->lock);
+    tern_send_name_t name = tern_sender_name(request);
+    tern_unlock(peer->lock);
+    if (!tern_is_complete(request->handle) && name.send_id)
+        tern_control_send(peer, TERN_TAG_CANCEL, &name, sizeof name);
 }
 
-static bool has_sequence(const tern_unexpected_entry_t *entry, const void *sequence)
+static finding_t take_out(tern_context_t *context, const tern_send_name_t *name)
 {
-    return ((const tern_message_t *)entry)->sequence == *(const uint32_t *)sequence;
-}
-
-static finding_t take_out(tern_context_t *context, const tern_cancel_header_t *header)
-{
-    const tern_match_header_t *match = &header->match;
-    const tern_partner_t *partner = tern_partner_named(context, match->epoch, match->source);
-    if (!partner || (int32_t)(match->sequence - partner->next_to_match) >= 0)
+    tern_message_t *message;
+    if (!tern_message_find(context, name, &message))
         return NOT_HERE_YET;
-    tern_unexpected_entry_t *entry =
-        tern_unexpected_pick(&context->unexpected, (tern_envelope_t){match->source, match->tag},
-                             has_sequence, &match->sequence);
-    const tern_waiting_offer_t *waiting = entry ? tern_message_of(entry)->waiting : NULL;
-    if (!waiting || waiting->offer.header.rendezvous.send_id != header->send_id)
+    if (!message)
         return MATCHED;
-    if (waiting->assembly)
-        return NOT_HERE_YET;
-    tern_context_take_unexpected(context, entry);
-    tern_message_release(context, tern_message_of(entry));
+    tern_message_dequeue(context, message);
+    tern_message_release(context, message);
     return TAKEN_OUT;
 }
 
 static bool decide(tern_task_t *vigil)
 {
-    const tern_cancel_header_t *header = &vigil->header.cancel.header;
+    const tern_send_name_t *header = &vigil->header.cancel.header;
     const tern_match_header_t *match = &header->match;
     tern_context_t *context = tern_context_lock(match->context, match->epoch);
     finding_t finding;
     if (tern_context_has(context, match->epoch))
         finding = take_out(context, header);
-    else if (tern_strays_withdraw(context, match))
+    else if (tern_strays_withdraw(match))
         finding = TAKEN_OUT;
     else
         finding = tern_now() > vigil->header.cancel.deadline ? MATCHED : NOT_HERE_YET;
@@ -73,11 +55,7 @@ static bool decide(tern_task_t *vigil)
 
 void tern_on_cancel(const tern_receive_descriptor_t *arrival)
 {
-    tern_cancel_header_t header;
-    tern_read_header(arrival, &header, sizeof header);
-    tern_check_context(arrival, header.match.context);
-    if (header.match.tag == TERN_ANY_TAG)
-        tern_malformed(arrival->btl, "a tag that cannot be");
+    tern_send_name_t header = tern_read_send_name(arrival);
     tern_task_t *vigil = tern_task_new(NULL);
     vigil->header.cancel.header = header;
     vigil->header.cancel.deadline = tern_now() + PATIENCE_SECONDS * TERN_SECOND;

@@ -1,7 +1,9 @@
 #include "pml/protocol/credit.h"
 
 #include "common/clock.h"
+#include "pml/protocol/deferred.h"
 #include "pml/protocol/handlers.h"
+#include "pml/protocol/sender.h"
 
 static const size_t least_window = 32 * TERN_KIB;
 
@@ -48,19 +50,37 @@ static bool renew(tern_partner_t *partner, const tern_task_t *task)
     return true;
 }
 
+/* The credit stays negative while anything is held, which keeps later sends from overtaking. */
+static bool may_leave(tern_partner_t *partner, tern_task_t *task)
+{
+    /* An envelope needs no credit, since its send's own request bounds their number. Only a grant
+     * can tell that the receiver has room again, so one is always asked for. */
+    if (atomic_load(&partner->is_over_budget) && tern_defer_send(task)) {
+        if (partner->credit < 0)
+            renew(partner, task);
+        else if (atomic_load(&partner->granted) != TERN_NOT_GRANTED)
+            ask(partner, task);
+        return true;
+    }
+    if (partner->credit >= 0)
+        partner->credit -= tern_charge_for(task->end);
+    return partner->credit >= 0 || renew(partner, task);
+}
+
 /* Ends when the last held message has been let go, after which the partner may be freed. */
 static bool let_go_held(tern_task_t *vigil)
 {
     tern_partner_t *partner = vigil->header.held.partner;
-    if (atomic_load(&partner->granted) == TERN_NOT_GRANTED)
+    if (atomic_load(&partner->granted) == TERN_NOT_GRANTED &&
+        !atomic_load(&partner->is_over_budget))
         return false;
     tern_peer_t *peer = tern_partner_peer(partner);
     tern_fifo_t going = {0};
     tern_lock(peer->lock);
     for (tern_task_t *task; (task = (tern_task_t *)partner->held.first);) {
-        partner->credit -= tern_charge_for(task->end);
-        if (partner->credit < 0 && !renew(partner, task))
+        if (!may_leave(partner, task))
             break;
+        tern_sender_count(task);
         tern_fifo_push(&going, tern_fifo_pop(&partner->held));
         tern_count_add_alone(&partner->held_count, -1);
     }
@@ -75,15 +95,14 @@ static bool let_go_held(tern_task_t *vigil)
     return is_over;
 }
 
-/* The credit stays negative while anything is held, which keeps later sends from overtaking. */
-bool tern_credit_renew_or_hold(tern_partner_t *partner, tern_task_t *task)
+bool tern_credit_admits_slowly(tern_partner_t *partner, tern_task_t *task)
 {
     if (is_exempt(tern_partner_peer(partner))) {
         partner->credit = INT64_MAX;
         return true;
     }
     if (!partner->held.first) {
-        if (renew(partner, task))
+        if (may_leave(partner, task))
             return true;
         tern_task_t *vigil = tern_task_new(NULL);
         vigil->header.held.partner = partner;
@@ -95,16 +114,26 @@ bool tern_credit_renew_or_hold(tern_partner_t *partner, tern_task_t *task)
     return false;
 }
 
+static void take_answer(tern_partner_t *partner, const tern_credit_header_t *header)
+{
+    const tern_peer_t *peer = tern_partner_peer(partner);
+    bool is_over = header->flags & TERN_CREDIT_OVER_BUDGET;
+    atomic_store(&partner->is_over_budget, is_over);
+    tern_count_set(
+        &partner->direct_below,
+        (int64_t)tern_min(peer->direct_below, is_over ? peer->deferred_above + 1 : SIZE_MAX));
+    if (header->window != TERN_NOT_GRANTED)
+        atomic_store(&partner->granted, header->window);
+}
+
 void tern_on_grant(const tern_receive_descriptor_t *arrival)
 {
     tern_credit_header_t header;
     tern_read_header(arrival, &header, sizeof header);
-    if (header.window == TERN_NOT_GRANTED)
-        tern_malformed(arrival->btl, "a window that cannot be");
     tern_check_context(arrival, header.context);
     tern_context_t *context = tern_context_lock(header.context, header.epoch);
     tern_partner_t *partner = tern_partner_named(context, header.epoch, header.destination);
-    if (partner)
-        atomic_store(&partner->granted, header.window);
+    if (partner && tern_partner_peer(partner))
+        take_answer(partner, &header);
     tern_unlock(&context->lock);
 }

@@ -1,7 +1,8 @@
 /* The sender's side of the budget for unexpected data.
  *
  * A sender has a window of bytes for each partner. When it has used one up, it asks for leave to go
- * on, and may use one more meanwhile. After that its messages are held until the answer comes. */
+ * on, and may use one more meanwhile. After that its messages are held until the answer comes,
+ * except those that can be deferred: see deferred.h. */
 #pragma once
 
 #include "pml/protocol/task.h"
@@ -12,11 +13,15 @@ TERN_INLINE int64_t tern_charge_for(size_t eager_size)
     return (int64_t)eager_size + 128;
 }
 
-bool tern_credit_renew_or_hold(tern_partner_t *partner, tern_task_t *task);
+bool tern_credit_admits_slowly(tern_partner_t *partner, tern_task_t *task);
 
 /* False if the task is held, and will enter the peer's lane later. The peer is locked. */
 TERN_INLINE bool tern_credit_admits(tern_partner_t *partner, tern_task_t *task)
 {
-    partner->credit -= tern_charge_for(task->end);
-    return TERN_LIKELY(partner->credit >= 0) || tern_credit_renew_or_hold(partner, task);
+    int64_t left = partner->credit - tern_charge_for(task->end);
+    if (TERN_UNLIKELY(left < 0 ||
+                      atomic_load_explicit(&partner->is_over_budget, memory_order_relaxed)))
+        return tern_credit_admits_slowly(partner, task);
+    partner->credit = left;
+    return true;
 }

@@ -15,6 +15,8 @@ const tern_callback_table_t tern_callbacks = {
     .cancel = tern_on_cancel,
     .cancelled = tern_on_cancelled,
     .inquiry = tern_on_inquiry,
+    .buffer_request = tern_on_buffer_request,
+    .buffer_grant = tern_on_buffer_grant,
 };
 
 tern_segment_t tern_read_header_with_region(const tern_receive_descriptor_t *arrival, void *header,

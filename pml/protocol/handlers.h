@@ -23,9 +23,11 @@ void tern_on_batch(const tern_receive_descriptor_t *arrival);
 /* transfer.c */
 void tern_on_fin(const tern_receive_descriptor_t *arrival);
 
-/* budget.c and credit.c */
+/* budget.c, credit.c and deferred.c */
 void tern_on_ask(const tern_receive_descriptor_t *arrival);
 void tern_on_grant(const tern_receive_descriptor_t *arrival);
+void tern_on_buffer_request(const tern_receive_descriptor_t *arrival);
+void tern_on_buffer_grant(const tern_receive_descriptor_t *arrival);
 
 /* cancel.c */
 void tern_on_cancel(const tern_receive_descriptor_t *arrival);
@@ -51,6 +53,16 @@ TERN_INLINE tern_segment_t tern_read_header(const tern_receive_descriptor_t *arr
     return payload;
 }
 
-/* The same for a header whose last member is `region`. */
+static inline tern_send_name_t tern_read_send_name(const tern_receive_descriptor_t *arrival)
+{
+    tern_send_name_t name;
+    tern_read_header(arrival, &name, sizeof name);
+    tern_check_context(arrival, name.match.context);
+    if (name.match.tag == TERN_ANY_TAG)
+        tern_malformed(arrival->btl, "a tag that cannot be");
+    return name;
+}
+
+/* Like tern_read_header, for a header whose last member is `region`. */
 tern_segment_t tern_read_header_with_region(const tern_receive_descriptor_t *arrival, void *header,
                                             tern_region_t *region);

@@ -43,6 +43,51 @@ tern_message_t *tern_message_new(tern_context_t *context, const tern_match_heade
     return message;
 }
 
+static uint64_t key_of(const tern_message_t *message)
+{
+    return tern_reassembly_key(message->envelope.source, message->sequence);
+}
+
+void tern_message_index(tern_context_t *context, tern_message_t *message)
+{
+    tern_table_claim(&context->offers, key_of(message))->value = message;
+}
+
+/* A message that has waited for a whole wrap of the numbers has lost its entry to a later one. */
+void tern_message_unindex(tern_context_t *context, const tern_message_t *message)
+{
+    tern_slot_t *slot = tern_table_find(&context->offers, key_of(message));
+    if (slot && slot->value == message)
+        tern_table_remove(&context->offers, slot);
+    tern_table_trim(&context->offers);
+}
+
+bool tern_message_find(tern_context_t *context, const tern_send_name_t *name,
+                       tern_message_t **message)
+{
+    const tern_match_header_t *match = &name->match;
+    const tern_partner_t *partner = tern_partner_named(context, match->epoch, match->source);
+    if (!partner || (int32_t)(match->sequence - partner->next_to_match) >= 0)
+        return false;
+    const tern_slot_t *slot =
+        tern_table_find(&context->offers, tern_reassembly_key(match->source, match->sequence));
+    *message = slot ? slot->value : NULL;
+    if (*message && (*message)->waiting->offer.header.rendezvous.send_id != name->send_id)
+        *message = NULL;
+    return !*message || !(*message)->waiting->assembly;
+}
+
+void tern_message_expect_payload(tern_context_t *context, tern_message_t *message)
+{
+    tern_waiting_offer_t *waiting = message->waiting;
+    tern_rendezvous_header_t *header = &waiting->offer.header.rendezvous;
+    tern_message_unindex(context, message);
+    header->send_id = 0;
+    header->eager_size = header->size;
+    waiting->assembly = tern_assembly_begin(context, &waiting->offer, 0);
+    waiting->assembly->waiting = waiting;
+}
+
 void tern_message_claim(tern_message_t *message, tern_request_t *receive)
 {
     message->receive = receive;

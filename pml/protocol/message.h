@@ -81,7 +81,52 @@ static inline size_t tern_message_size(const tern_message_t *message)
                             : message->payload_size;
 }
 
-/* The context is locked for these. The offer is null for one plain packet. */
+/* Its sender may yet cancel it, or ask for a buffer. */
+TERN_INLINE bool tern_message_awaits_answer(const tern_message_t *message)
+{
+    return message->waiting && message->waiting->offer.header.rendezvous.send_id;
+}
+
+/* The context is locked for the functions from here to tern_message_claim. */
+
+/* These two keep the index by which a sender's later packets find its message. */
+void tern_message_index(tern_context_t *context, tern_message_t *message);
+void tern_message_unindex(tern_context_t *context, const tern_message_t *message);
+
+TERN_INLINE void tern_message_enqueue(tern_context_t *context, tern_partner_t *partner,
+                                      tern_message_t *message)
+{
+    partner->backlog.kept++;
+    partner->keeps_internal_tags = message->envelope.tag < 0;
+    tern_unexpected_add(&context->unexpected, &message->queued);
+    if (tern_message_awaits_answer(message))
+        tern_message_index(context, message);
+}
+
+/* For a message that has left the unexpected queue. */
+TERN_INLINE void tern_message_count_taken(tern_context_t *context, const tern_message_t *message)
+{
+    tern_partner_if_known(context, message->envelope.source)->backlog.taken++;
+    tern_sign_give(&tern_motion);
+    if (tern_message_awaits_answer(message))
+        tern_message_unindex(context, message);
+}
+
+TERN_INLINE void tern_message_dequeue(tern_context_t *context, tern_message_t *message)
+{
+    tern_unexpected_remove(&context->unexpected, &message->queued);
+    tern_message_count_taken(context, message);
+}
+
+/* False until the message and all its eager bytes are here. Then `*message` is set, to null unless
+ * it still awaits its answer in the unexpected queue. */
+bool tern_message_find(tern_context_t *context, const tern_send_name_t *name,
+                       tern_message_t **message);
+
+/* Turns a message that has come with no payload into a medium one, whose bytes are on their way. */
+void tern_message_expect_payload(tern_context_t *context, tern_message_t *message);
+
+/* The offer is null for one plain packet. */
 tern_message_t *tern_message_new(tern_context_t *context, const tern_match_header_t *header,
                                  const tern_offer_t *offer, tern_segment_t payload);
 void tern_message_claim(tern_message_t *message, tern_request_t *receive);

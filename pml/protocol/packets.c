@@ -8,22 +8,22 @@ enum {
     STOCK_COPY_LIMIT = 512, /* up to here a copy is cheaper than a convertor and a second segment */
 };
 
-static bool send_natively(tern_task_t *task, const tern_rail_t *rail, size_t *size)
+static bool send_natively(tern_task_t *task, const tern_rail_t *rail, size_t size)
 {
     const tern_buffer_t *buffer = &task->request->buffer;
     const tern_btl_entries_t *entries = rail->entries;
     bool sent;
     tern_lock(rail->lock);
-    if (!buffer->layout || !*size) {
+    if (!buffer->layout || !size) {
         sent = entries->send(rail->endpoint, task->tag, &task->header, task->header_size,
-                             tern_displace(buffer->base, (ptrdiff_t)task->offset), *size);
+                             tern_displace(buffer->base, (ptrdiff_t)task->offset), size);
     } else {
-        char *packet = entries->reserve(rail->endpoint, task->header_size + *size);
+        char *packet = entries->reserve(rail->endpoint, task->header_size + size);
         sent = packet;
         if (sent) {
-            *size = tern_buffer_pack(buffer, task->offset, packet + task->header_size, *size);
+            tern_buffer_pack(buffer, task->offset, packet + task->header_size, size);
             tern_copy(packet, &task->header, task->header_size);
-            entries->commit(rail->endpoint, task->tag, task->header_size + *size);
+            entries->commit(rail->endpoint, task->tag, task->header_size + size);
         }
     }
     tern_unlock(rail->lock);
@@ -88,8 +88,8 @@ static mca_btl_base_descriptor_t *pack_stock(tern_task_t *task, const tern_rail_
         if (descriptor) {
             mca_btl_base_segment_t *segment = descriptor->des_segments;
             char *payload = (char *)segment->seg_addr.pval + task->header_size;
-            segment->seg_len =
-                task->header_size + tern_buffer_pack(buffer, task->offset, payload, size);
+            tern_buffer_pack(buffer, task->offset, payload, size);
+            segment->seg_len = task->header_size + size;
         }
     }
     if (descriptor)
@@ -153,7 +153,7 @@ static tern_task_outcome_t advance_packets(tern_task_t *task)
         tern_rail_t *rail =
             task->rail ? task->rail : &peer->rails[task->packets % peer->rail_count];
         size_t size = tern_min(task->piece_size, task->end - task->offset);
-        if (!(tern_rail_sends_in_place(rail) ? send_natively(task, rail, &size)
+        if (!(tern_rail_sends_in_place(rail) ? send_natively(task, rail, size)
                                              : send_stock(task, rail, &size))) {
             tern_count_add(&tern_counters.retries, 1);
             return TERN_TASK_BLOCKED;

@@ -32,7 +32,7 @@ static plan_t plan_for(const tern_request_t *request, tern_peer_t *peer, bool sy
         return (plan_t){.eager_size = buffer->size, .wants_answer = synchronous};
 
     plan_t plan = {.wants_answer = true};
-    /* A convertor packs whole elements, so it cannot promise a first part of a given size. */
+    /* A layout is packed from front to back, by one task. */
     if (buffer->layout)
         return plan;
     const tern_rail_t *rail = &peer->rails[0];
@@ -74,6 +74,44 @@ static void set_offer(tern_task_t *task, plan_t plan)
         tern_count_add(&tern_counters.runts, 1);
 }
 
+/* A medium message gets the terms of a long one, so that its receiver can fetch it alone. */
+void tern_sender_drop_payload(tern_task_t *task)
+{
+    tern_request_t *request = task->request;
+    tern_transfer_t *transfer = &request->transfer;
+    const tern_rail_t *rail = &transfer->peer->rails[0];
+    if (!transfer->id) {
+        tern_transfer_hold(request);
+        bool offers_get = !request->buffer.layout && rail->can_get && tern_rail_is_zero_copy(rail);
+        set_offer(task, (plan_t){.wants_answer = true, .offers_get = offers_get});
+    }
+    tern_count_set(&transfer->awaited, (int64_t)transfer->size);
+    transfer->eager_size = task->header.rendezvous.eager_size = 0;
+    task->end = 0;
+}
+
+void tern_sender_count(const tern_task_t *task)
+{
+    const tern_transfer_t *transfer = &task->request->transfer;
+    tern_peer_count(transfer->peer,
+                    task->tag == TERN_TAG_MATCH ? TERN_SENT_EAGER
+                    : transfer->id              ? TERN_SENT_RENDEZVOUS
+                                                : TERN_SENT_MEDIUM,
+                    transfer->size);
+}
+
+tern_send_name_t tern_sender_name(const tern_request_t *request)
+{
+    opal_process_name_t self = tern_host_self()->proc_name;
+    tern_send_name_t name = {.match = tern_context_of(request->super.req_mpi_object.comm)->header,
+                             .send_id = request->transfer.id,
+                             .job = self.jobid,
+                             .job_rank = self.vpid};
+    name.match.tag = request->posted.wanted.tag;
+    name.match.sequence = request->transfer.sequence;
+    return name;
+}
+
 void tern_sender_start(tern_request_t *request, tern_partner_t *partner, bool synchronous,
                        void (*free_copy)(void *copy))
 {
@@ -102,23 +140,21 @@ void tern_sender_start(tern_request_t *request, tern_partner_t *partner, bool sy
                               size);
     else
         set_offer(task, plan);
-    if (tern_settings.report)
+    if (tern_settings.counts_traffic)
         tern_traffic_count(context, size);
 
     tern_lock(peer->lock);
-    tern_peer_count(peer,
-                    is_eager            ? TERN_SENT_EAGER
-                    : plan.wants_answer ? TERN_SENT_RENDEZVOUS
-                                        : TERN_SENT_MEDIUM,
-                    size);
     request->transfer.sequence = task->header.match.sequence = partner->next_to_send++;
     if (TERN_UNLIKELY(!tern_credit_admits(partner, task))) {
         tern_unlock(peer->lock);
-        tern_progress(); /* the grant may be there already */
+        tern_poll(); /* the grant may be there already */
         return;
     }
-    /* The application has still to wait for this send, and that is when it leaves at the latest. */
-    bool is_held = request->handle && !free_copy && tern_batch_holds_back(peer, task);
+    tern_sender_count(task);
+    /* A held send leaves at the application's next call, which must therefore be one of tern's. */
+    bool may_wait_elsewhere = tern_host_has_windows_or_files();
+    bool is_held =
+        request->handle && !free_copy && !may_wait_elsewhere && tern_batch_holds_back(peer, task);
     /* It could not leave directly. Outside the lock, other threads' sends would overtake it. */
     bool keeps_place = tern_threaded() && is_eager && !request->buffer.layout;
     bool starts_now = tern_count_add(&peer->backlog, 1) == 1 && !is_held && !keeps_place;
@@ -130,6 +166,9 @@ void tern_sender_start(tern_request_t *request, tern_partner_t *partner, bool sy
     /* Gets the backlog moving, or the answer to a message that this rank has sent itself. */
     if (!is_held)
         tern_tasks_run();
+    /* A network learns only in a poll that it has room again. */
+    if (may_wait_elsewhere && tern_count_get(&peer->backlog))
+        tern_poll();
 }
 
 static tern_request_t *find_sender(const tern_receive_descriptor_t *arrival,

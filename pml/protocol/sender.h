@@ -20,7 +20,7 @@ TERN_INLINE bool tern_sender_try_direct(const tern_context_t *context, tern_part
                                         int tag, const void *payload, size_t size)
 {
     tern_peer_t *peer = tern_partner_peer(partner);
-    if (TERN_UNLIKELY(size >= peer->direct_below))
+    if (TERN_UNLIKELY(size >= (size_t)tern_count_get(&partner->direct_below)))
         return false;
     tern_lock(peer->lock);
     uint64_t header[3];
@@ -40,3 +40,9 @@ TERN_INLINE bool tern_sender_try_direct(const tern_context_t *context, tern_part
 /* Sends the request's buffer. If that is a copy, `free_copy` gets it back at the end. */
 void tern_sender_start(tern_request_t *request, tern_partner_t *partner, bool synchronous,
                        void (*free_copy)(void *copy));
+
+/* These two are for a message that is about to enter its peer's lane. The peer is locked. */
+void tern_sender_drop_payload(tern_task_t *task);
+void tern_sender_count(const tern_task_t *task);
+
+tern_send_name_t tern_sender_name(const tern_request_t *request);

@@ -8,9 +8,12 @@ tern_count_t tern_tasks_waiting;
 
 static tern_pool_t tasks = {.item_size = sizeof(tern_task_t)};
 
-/* Guards these three queues and every peer's lanes. No task runs beneath it. */
+/* Guards these four queues and every peer's lanes. No task runs beneath it. */
 static tern_lock_t queue_lock;
-static tern_fifo_t chores, vigils, busy_peers;
+static tern_fifo_t chores, callbacks, vigils, busy_peers;
+
+/* A task or a chore has been queued since the present pass over them began. */
+static atomic_bool has_new_work;
 
 /* One thread at a time works on the lanes, which keeps each in order. */
 static tern_lock_t running;
@@ -34,6 +37,7 @@ void tern_task_queue(tern_task_t *task, tern_task_lane_t lane)
     tern_peer_t *peer = task->request->transfer.peer;
     tern_lock(&queue_lock);
     tern_fifo_push(&peer->lanes[lane], &task->link);
+    atomic_store_explicit(&has_new_work, true, memory_order_relaxed);
     if (!peer->busy) {
         peer->busy = true;
         tern_fifo_push(&busy_peers, &peer->busy_link);
@@ -42,22 +46,31 @@ void tern_task_queue(tern_task_t *task, tern_task_lane_t lane)
     tern_unlock(&queue_lock);
 }
 
+static void push(tern_fifo_t *queue, tern_task_t *task)
+{
+    tern_lock(&queue_lock);
+    tern_fifo_push(queue, &task->link);
+    tern_count_add_alone(&tern_tasks_waiting, 1);
+    tern_unlock(&queue_lock);
+}
+
 void tern_chore_defer(tern_task_t *task, void (*chore)(tern_task_t *task))
 {
     task->chore = chore;
-    tern_lock(&queue_lock);
-    tern_fifo_push(&chores, &task->link);
-    tern_count_add_alone(&tern_tasks_waiting, 1);
-    tern_unlock(&queue_lock);
+    push(&chores, task);
+    atomic_store_explicit(&has_new_work, true, memory_order_relaxed);
+}
+
+void tern_callback_defer(tern_task_t *task, void (*chore)(tern_task_t *task))
+{
+    task->chore = chore;
+    push(&callbacks, task);
 }
 
 void tern_vigil_keep(tern_task_t *task, bool (*vigil)(tern_task_t *task))
 {
     task->vigil = vigil;
-    tern_lock(&queue_lock);
-    tern_fifo_push(&vigils, &task->link);
-    tern_count_add_alone(&tern_tasks_waiting, 1);
-    tern_unlock(&queue_lock);
+    push(&vigils, task);
 }
 
 void tern_task_start(tern_task_t *task)
@@ -67,11 +80,11 @@ void tern_task_start(tern_task_t *task)
 }
 
 /* One at a time, so that a chore which waits leaves the others to its nested calls. */
-static int run_chores(void)
+static int run_chores(tern_fifo_t *queue)
 {
     for (int count = 0;; count++) {
         tern_lock(&queue_lock);
-        tern_task_t *task = tern_fifo_pop(&chores);
+        tern_task_t *task = tern_fifo_pop(queue);
         tern_count_add_alone(&tern_tasks_waiting, task ? -1 : 0);
         tern_unlock(&queue_lock);
         if (!task)
@@ -152,20 +165,27 @@ static int run_peers(void)
     return count;
 }
 
-int tern_tasks_run_slowly(void)
+/* One piece of work leads to the next, as a read does to its fin. */
+int tern_tasks_run_slowly(bool is_poll)
 {
-    int count = run_chores();
-    if (tern_count_get(&tern_tasks_waiting) && tern_enter(&running)) {
-        count += run_vigils();
+    int count = is_poll ? run_chores(&callbacks) : 0;
+    bool is_first_pass = true;
+    do {
+        count += run_chores(&chores);
+        if (!tern_count_get(&tern_tasks_waiting) || !tern_enter(&running))
+            break;
+        count += is_first_pass ? run_vigils() : 0;
+        is_first_pass = false;
+        atomic_store_explicit(&has_new_work, false, memory_order_relaxed);
         count += run_peers();
         tern_unlock(&running);
-    }
+    } while (atomic_load_explicit(&has_new_work, memory_order_relaxed));
     return count;
 }
 
 void tern_tasks_destruct(void)
 {
-    chores = vigils = busy_peers = (tern_fifo_t){0};
+    chores = callbacks = vigils = busy_peers = (tern_fifo_t){0};
     tern_count_set(&tern_tasks_waiting, 0);
     tern_unlock(&running);
     tern_pool_destruct(&tasks);

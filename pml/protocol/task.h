@@ -47,21 +47,24 @@ typedef struct tern_task {
         tern_offer_t offer;
         struct {
             tern_credit_header_t header;
-            uint64_t waiting;
-            int64_t since;
+            tern_delay_t delay;
         } ask;
+        struct {
+            tern_send_name_t name;
+            tern_delay_t delay;
+        } buffer_request;
         struct {
             tern_partner_t *partner;
             int64_t since;
         } held;
         struct {
-            tern_cancel_header_t header;
+            tern_send_name_t header;
             int64_t deadline;
         } cancel;
     } header;
 } tern_task_t;
 
-extern tern_count_t tern_tasks_waiting; /* chores, vigils, and peers with tasks */
+extern tern_count_t tern_tasks_waiting; /* chores, callbacks, vigils, and peers with tasks */
 
 tern_task_t *tern_task_new(tern_request_t *request);
 
@@ -72,18 +75,28 @@ void tern_task_end(tern_task_t *task);
 void tern_task_queue(tern_task_t *task, tern_task_lane_t lane);
 void tern_chore_defer(tern_task_t *task, void (*chore)(tern_task_t *task));
 
+/* A chore that calls the host's other components. It runs only in a poll, because they may hold
+ * their own locks during any other call. */
+void tern_callback_defer(tern_task_t *task, void (*chore)(tern_task_t *task));
+
 /* A chore that is run again and again, in later turns, until it returns true. */
 void tern_vigil_keep(tern_task_t *task, bool (*vigil)(tern_task_t *task));
 
 /* Runs the task now as far as it gets, and queues the rest. */
 void tern_task_start(tern_task_t *task);
 
-int tern_tasks_run_slowly(void);
+int tern_tasks_run_slowly(bool is_poll);
 
-/* Returns how many got on. */
+/* Sends what is held or owed, and returns how many tasks got on. Every call of the application's
+ * does this, since it may be the last for a long time. */
 TERN_INLINE int tern_tasks_run(void)
 {
-    return TERN_UNLIKELY(tern_count_get(&tern_tasks_waiting)) ? tern_tasks_run_slowly() : 0;
+    return TERN_UNLIKELY(tern_count_get(&tern_tasks_waiting)) ? tern_tasks_run_slowly(false) : 0;
+}
+
+TERN_INLINE int tern_tasks_run_in_poll(void)
+{
+    return TERN_UNLIKELY(tern_count_get(&tern_tasks_waiting)) ? tern_tasks_run_slowly(true) : 0;
 }
 
 void tern_tasks_destruct(void);
@@ -107,7 +120,10 @@ void tern_control_send_to(uint32_t job, uint32_t rank, uint8_t tag, const void *
 /* cancel.c */
 void tern_send_cancel(tern_request_t *request);
 
-/* budget.c: says whose messages have taken the memory. */
+/* budget.c */
+void tern_budget_open(void);
+
+/* Says whose messages have taken the memory. */
 void tern_budget_explain(void);
 
 /* batch.c */

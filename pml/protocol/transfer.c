@@ -1,8 +1,8 @@
 #include "pml/protocol/transfer.h"
 
 #include "common/ids.h"
+#include "pml/protocol/deferred.h"
 #include "pml/protocol/handlers.h"
-#include "pml/protocol/task.h"
 
 tern_count_t tern_open_offers;
 
@@ -43,6 +43,8 @@ void tern_transfer_close(tern_request_t *request)
             return;
         }
     }
+    if (TERN_UNLIKELY(request->deferral))
+        tern_deferred_forget(request);
     if (transfer->runt_size)
         tern_count_add(&transfer->peer->runt_bytes, -(int64_t)transfer->runt_size);
     if (transfer->id) {
@@ -163,5 +165,6 @@ void tern_transfers_destruct(void)
 {
     tern_table_destruct(&ids.objects);
     ids.last = 0;
+    tern_deferred_destruct();
     tern_count_set(&inflow, 0);
 }

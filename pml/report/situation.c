@@ -3,7 +3,6 @@
 #include <inttypes.h>
 #include <stdarg.h>
 
-#include "ompi/mca/coll/base/coll_tags.h"
 #include "pml/persistent.h"
 #include "pml/protocol/transfer.h"
 #include "pml/wait.h"
@@ -212,12 +211,10 @@ static bool find_awaited(const tern_waiter_t *waiter, operation_t *awaited)
         *awaited = operation_of(PROBE, waiter->probed, waiter->wanted, 0);
         return true;
     }
-    if (request && tern_is_persistent(request))
-        request = tern_persistent_latest(request);
-    if (!request || request->req_free != tern_request_free)
-        return false;
-    *awaited = operation_of_request(tern_request_of((ompi_request_t *)request));
-    return true;
+    const tern_request_t *own = request ? tern_request_behind(request) : NULL;
+    if (own)
+        *awaited = operation_of_request(own);
+    return own;
 }
 
 static const char *other_wait(const tern_waiter_t *waiter)

@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "common/election.h"
 #include "common/help.h"
 #include "common/memory.h"
 #include "pml/calls.h"
@@ -13,7 +14,8 @@
 enum { MOST_COMMUNICATORS = 256, GATHER_TAG = INT32_MIN + 1 };
 
 static struct {
-    char *path, *draft; /* null once the page is written */
+    char *path, *draft; /* null except on rank 0, and once the page is written */
+    bool is_decided, is_due;
     tern_count_t messages[TERN_PAGE_SIZES], bytes[TERN_PAGE_SIZES];
     tern_lock_t lock;
     tern_named_amount_t communicators[MOST_COMMUNICATORS];
@@ -34,13 +36,12 @@ static char *path_of(const char *setting)
 /* The page takes an earlier one's place only when it is whole. */
 void tern_traffic_open(void)
 {
-    if (!tern_settings.report)
+    traffic.is_decided = traffic.is_due = tern_settings.counts_traffic = false;
+    if (!tern_settings.report || tern_host_rank(tern_host_self()))
         return;
     traffic.path = path_of(tern_settings.report);
     if (asprintf(&traffic.draft, "%s.%d", traffic.path, getpid()) < 0)
         tern_out_of_memory(strlen(traffic.path));
-    if (tern_host_rank(tern_host_self()))
-        return;
     struct stat existing;
     bool is_no_file = stat(traffic.path, &existing) == 0 && !S_ISREG(existing.st_mode);
     FILE *trial = is_no_file ? NULL : fopen(traffic.draft, "wx");
@@ -50,6 +51,19 @@ void tern_traffic_open(void)
     }
     fclose(trial);
     unlink(traffic.draft);
+}
+
+void tern_traffic_join(void)
+{
+    if (traffic.is_decided)
+        return;
+    traffic.is_decided = true;
+    traffic.is_due = tern_settings.counts_traffic =
+        tern_peers_features_of_job() & TERN_FEATURE_REPORT;
+    if (tern_settings.report && !traffic.is_due &&
+        tern_is_first_on_node(opal_process_info.job_session_dir, "report"))
+        tern_notice("report-unwritten", tern_settings.report,
+                    "rank 0 writes it, and does not have the parameter pml_tern_report");
 }
 
 void tern_traffic_count(tern_context_t *context, size_t size)
@@ -156,7 +170,7 @@ static void forget_paths(void)
 
 void tern_traffic_conclude(ompi_communicator_t *comm)
 {
-    if (!traffic.path || !tern_context_of(comm))
+    if (!traffic.is_due || !tern_context_of(comm))
         return;
     add_communicator(tern_context_of(comm), NULL);
     if (comm != MPI_COMM_WORLD)
@@ -165,12 +179,13 @@ void tern_traffic_conclude(ompi_communicator_t *comm)
     if (ompi_comm_rank(comm) == 0)
         write_page(all);
     free(all);
+    traffic.is_due = false;
     forget_paths();
 }
 
 void tern_traffic_close(void)
 {
-    if (traffic.path && tern_host_rank(tern_host_self()) == 0)
+    if (traffic.path)
         tern_notice("report-unwritten", traffic.path,
                     "the program has used sessions only, and no MPI_Finalize");
     forget_paths();

@@ -8,6 +8,10 @@
 /* Ends the job at once if the page could not be written. */
 void tern_traffic_open(void);
 
+/* All ranks take part in the report or none does, so the setting of rank 0 decides. This is for the
+ * time between the modex and the first message. */
+void tern_traffic_join(void);
+
 void tern_traffic_count(tern_context_t *context, size_t size);
 
 /* Before the communicator goes. With MPI_COMM_WORLD all ranks take part, and the page is written.

@@ -62,7 +62,7 @@ def test_messages_wait_for_their_communicator(run, each_build, chaos):
     ("case", "parked"), [("stale_while_id_is_free", 1), ("stale_after_id_is_reused", 0)]
 )
 def test_message_of_a_freed_communicator_is_dropped(run, each_build, case, parked):
-    outcome = run(each_build, "steered", case, chaos={})
+    outcome = run(each_build, "steered", case, chaos={}, mca={"pml_tern_stall": "1h"})
     assert (outcome["parked_packets"], outcome["stale_packets"]) == (parked, 1)
     assert outcome.output.count("rank 1 never received a message (source 0, tag 2)") == 1
 

@@ -96,6 +96,7 @@ static void set_up(void)
     static tern_doorbell_t doorbell;
     tern_transports.doorbell = &doorbell;
     tern_requests_construct();
+    tern_budget_open();
     tern_stall_open();
     tern_context_attach(MPI_COMM_SELF);
 }

@@ -150,8 +150,16 @@ def test_tern_info_on_a_rank_that_computes_and_on_no_rank(hang, tern):
     assert "--pid needs the number of a process" in info(tern, "12x", ok=False)
 
 
-def test_unreceived_messages_are_mentioned_once(tern):
-    assert tern.job("hangs", "unreceived") == (
+def test_unreceived_messages_pass_in_silence(tern):
+    assert tern.job("hangs", "unreceived") == ""
+    assert tern.job("communicators", "stale") == ""
+
+
+@pytest.mark.parametrize("mca", [{"stall": "1h"}, {"report": "page.html"}, {"verbose": 1}], ids=str)
+def test_unreceived_messages_are_mentioned_once_in_a_diagnosis(tern, mca, tmp_path):
+    mca = {f"pml_tern_{name}": value for name, value in mca.items()}
+    output = tern.job("hangs", "unreceived", mca=mca, cwd=tmp_path)
+    assert re.sub(r"tern: \S+ to \S+: shm\n", "", output) == (
         "tern: rank 1 ends with messages that it never received: 3, "
         "the first from rank 0 of MPI_COMM_WORLD, with tag 41.\n"
     )
