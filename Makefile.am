@@ -1,7 +1,7 @@
 ACLOCAL_AMFLAGS = -I m4
 
 AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir) -I$(srcdir)/include $(VERSION_CPPFLAGS) \
-	$(MPI_CPPFLAGS) $(HWLOC_CFLAGS) $(PMIX_CFLAGS)
+	$(MPI_CPPFLAGS) -idirafter $(srcdir)/host/missing $(HWLOC_CFLAGS) $(PMIX_CFLAGS)
 # Vectorized copies of structures that have just been written stall: see tern_copy_header.
 AM_CFLAGS = -std=gnu11 -fvisibility=hidden -fno-plt -fno-tree-slp-vectorize -pthread \
 	$(ARCH_CFLAGS) $(WARNING_CFLAGS)
@@ -39,6 +39,7 @@ include host/host.am
 
 include btl/common/common.am
 include pml/pml.am
+include osc/osc.am
 
 mca_btl_tern_self_la_SOURCES = btl/self/self.c
 mca_btl_tern_self_la_LDFLAGS = $(COMPONENT_LDFLAGS)
@@ -70,7 +71,7 @@ uninstall-hook:
 
 # These go into the tarball whole, less what a build in the source tree leaves in them. EXTRA_DIST
 # would take that along.
-DIST_FOLDERS = .ci bench btl cli common docs host include man pml scripts test
+DIST_FOLDERS = .ci bench btl cli common docs host include man osc pml scripts test
 BUILD_PRODUCTS = test/bin __pycache__ .deps .libs .dirstamp '*.o' '*.lo' '*.la' '*~'
 dist-hook:
 	printf '%s\n' $(BUILD_PRODUCTS) | \

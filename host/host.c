@@ -2,6 +2,7 @@
 #include "host/host.h"
 
 #include "ompi/file/file.h"
+#include "ompi/mca/osc/base/base.h"
 
 #include "host/release.h"
 
@@ -105,6 +106,22 @@ tern_digest_t tern_host_membership(ompi_communicator_t *comm)
     if (OMPI_COMM_IS_INTER(comm))
         tern_digest_add_set(&groups, group_membership(comm->c_remote_group));
     return groups;
+}
+
+/* Before 4.1.5, osc/rdma loses puts when nodes have unequal numbers of ranks, fetches garbage into
+ * derived types, crashes on a swap with its own rank, and deadlocks on dynamic windows. */
+bool tern_host_osc_is_chosen(void)
+{
+    const char *selection = ompi_osc_base_framework.framework_selection;
+    bool is_rdma_faulty = OMPI_MAJOR_VERSION == 4 && OMPI_RELEASE_VERSION < 5;
+    return selection && *selection && selection[0] != '^' &&
+           !(is_rdma_faulty && strstr(selection, "rdma"));
+}
+
+size_t tern_host_window_alignment(opal_info_t *info)
+{
+    size_t wanted = tern_max(tern_host_wanted_alignment(info), TERN_CACHE_LINE);
+    return (size_t)2 << tern_log2(tern_min(wanted, INT64_MAX / 2) - 1);
 }
 
 /* Each table has an entry for the null handle. */

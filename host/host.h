@@ -12,6 +12,7 @@
 #include "ompi/mca/pml/base/pml_base_request.h"
 #include "ompi/mca/pml/pml.h"
 #include "ompi/message/message.h"
+#include "ompi/op/op.h"
 #include "ompi/proc/proc.h"
 #include "ompi/request/request.h"
 #include "ompi/win/win.h"
@@ -155,6 +156,14 @@ TERN_INLINE bool tern_host_is_nonblocking_collective(int tag)
 {
     return tag <= MCA_COLL_BASE_TAG_NONBLOCKING_BASE && tag >= MCA_COLL_BASE_TAG_NONBLOCKING_END;
 }
+
+/* Windows */
+
+/* Whether the parameter osc names the components to use, and none that is known to lose data. */
+bool tern_host_osc_is_chosen(void);
+
+/* Of the memory that MPI_Win_allocate returns. It is a power of two. */
+size_t tern_host_window_alignment(opal_info_t *info);
 
 /* Through these the application can wait for a peer with no call that reaches the PML. */
 bool tern_host_has_windows_or_files(void);

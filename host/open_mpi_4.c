@@ -1,8 +1,6 @@
 /* Open MPI 4.1. */
 #include "host/release.h"
 
-#include "ompi/mca/osc/base/base.h"
-
 bool tern_host_is_finalizing(void)
 {
     return ompi_mpi_state >= OMPI_MPI_STATE_FINALIZE_STARTED;
@@ -45,31 +43,14 @@ void tern_host_begin_session(void)
 {
 }
 
-static ompi_osc_base_component_query_fn_t query_of_rdma;
-
-static int decline_dynamic_windows(ompi_win_t *window, void **base, size_t size, int unit,
-                                   ompi_communicator_t *comm, opal_info_t *info, int flavor)
-{
-    if (flavor == MPI_WIN_FLAVOR_DYNAMIC && ompi_group_have_remote_peers(comm->c_local_group))
-        return -1;
-    return query_of_rdma(window, base, size, unit, comm, info, flavor);
-}
-
-/* From 4.1.1 to 4.1.4, osc/rdma waits for a lock that it holds when it first reaches into a dynamic
- * window on another node. osc/pt2pt takes such windows instead. */
 void tern_host_avoid_faults(void)
 {
-    if (OMPI_RELEASE_VERSION < 1 || OMPI_RELEASE_VERSION > 4 || query_of_rdma)
-        return;
-    mca_base_component_list_item_t *item;
-    OPAL_LIST_FOREACH (item, &ompi_osc_base_framework.framework_components,
-                       mca_base_component_list_item_t) {
-        ompi_osc_base_component_t *component = (ompi_osc_base_component_t *)item->cli_component;
-        if (strcmp(item->cli_component->mca_component_name, "rdma") == 0) {
-            query_of_rdma = component->osc_query;
-            component->osc_query = decline_dynamic_windows;
-        }
-    }
+}
+
+size_t tern_host_wanted_alignment(opal_info_t *info)
+{
+    (void)info;
+    return 0;
 }
 
 bool tern_host_extended_id(const ompi_communicator_t *comm, tern_extended_id_t *id)

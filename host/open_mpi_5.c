@@ -3,6 +3,7 @@
 
 #include <stdatomic.h>
 
+#include "ompi/mca/osc/base/base.h"
 #include "ompi/runtime/params.h"
 #include "opal/mca/accelerator/base/base.h"
 
@@ -65,6 +66,14 @@ void tern_host_complete_pml(mca_pml_base_module_t *module, tern_host_route_t rou
     route_of = route;
     module->pml_flags |= MCA_PML_BASE_FLAG_SUPPORTS_EXT_CID;
     module->pml_get_transports = get_transports;
+}
+
+size_t tern_host_wanted_alignment(opal_info_t *info)
+{
+    size_t alignment = 0;
+    if (info)
+        ompi_osc_base_set_memory_alignment(info, &alignment);
+    return alignment;
 }
 
 bool tern_host_extended_id(const ompi_communicator_t *comm, tern_extended_id_t *id)

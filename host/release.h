@@ -18,6 +18,9 @@
 #define TERN_HOST_SCOPE_NODE PMIX_LOCAL
 #endif
 
+/* What the info asks for, or zero. */
+size_t tern_host_wanted_alignment(opal_info_t *info);
+
 /* Calls a stock component's handler. */
 void tern_host_trigger(const mca_btl_active_message_callback_t *trigger,
                        const tern_receive_descriptor_t *arrival, mca_btl_base_segment_t *segments,

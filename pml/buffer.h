@@ -70,3 +70,21 @@ TERN_INLINE void tern_buffer_unpack(const tern_buffer_t *buffer, size_t offset, 
     else if (size)
         tern_layout_unpack(buffer->layout, offset, from, size);
 }
+
+/* These two move all of a buffer, or its first `size` bytes, at once. */
+TERN_INLINE void tern_pack(const void *address, size_t count, ompi_datatype_t *datatype, void *to)
+{
+    tern_buffer_t buffer;
+    tern_buffer_construct(&buffer, address, count, datatype);
+    tern_buffer_pack(&buffer, 0, to, buffer.size);
+    tern_buffer_destruct(&buffer);
+}
+
+TERN_INLINE void tern_unpack(void *address, size_t count, ompi_datatype_t *datatype,
+                             const void *from, size_t size)
+{
+    tern_buffer_t buffer;
+    tern_buffer_construct(&buffer, address, count, datatype);
+    tern_buffer_unpack(&buffer, 0, from, size);
+    tern_buffer_destruct(&buffer);
+}

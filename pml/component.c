@@ -1,4 +1,5 @@
 /* pml/tern: its place in Open MPI, and its life from open to close. */
+#include "osc/component.h"
 #include "common/help.h"
 #include "common/memory.h"
 #include "common/selection.h"
@@ -25,6 +26,7 @@ static int pml_enable(bool enable)
         tern_wait_calls_install();
         tern_host_fence_at_end(wind_down);
         tern_host_avoid_faults();
+        tern_osc_register();
         tern_stall_open();
     }
     return OMPI_SUCCESS;

@@ -69,6 +69,11 @@ tern_peer_t *tern_peer_of(ompi_proc_t *proc);
 /* The same process, with its own lock and queues where the transport can give it those. */
 tern_peer_t *tern_peer_twin(tern_peer_t *first, size_t shard);
 
+/* Null unless this BTL can put to and get from the process, whether or not it carries its messages.
+ */
+struct mca_btl_base_endpoint_t *tern_peer_rdma_endpoint(ompi_proc_t *proc,
+                                                        mca_btl_base_module_t *btl);
+
 int tern_peers_add(ompi_proc_t **procs, size_t count);
 int tern_peers_delete(ompi_proc_t **procs, size_t count);
 void tern_peers_greet(void);

@@ -9,6 +9,9 @@ enum { TERN_WIRE_VERSION = 2 };
 /* Close to the wrap, so that every long job and many tests cross it. */
 #define TERN_FIRST_SEQUENCE (UINT32_MAX - 999)
 
+/* The MPI tag of the batches of one-sided commands, on a window's own communicator. */
+enum { TERN_ONE_SIDED_TAG = INT32_MIN + 2 };
+
 /* What each process publishes. */
 typedef struct tern_greeting {
     uint32_t wire_version;

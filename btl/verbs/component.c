@@ -50,6 +50,18 @@ static bool verbs_is_zero_copy(tern_endpoint_t *super)
     return tern_verbs_endpoint_of(super)->rail->btl.cache;
 }
 
+static size_t verbs_peer_module_of(tern_endpoint_t *super)
+{
+    return tern_verbs_endpoint_of(super)->peer_rail;
+}
+
+static bool verbs_has_device_atomics(tern_endpoint_t *super)
+{
+    const tern_verbs_endpoint_t *endpoint = tern_verbs_endpoint_of(super);
+    return endpoint->address.features & endpoint->rail->address.features &
+           TERN_VERBS_FEATURE_ATOMICS;
+}
+
 static const tern_btl_entries_t entries = {
     .contract = TERN_BTL_CONTRACT,
     .bind = tern_btl_bind,
@@ -63,6 +75,8 @@ static const tern_btl_entries_t entries = {
     .expect_write = tern_tickets_take,
     .return_ticket = tern_tickets_return,
     .write_and_notify = tern_tickets_write,
+    .peer_module_of = verbs_peer_module_of,
+    .has_device_atomics = verbs_has_device_atomics,
 };
 
 /* The first module to go ends them all, so that no peer waits on one rail for another's end. */

@@ -102,6 +102,7 @@ static tern_verbs_endpoint_t *endpoint_new(tern_verbs_rail_t *rail, opal_proc_t 
     endpoint->credits = tern_credits_new();
     endpoint->own_gid = rail->address.choices.gids[route.own_gid];
     endpoint->peer_gid = address->choices.gids[route.peer_gid];
+    endpoint->peer_rail = (uint8_t)route.peer_port;
     endpoint->peer_choice = (uint8_t)route.peer_gid;
     endpoint->address = *address;
     return endpoint;

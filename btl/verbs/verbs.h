@@ -68,7 +68,7 @@ typedef struct tern_verbs_endpoint {
     /* Constant */
     bool leads; /* this end has the lower name */
     tern_gid_t own_gid, peer_gid;
-    uint8_t peer_choice;
+    uint8_t peer_rail, peer_choice;
     tern_verbs_address_t address;
 } tern_verbs_endpoint_t;
 

@@ -9,7 +9,7 @@
 #include "tern/doorbell.h"
 #include "tern/lock.h"
 
-enum { TERN_BTL_MAJOR = 1, TERN_BTL_MINOR = 4 };
+enum { TERN_BTL_MAJOR = 1, TERN_BTL_MINOR = 5 };
 
 /* The sizes, in bytes of payload, at which a transport wants the protocols to change. */
 typedef struct tern_tuning {
@@ -103,6 +103,13 @@ typedef struct tern_btl_entries {
     /* Since 1.3: looks for work so many times, and returns at the first. If that is a packet with
      * this tag, it may be offered to `take`. True if it was taken; all else is left to `poll`. */
     bool (*await)(unsigned spins, uint8_t tag, size_t likely_size, tern_taker_t take, void *data);
+
+    /* Since 1.5: the position, among the peer's modules of this BTL, of the one that the endpoint
+     * leads to. Without this entry it is that of the endpoint's own module. */
+    size_t (*peer_module_of)(struct mca_btl_base_endpoint_t *endpoint);
+
+    /* Since 1.5: whether a 64-bit add and compare-and-swap need nothing of the peer's process. */
+    bool (*has_device_atomics)(struct mca_btl_base_endpoint_t *endpoint);
 } tern_btl_entries_t;
 
 #define TERN_BTL_CONTRACT                                                                          \

@@ -44,6 +44,7 @@ typedef struct tern_task {
         tern_inquiry_header_t inquiry;
 
         /* What chores and vigils work on */
+        void *context;
         tern_offer_t offer;
         struct {
             tern_credit_header_t header;

@@ -132,7 +132,9 @@ static void list_request(const tern_request_t *request, void *data)
 
 static void list_posted(const tern_posted_entry_t *entry, void *survey)
 {
-    list_request((const tern_request_t *)entry, survey);
+    /* Every window has such a receive at all times. */
+    if (entry->wanted.tag != TERN_ONE_SIDED_TAG)
+        list_request((const tern_request_t *)entry, survey);
 }
 
 static void find_posted(tern_context_t *context, void *survey)

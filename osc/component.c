@@ -1,0 +1,117 @@
+#include "osc/component.h"
+
+#include "common/memory.h"
+#include "ompi/mca/osc/base/base.h"
+#include "osc/access.h"
+#include "osc/memory.h"
+#include "osc/regions.h"
+#include "osc/server.h"
+#include "osc/sync.h"
+
+enum { ABOVE_ALL = 200, BELOW_ALL = 0 };
+
+static int attach(ompi_win_t *win, void *base, size_t size)
+{
+    tern_osc_window_t *window = tern_osc_window_of(win);
+    if (!window->is_dynamic)
+        return MPI_ERR_RMA_FLAVOR;
+    tern_osc_lock(window);
+    int result = tern_osc_attach(window, base, size);
+    tern_osc_unlock(window);
+    return result;
+}
+
+static int detach(ompi_win_t *win, const void *base)
+{
+    tern_osc_window_t *window = tern_osc_window_of(win);
+    if (!window->is_dynamic)
+        return MPI_ERR_RMA_FLAVOR;
+    tern_osc_lock(window);
+    int result = tern_osc_detach(window, base);
+    tern_osc_unlock(window);
+    return result;
+}
+
+static void destroy(tern_osc_window_t *window)
+{
+    for (int rank = 0; rank < ompi_comm_size(window->comm); rank++)
+        free(window->targets[rank]);
+    free(window->targets);
+    tern_osc_regions_destruct(window);
+    tern_osc_memory_close(window);
+    ompi_comm_free(&window->comm);
+    free(window);
+}
+
+static int free_window(ompi_win_t *win)
+{
+    tern_osc_window_t *window = tern_osc_window_of(win);
+    int result = tern_osc_complete_all_ranks(window);
+    tern_osc_server_stop(window);
+    tern_osc_await_zero(&window->holds);
+    destroy(window);
+    return result;
+}
+
+static int select_window(ompi_win_t *win, void **base, size_t size, int unit,
+                         ompi_communicator_t *comm, opal_info_t *info, int flavor, int *model)
+{
+    ompi_communicator_t *own_comm;
+    int result = ompi_comm_dup(comm, &own_comm);
+    if (result != OMPI_SUCCESS)
+        return result;
+    ompi_comm_set_name(own_comm, "a window's communicator");
+    tern_osc_window_t *window = tern_malloc(sizeof *window);
+    *window = (tern_osc_window_t){
+        .super = {.osc_win_attach = attach, .osc_win_detach = detach, .osc_free = free_window},
+        .comm = own_comm,
+        .rank = ompi_comm_rank(comm),
+        .is_dynamic = flavor == MPI_WIN_FLAVOR_DYNAMIC,
+        .targets = tern_calloc((size_t)ompi_comm_size(comm), sizeof *window->targets)};
+    tern_osc_access_install(&window->super);
+    tern_osc_sync_install(&window->super);
+
+    tern_osc_memory_t memory = {.base = flavor == MPI_WIN_FLAVOR_CREATE ? *base : NULL,
+                                .size = size,
+                                .unit = (size_t)unit,
+                                .alignment = tern_host_window_alignment(info),
+                                .is_allocated = flavor == MPI_WIN_FLAVOR_ALLOCATE};
+    result = tern_osc_memory_open(window, &memory);
+    if (result != OMPI_SUCCESS) {
+        destroy(window);
+        return result;
+    }
+    if (memory.is_allocated)
+        *base = memory.base;
+    tern_osc_server_start(window);
+    win->w_osc_module = &window->super;
+    *model = MPI_WIN_UNIFIED;
+    return OMPI_SUCCESS;
+}
+
+/* A window of shared memory has no traffic to carry, and stays with the host's osc/sm. */
+static int query(ompi_win_t *win, void **base, size_t size, int unit, ompi_communicator_t *comm,
+                 opal_info_t *info, int flavor)
+{
+    (void)win, (void)base, (void)size, (void)unit, (void)comm, (void)info;
+    if (flavor == MPI_WIN_FLAVOR_SHARED)
+        return -1;
+    return tern_host_osc_is_chosen() ? BELOW_ALL : ABOVE_ALL;
+}
+
+static int finalize(void)
+{
+    return OMPI_SUCCESS;
+}
+
+void tern_osc_register(void)
+{
+    static ompi_osc_base_component_t component = {
+        .osc_version = {OMPI_OSC_BASE_VERSION_3_0_0, TERN_HOST_COMPONENT("tern")},
+        .osc_query = query,
+        .osc_select = select_window,
+        .osc_finalize = finalize};
+    mca_base_component_list_item_t *item = OBJ_NEW(mca_base_component_list_item_t);
+    item->cli_component = &component.osc_version;
+    opal_list_append(&ompi_osc_base_framework.framework_components, &item->super);
+}

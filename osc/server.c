@@ -1,0 +1,329 @@
+#include "osc/server.h"
+
+#include "common/help.h"
+#include "common/memory.h"
+#include "osc/locks.h"
+#include "osc/messages.h"
+#include "osc/regions.h"
+#include "pml/persistent.h"
+
+/* A reply that is on its way, or waits for the data of a long put. */
+typedef struct reply {
+    tern_osc_window_t *window;
+    int rank, tag;
+    _Alignas(TERN_OSC_ALIGNMENT) char data[];
+} reply_t;
+
+typedef struct stash {
+    tern_fifo_item_t link;
+    size_t size;
+    _Alignas(TERN_OSC_ALIGNMENT) char commands[];
+} stash_t;
+
+typedef struct command {
+    int origin;
+    const tern_osc_header_t *header;
+    const tern_blocks_t *blocks;
+    const char *data;
+} command_t;
+
+static _Noreturn void refuse(const tern_osc_window_t *window, int origin, const char *fault)
+{
+    tern_fatal("bad-window-access", window->rank, tern_host_name(tern_host_self()), origin, fault);
+}
+
+static reply_t *reply_to(tern_osc_window_t *window, const command_t *command, size_t size)
+{
+    reply_t *reply = tern_malloc(sizeof *reply + size);
+    *reply = (reply_t){.window = window, .rank = command->origin, .tag = command->header->tag};
+    tern_count_add(&window->holds, 1);
+    return reply;
+}
+
+static int on_reply_sent(ompi_request_t *request)
+{
+    reply_t *reply = request->req_complete_cb_data;
+    tern_osc_window_t *window = reply->window;
+    int result = tern_osc_transfer_end(request);
+    free(reply);
+    tern_count_add(&window->holds, -1);
+    return result;
+}
+
+static void send_reply(reply_t *reply, void *data, size_t size)
+{
+    tern_osc_transfer(reply->window, true, data, size, reply->rank, reply->tag, on_reply_sent,
+                      reply);
+}
+
+static int on_long_put(ompi_request_t *request)
+{
+    reply_t *reply = request->req_complete_cb_data;
+    int result = tern_osc_transfer_end(request);
+    send_reply(reply, NULL, 0);
+    return result;
+}
+
+static void check_access(tern_osc_window_t *window, const command_t *command, bool is_whole)
+{
+    const tern_osc_header_t *header = command->header;
+    size_t left = header->size;
+    for (size_t i = 0; i < header->block_count; i++) {
+        tern_blocks_t blocks = command->blocks[i];
+        if (!blocks.size || !blocks.count || blocks.count > left / blocks.size)
+            refuse(window, command->origin, "blocks that do not add up to their size");
+        if (!tern_osc_has_blocks(window, blocks))
+            refuse(window, command->origin, "an address outside the window's memory");
+        left -= blocks.size * blocks.count;
+    }
+    size_t element =
+        header->kind != TERN_OSC_ACCUMULATE
+            ? 1
+            : tern_osc_element_size((tern_osc_reduction_t){header->operation, header->primitive});
+    if (left || !element || header->size % element || (!is_whole && header->size > TERN_OSC_PIECE))
+        refuse(window, command->origin, "a size or an operation that cannot be");
+    if (!header->tag && header->kind != TERN_OSC_PUT && header->kind != TERN_OSC_ACCUMULATE)
+        refuse(window, command->origin, "no tag for its reply");
+}
+
+static void carry_out_access(tern_osc_window_t *window, const command_t *command)
+{
+    const tern_osc_header_t *header = command->header;
+    bool is_long_put = header->kind == TERN_OSC_LONG_PUT;
+    bool is_in_place = (is_long_put || header->kind == TERN_OSC_GET) && header->block_count == 1 &&
+                       command->blocks->count == 1;
+    check_access(window, command, is_in_place);
+    if (is_in_place) {
+        char *memory = tern_displace(window->base, command->blocks->offset);
+        reply_t *reply = reply_to(window, command, 0);
+        if (is_long_put)
+            tern_osc_transfer(window, false, memory, header->size, reply->rank, reply->tag + 1,
+                              on_long_put, reply);
+        else
+            send_reply(reply, memory, header->size);
+        return;
+    }
+    reply_t *reply = header->tag ? reply_to(window, command, header->size) : NULL;
+    tern_osc_apply_piece(window->base, header, command->blocks, command->data,
+                         reply ? reply->data : NULL);
+    if (reply)
+        send_reply(reply, reply->data, header->size);
+}
+
+static bool try_to_grant(tern_osc_window_t *window, int lock_type)
+{
+    bool is_exclusive = lock_type == MPI_LOCK_EXCLUSIVE;
+    if (window->lock_holders && (is_exclusive || window->is_locked_exclusively))
+        return false;
+    window->lock_holders++;
+    window->is_locked_exclusively = is_exclusive;
+    return true;
+}
+
+/* Requests are granted in their order, so that shared ones starve no exclusive one. */
+static void request_lock(tern_osc_window_t *window, tern_osc_target_t *origin, int lock_type)
+{
+    if (!window->lock_requests.first && try_to_grant(window, lock_type))
+        return;
+    origin->awaited_lock_type = lock_type;
+    tern_fifo_push(&window->lock_requests, &origin->lock_link);
+}
+
+static void carry_out(tern_osc_window_t *window, tern_osc_target_t *origin,
+                      const command_t *command)
+{
+    tern_osc_kind_t kind = command->header->kind;
+    if (kind <= TERN_OSC_LONG_PUT) {
+        carry_out_access(window, command);
+        return;
+    }
+    if (kind == TERN_OSC_LOCK_SHARED || kind == TERN_OSC_LOCK_EXCLUSIVE)
+        request_lock(window, origin,
+                     kind == TERN_OSC_LOCK_SHARED ? MPI_LOCK_SHARED : MPI_LOCK_EXCLUSIVE);
+    else if (kind == TERN_OSC_UNLOCK && window->lock_holders)
+        window->lock_holders--;
+    else if (kind == TERN_OSC_POST)
+        tern_count_add(&origin->posts, 1);
+    else if (kind == TERN_OSC_COMPLETE)
+        tern_count_add(&window->missing_completes, -1);
+    else if (kind != TERN_OSC_FLUSH)
+        refuse(window, origin->rank, "a command that is unknown or out of turn");
+    if (command->header->tag)
+        send_reply(reply_to(window, command, 0), NULL, 0);
+}
+
+static void carry_out_batch(tern_osc_window_t *window, tern_osc_target_t *origin,
+                            const char *commands, size_t size)
+{
+    size_t at = 0;
+    while (at < size && !origin->awaited_lock_type) {
+        const tern_osc_header_t *header = (const tern_osc_header_t *)(commands + at);
+        if (size - at < sizeof *header || header->size > INT64_MAX / 2 || header->tag < 0 ||
+            header->tag % 2)
+            refuse(window, origin->rank, "a header that cannot be");
+        size_t data_at = at + sizeof *header + header->block_count * sizeof(tern_blocks_t);
+        at = data_at + tern_round_up(tern_osc_data_size(header), TERN_OSC_ALIGNMENT);
+        if (at > size)
+            refuse(window, origin->rank, "a command that runs past the end of its batch");
+        carry_out(window, origin,
+                  &(command_t){origin->rank, header, (const tern_blocks_t *)(header + 1),
+                               commands + data_at});
+    }
+    if (at == size)
+        return;
+    stash_t *stash = tern_malloc(sizeof *stash + size - at);
+    stash->size = size - at;
+    memcpy(stash->commands, commands + at, stash->size);
+    tern_fifo_push(&origin->stashed, &stash->link);
+}
+
+static void grant_locks(tern_osc_window_t *window)
+{
+    while (window->lock_requests.first) {
+        tern_osc_target_t *origin =
+            TERN_CONTAINER_OF(window->lock_requests.first, tern_osc_target_t, lock_link);
+        if (!try_to_grant(window, origin->awaited_lock_type))
+            return;
+        tern_fifo_pop(&window->lock_requests);
+        origin->awaited_lock_type = 0;
+        tern_fifo_t stashed = tern_fifo_take_all(&origin->stashed);
+        for (stash_t *stash; (stash = tern_fifo_pop(&stashed)); free(stash))
+            carry_out_batch(window, origin, stash->commands, stash->size);
+    }
+}
+
+static void serve(tern_osc_window_t *window, atomic_bool *flag);
+
+/* It is a vigil, so that a rank which waits for the lock counts as idle. */
+static bool serve_once_unlocked(tern_task_t *vigil)
+{
+    tern_osc_window_t *window = vigil->header.context;
+    if (tern_osc_mapped_state(window, window->rank)->accumulate_lock)
+        return false;
+    serve(window, &window->has_arrival);
+    return true;
+}
+
+static tern_task_t *task_for(tern_osc_window_t *window)
+{
+    tern_count_add(&window->holds, 1);
+    tern_task_t *task = tern_task_new(NULL);
+    task->header.context = window;
+    return task;
+}
+
+/* The request stays incomplete until it is started again, so that the host leaves it alone. */
+static int on_arrival(ompi_request_t *request)
+{
+    tern_osc_window_t *window = request->req_complete_cb_data;
+    tern_count_add(&window->holds, 1);
+    serve(window, &window->has_arrival);
+    return 1;
+}
+
+static void receive_next(tern_osc_window_t *window)
+{
+    window->receive->req_complete_cb = on_arrival;
+    window->receive->req_complete_cb_data = window;
+    tern_start(1, &window->receive);
+}
+
+static void take_arrival(tern_osc_window_t *window)
+{
+    const ompi_status_public_t *status = &window->receive->req_status;
+    if (window->is_closing) {
+        ompi_request_free(&window->receive);
+        free(window->arrival);
+        tern_count_add(&window->holds, -1);
+        return;
+    }
+    if (status->MPI_ERROR != MPI_SUCCESS)
+        refuse(window, status->MPI_SOURCE, "a batch that is too long");
+    /* An origin that works alone may need this rank's polls before it releases the lock. */
+    bool has_rivals = window->state_kind == TERN_OSC_MAPPED_STATE && !window->is_mapped;
+    tern_osc_target_t *self = tern_osc_target_of(window, window->rank);
+    if (has_rivals && !tern_osc_try_to_lock_accumulates(window, self)) {
+        tern_vigil_keep(task_for(window), serve_once_unlocked);
+        return;
+    }
+    carry_out_batch(window, tern_osc_target_of(window, status->MPI_SOURCE), window->arrival,
+                    status->_ucount);
+    grant_locks(window);
+    tern_wake_threads();
+    if (has_rivals)
+        tern_osc_unlock_accumulates(window, self);
+    receive_next(window);
+}
+
+/* One side sets a flag and tries the lock, and the other releases the lock and reads the flags.
+ * The fences see to it that at least one of them notices. */
+static bool enter_if_due(tern_osc_window_t *window)
+{
+    if (tern_threaded())
+        atomic_thread_fence(memory_order_seq_cst);
+    return (atomic_load(&window->has_arrival) || atomic_load(&window->is_due_to_send)) &&
+           tern_enter(&window->lock);
+}
+
+static bool take_flag(atomic_bool *flag)
+{
+    return atomic_load(flag) && atomic_exchange(flag, false);
+}
+
+static void do_due_work(tern_osc_window_t *window)
+{
+    while (enter_if_due(window)) {
+        if (take_flag(&window->has_arrival))
+            take_arrival(window);
+        if (take_flag(&window->is_due_to_send)) {
+            window->will_send = false;
+            tern_osc_start_flush_of_all(window, false);
+        }
+        tern_unlock(&window->lock);
+    }
+}
+
+void tern_osc_unlock(tern_osc_window_t *window)
+{
+    tern_unlock(&window->lock);
+    do_due_work(window);
+}
+
+/* Has the work that a flag stands for done now, or by the holder of the lock. It ends the caller's
+ * hold on the window. */
+static void serve(tern_osc_window_t *window, atomic_bool *flag)
+{
+    atomic_store_explicit(flag, true, memory_order_release);
+    do_due_work(window);
+    tern_count_add(&window->holds, -1);
+}
+
+static void on_poll(tern_task_t *callback)
+{
+    tern_osc_window_t *window = callback->header.context;
+    serve(window, &window->is_due_to_send);
+}
+
+void tern_osc_send_at_next_poll(tern_osc_window_t *window)
+{
+    tern_callback_defer(task_for(window), on_poll);
+}
+
+void tern_osc_server_start(tern_osc_window_t *window)
+{
+    window->arrival = tern_malloc(TERN_OSC_BATCH);
+    tern_count_add(&window->holds, 1);
+    tern_osc_lock(window);
+    tern_irecv_init(window->arrival, TERN_OSC_BATCH, MPI_BYTE, MPI_ANY_SOURCE, TERN_ONE_SIDED_TAG,
+                    window->comm, &window->receive);
+    receive_next(window);
+    tern_osc_unlock(window);
+}
+
+void tern_osc_server_stop(tern_osc_window_t *window)
+{
+    tern_osc_lock(window);
+    window->is_closing = true;
+    ompi_request_cancel(window->receive);
+    tern_osc_unlock(window);
+}
