@@ -240,7 +240,7 @@ struct mca_btl_base_endpoint_t *tern_peer_rdma_endpoint(ompi_proc_t *proc,
 {
     mca_bml_base_endpoint_t *ways = mca_bml_base_get_endpoint(proc);
     const mca_bml_base_btl_t *way = ways ? mca_bml_base_btl_array_find(&ways->btl_rdma, btl) : NULL;
-    return way ? way->btl_endpoint : NULL;
+    return way && !runs_under_memcheck() ? way->btl_endpoint : NULL;
 }
 
 int tern_peers_add(ompi_proc_t **procs, size_t count)

@@ -7,7 +7,7 @@ build_packages=(gcc libc6-dev make autoconf automake libtool pkg-config openmpi-
     libhwloc-dev libpmix-dev libfabric-dev libfabric-bin libibverbs-dev librdmacm-dev
     ibverbs-providers)
 plain_test_packages=("${build_packages[@]}" python3-pytest python3-pytest-xdist libcmocka-dev iproute2)
-test_packages=("${plain_test_packages[@]}" spin
+test_packages=("${plain_test_packages[@]}" spin valgrind
     qemu-system-x86 busybox-static cpio kmod xz-utils nftables tcpdump ibverbs-utils chromium)
 # shellcheck disable=SC2034 # for scripts/lint
 lint_packages=("${test_packages[@]}" clang-format clang-tidy libclang-rt-dev shellcheck mypy)

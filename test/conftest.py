@@ -151,7 +151,7 @@ def build_named_by(variable):
 @pytest.fixture(scope="session")
 def full_installation():
     if os.environ.get("TERN_SANITIZED_BUILD") == "":
-        pytest.skip("needs a virtual machine or Spin, which --plain does not install")
+        pytest.skip("needs a virtual machine, Spin or valgrind, which --plain does not install")
 
 
 @pytest.fixture(scope="session")

@@ -64,12 +64,16 @@ def test_refused_cma_and_shared_memory(tern):
     assert "ptrace_scope" in shm["cma"]["remedy"]
 
     refusing = [tern.program("cli_without_sharing"), "segments"]
+    assert report(tern, *refusing)["transports"]["shm"]["usable"]
+    job = [tern.tern_run, "-np", 2, *refusing, tern.program("fault_exchange")]
+    assert tern.run(job, env={"MOVED_COUNTERS": "btl_tern_shm_packets"}) == ""
+
+    refusing += ["sh", "-c", 'trap "" XFSZ; ulimit -f 256; exec "$@"', "sh"]  # files too
     shm = report(tern, *refusing)["transports"]["shm"]
     assert not shm["usable"]
-    job = [tern.tern_run, "-np", 2, *refusing, tern.program("fault_traffic"), "mixed_sizes"]
-    output = tern.run(job, ok=False)
+    output = tern.run([tern.tern_run, "-np", 2, *refusing, tern.program("fault_exchange")], ok=False)
     for text in (shm["cause"], output):
-        assert "bytes of System V shared memory (Operation not permitted)" in text
+        assert "System V shared memory (Operation not permitted), nor a file" in text
     assert "kernel.shmmax" in shm["remedy"] and shm["remedy"] in output
 
 

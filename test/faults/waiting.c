@@ -1,5 +1,8 @@
 /* How a rank spends its wait. Nothing here reads the wall clock. */
+#include <signal.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
+#include <sys/time.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -26,29 +29,86 @@ static void let_rank_0_fall_asleep(void)
         in_a_row = is_asleep(pid) ? in_a_row + 1 : 0;
 }
 
+static void wait_in_one_way(int way)
+{
+    let_rank_0_fall_asleep();
+    int value = rank ? way : -1, index;
+    MPI_Request request;
+    if (way == 4) {
+        MPI_Barrier(WORLD);
+        return;
+    }
+    if (rank == 1) {
+        MPI_Send(&value, 1, MPI_INT, 0, 0, WORLD);
+    } else if (way == 0) {
+        MPI_Recv(&value, 1, MPI_INT, 1, 0, WORLD, MPI_STATUS_IGNORE);
+    } else {
+        MPI_Irecv(&value, 1, MPI_INT, 1, 0, WORLD, &request);
+        if (way == 1)
+            MPI_Wait(&request, MPI_STATUS_IGNORE);
+        else if (way == 2)
+            MPI_Waitall(1, &request, MPI_STATUSES_IGNORE);
+        else
+            MPI_Waitany(1, &request, &index, MPI_STATUS_IGNORE);
+    }
+    EXPECT(value == way, "%d", value);
+}
+
+/* A nap ends by itself too, and a message may come between two naps. */
 static void sleeps_until_woken(void)
 {
-    for (int way = 0; way < 4; way++) {
-        let_rank_0_fall_asleep();
-        int value = rank ? way : -1, index;
-        MPI_Request request;
-        if (rank == 1) {
-            MPI_Send(&value, 1, MPI_INT, 0, 0, WORLD);
-        } else if (way == 0) {
-            MPI_Recv(&value, 1, MPI_INT, 1, 0, WORLD, MPI_STATUS_IGNORE);
-        } else {
-            MPI_Irecv(&value, 1, MPI_INT, 1, 0, WORLD, &request);
-            if (way == 1)
-                MPI_Wait(&request, MPI_STATUS_IGNORE);
-            else if (way == 2)
-                MPI_Waitall(1, &request, MPI_STATUSES_IGNORE);
-            else
-                MPI_Waitany(1, &request, &index, MPI_STATUS_IGNORE);
+    for (int way = 0; way < 5; way++) {
+        int was_woken = 0;
+        for (int tries = 0; !was_woken; tries++) {
+            EXPECT(tries < 20, "the doorbell has ended no sleep, way %d", way);
+            counter_t wakeups = counter_open("pml_tern_wakeups");
+            wait_in_one_way(way);
+            was_woken = counter_read(wakeups) > 0;
+            MPI_Bcast(&was_woken, 1, MPI_INT, 0, WORLD);
         }
-        EXPECT(value == way, "%d", value);
     }
-    let_rank_0_fall_asleep();
+}
+
+enum { REQUESTS = 512, ARRAY_SIZE = REQUESTS * sizeof(MPI_Request) };
+static MPI_Request *watched;
+static volatile sig_atomic_t looks;
+
+static void protect_array(int signal_number)
+{
+    looks += signal_number == SIGSEGV;
+    mprotect(watched, ARRAY_SIZE, signal_number == SIGSEGV ? PROT_READ | PROT_WRITE : PROT_NONE);
+}
+
+/* A timer keeps taking the array away, so each fault is a new look at it. */
+static void array_is_not_rescanned(void)
+{
+    watched = mmap(NULL, ARRAY_SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    for (int i = 0; rank == 0 && i < REQUESTS; i++)
+        MPI_Irecv(NULL, 0, MPI_BYTE, 1, i, WORLD, &watched[i]);
+    signal(SIGALRM, protect_array);
+    signal(SIGSEGV, protect_array);
+    for (int way = 0, indices[REQUESTS], count; way < 2; way++) {
+        MPI_Barrier(WORLD);
+        if (rank == 1) {
+            usleep(300000);
+            MPI_Send(NULL, 0, MPI_BYTE, 0, REQUESTS - 1 - way, WORLD);
+            continue;
+        }
+        looks = 0;
+        setitimer(ITIMER_REAL, &(struct itimerval){{0, 2000}, {0, 2000}}, NULL);
+        if (way)
+            MPI_Waitsome(REQUESTS, watched, &count, indices, MPI_STATUSES_IGNORE);
+        else
+            MPI_Waitany(REQUESTS, watched, indices, MPI_STATUS_IGNORE);
+        setitimer(ITIMER_REAL, &(struct itimerval){0}, NULL);
+        EXPECT(indices[0] == REQUESTS - 1 - way && looks <= 8, "request %d after %d looks",
+               indices[0], looks);
+    }
     MPI_Barrier(WORLD);
+    for (int i = 0; rank == 1 && i < REQUESTS - 2; i++)
+        MPI_Send(NULL, 0, MPI_BYTE, 0, i, WORLD);
+    if (rank == 0)
+        MPI_Waitall(REQUESTS, watched, MPI_STATUSES_IGNORE);
 }
 
 static long sleeps_of_this_thread(void)
@@ -91,6 +151,7 @@ static void token_ring(void)
 int main(int argc, char **argv)
 {
     static const test_case_t cases[] = {{"sleeps_until_woken", sleeps_until_woken},
+                                        {"array_is_not_rescanned", array_is_not_rescanned},
                                         {"test_never_sleeps", test_never_sleeps},
                                         {"token_ring", token_ring},
                                         {0}};

@@ -1,4 +1,4 @@
-/* MPI_Waitall, MPI_Waitany and MPI_Waitsome over requests of every kind at once. */
+/* The wait and test calls over requests of every kind at once. */
 #include "test/mpi/pair.h"
 
 enum { NOTHING, INACTIVE, GENERALIZED, COLLECTIVE, RECEIVE, SEND, KINDS };
@@ -65,8 +65,54 @@ static void mixed(void)
         }
 }
 
+typedef enum { ONE, OF_ALL, OF_ANY, OF_SOME, SCOPES } scope_t;
+
+/* Returns the error of the second request, wherever the call has put it. */
+static int finish(scope_t scope, bool waits, MPI_Request *pair)
+{
+    MPI_Status statuses[2];
+    int result, indices[2], is_done = waits;
+    do {
+        if (scope == ONE)
+            result = waits ? MPI_Wait(pair + 1, statuses) : MPI_Test(pair + 1, &is_done, statuses);
+        else if (scope == OF_ALL)
+            result =
+                waits ? MPI_Waitall(2, pair, statuses) : MPI_Testall(2, pair, &is_done, statuses);
+        else if (scope == OF_ANY)
+            result = waits ? MPI_Waitany(2, pair, indices, statuses)
+                           : MPI_Testany(2, pair, indices, &is_done, statuses);
+        else
+            result = (waits ? MPI_Waitsome : MPI_Testsome)(2, pair, &is_done, indices, statuses);
+    } while (!is_done && result == MPI_SUCCESS);
+    if (scope == ONE || scope == OF_ANY)
+        return result;
+    EXPECT(error_class(result) == MPI_ERR_IN_STATUS, "%d, scope %d, waits %d", result, scope,
+           waits);
+    return statuses[scope == OF_ALL].MPI_ERROR;
+}
+
+static void every_call_reports_a_failure(void)
+{
+    MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
+    for (int way = 0; way < 4 * SCOPES; way++) {
+        bool waits = way & 1, is_persistent = way & 2;
+        MPI_Request pair[] = {MPI_REQUEST_NULL, MPI_REQUEST_NULL};
+        int got, two[2] = {0};
+        (is_persistent ? MPI_Recv_init : MPI_Irecv)(&got, 1, MPI_INT, MPI_ANY_SOURCE, 0, WORLD,
+                                                    &pair[1]);
+        if (is_persistent)
+            MPI_Start(&pair[1]);
+        MPI_Send(two, 2, MPI_INT, (rank + 1) % ranks, 0, WORLD);
+        int error = finish(way / 4, waits, pair);
+        EXPECT(error_class(error) == MPI_ERR_TRUNCATE, "%d, way %d", error, way);
+        if (pair[1] != MPI_REQUEST_NULL) /* Open MPI may free one that failed. */
+            MPI_Request_free(&pair[1]);
+    }
+}
+
 int main(int argc, char **argv)
 {
-    static const test_case_t cases[] = {{"mixed", mixed}, {0}};
+    static const test_case_t cases[] = {
+        {"mixed", mixed}, {"every_call_reports_a_failure", every_call_reports_a_failure}, {0}};
     return run_cases(argc, argv, MPI_THREAD_SINGLE, cases);
 }

@@ -94,12 +94,6 @@ def ofi_sockets():
     return ofi_link("sockets")
 
 
-def pytest_configure(config):
-    config.addinivalue_line("markers", "thorough: by default, on the main provider only")
-    config.addinivalue_line("markers", "exhaustive: by default, on no provider")
-    config.addinivalue_line("markers", "huge: always on the main provider only")
-
-
 def is_wanted(item):
     parameters = item.callspec.params if hasattr(item, "callspec") else {}
     links = [value for value in parameters.values() if isinstance(value, Link) and value.provider]

@@ -64,7 +64,8 @@ static void slow_receiver(void)
     long after = bytes_in_status("RssAnon:");
     EXPECT((long)counter_read(peak) <= 2 * budget, "a peak of %llu", counter_read(peak));
     EXPECT(most - before <= 16L * MIB, "growth by %ld", most - before);
-    /* Not down to `before`: a provider keeps the buffers of its own that it has touched. */
+    EXPECT(after - before <= number_in("FLOOD_KEPT", 6L * MIB), "%ld bytes were kept",
+           after - before);
     EXPECT(rank || most - after >= budget / 2, "only %ld bytes were given back", most - after);
     unsigned long long time = counter_read(throttled);
     MPI_Allreduce(MPI_IN_PLACE, &time, 1, MPI_UNSIGNED_LONG_LONG, MPI_SUM, WORLD);
@@ -130,12 +131,14 @@ static void both_send_first(void)
     expect_raised(raises);
 }
 
-/* The receiver is never idle, since it plays ping-pong until the last message has come. */
+/* The receiver is never idle, since it plays ping-pong until the last message has come. Each time
+ * that the budget grows it doubles, where a fixed step would grow it hundreds of times. */
 static void behind_other_traffic(void)
 {
     MPI_Comm flooded;
     MPI_Comm_dup(WORLD, &flooded);
-    int count = many() / 2;
+    int count = 8 * many();
+    counter_t raises = counter_open("pml_tern_budget_raises");
     MPI_Request *sends = start_numbers(count, flooded);
     for (int found = 0; !found; MPI_Bcast(&found, 1, MPI_INT, RECEIVER, WORLD)) {
         MPI_Barrier(WORLD);
@@ -143,12 +146,52 @@ static void behind_other_traffic(void)
             MPI_Iprobe(SENDER, OTHER_TAG, flooded, &found, MPI_STATUS_IGNORE);
     }
     if (rank == RECEIVER) {
+        EXPECT(counter_read(raises) && counter_read(raises) <= 8, "%llu raises",
+               counter_read(raises));
         receive_numbers(SENDER, count, flooded);
         MPI_Recv(&(int){0}, 1, MPI_INT, SENDER, OTHER_TAG, flooded, MPI_STATUS_IGNORE);
     }
     MPI_Waitall(count + 1, sends, MPI_STATUSES_IGNORE);
     free(sends);
     MPI_Comm_free(&flooded);
+}
+
+/* The program needs no buffering, so the data above the budget can stay with the sender. */
+static void long_messages_behind_the_last(void)
+{
+    enum { COUNT = 2000 };
+    static MPI_Request sends[COUNT];
+    int size = (int)number_in("FLOOD_SIZE", 40000);
+    char *message = filled(size, 1), *received = zeroed(size);
+    counter_t peak = counter_open("pml_tern_unexpected_peak");
+    for (int i = 0; rank == SENDER && i < COUNT; i++)
+        MPI_Isend(message, size, MPI_BYTE, RECEIVER, FLOOD_TAG, WORLD, &sends[i]);
+    MPI_Barrier(WORLD);
+    for (int i = 0; rank == RECEIVER && i < COUNT; i++) {
+        memset(received, 0, size);
+        MPI_Recv(received, size, MPI_BYTE, SENDER, FLOOD_TAG, WORLD, MPI_STATUS_IGNORE);
+        EXPECT(!memcmp(received, message, size), "message %d", i);
+    }
+    if (rank == SENDER)
+        MPI_Waitall(COUNT, sends, MPI_STATUSES_IGNORE);
+    EXPECT(counter_read(peak) <= 12L * MIB, "a peak of %llu", counter_read(peak));
+    free(message);
+    free(received);
+}
+
+/* This one does, and it finishes wherever such messages are eager. */
+static void both_send_long_messages_first(void)
+{
+    enum { COUNT = 200, SIZE = 20000 };
+    static char message[SIZE];
+    for (int i = 0; i < COUNT; i++) {
+        fill(message, SIZE, i);
+        MPI_Send(message, SIZE, MPI_BYTE, RECEIVER - rank, FLOOD_TAG, WORLD);
+    }
+    for (int i = 0; i < COUNT; i++) {
+        MPI_Recv(message, SIZE, MPI_BYTE, RECEIVER - rank, FLOOD_TAG, WORLD, MPI_STATUS_IGNORE);
+        expect_filled(message, SIZE, i);
+    }
 }
 
 /* The program is at fault, but it finishes under ob1. */
@@ -202,13 +245,16 @@ static void out_of_memory(void)
 
 int main(int argc, char **argv)
 {
-    static const test_case_t cases[] = {{"slow_receiver", slow_receiver},
-                                        {"last_received_first", last_received_first},
-                                        {"both_send_first", both_send_first},
-                                        {"behind_other_traffic", behind_other_traffic},
-                                        {"into_a_freed_communicator", into_a_freed_communicator},
-                                        {"tiny_messages", tiny_messages},
-                                        {"out_of_memory", out_of_memory},
-                                        {0}};
+    static const test_case_t cases[] = {
+        {"slow_receiver", slow_receiver},
+        {"last_received_first", last_received_first},
+        {"both_send_first", both_send_first},
+        {"behind_other_traffic", behind_other_traffic},
+        {"long_messages_behind_the_last", long_messages_behind_the_last},
+        {"both_send_long_messages_first", both_send_long_messages_first},
+        {"into_a_freed_communicator", into_a_freed_communicator},
+        {"tiny_messages", tiny_messages},
+        {"out_of_memory", out_of_memory},
+        {0}};
     return run_cases(argc, argv, MPI_THREAD_SINGLE, cases);
 }

@@ -112,9 +112,24 @@ static void one_sided(void)
     MPI_Win_free(&window);
 }
 
+static void unsigned_maximum(void)
+{
+    unsigned value = 1, high = 0x80000000, old;
+    MPI_Win window;
+    MPI_Win_create(&value, sizeof value, 1, MPI_INFO_NULL, WORLD, &window);
+    MPI_Win_lock_all(0, window);
+    MPI_Fetch_and_op(&high, &old, MPI_UNSIGNED, (rank + 1) % ranks, 0, MPI_MAX, window);
+    MPI_Win_unlock_all(window);
+    MPI_Win_free(&window);
+    EXPECT(old == 1 && value == high, "%#x, and before it %#x", value, old);
+}
+
 int main(int argc, char **argv)
 {
-    static const test_case_t cases[] = {
-        {"collectives", collectives}, {"file", file}, {"one_sided", one_sided}, {0}};
+    static const test_case_t cases[] = {{"collectives", collectives},
+                                        {"file", file},
+                                        {"one_sided", one_sided},
+                                        {"unsigned_maximum", unsigned_maximum},
+                                        {0}};
     return run_cases(argc, argv, MPI_THREAD_SINGLE, cases);
 }

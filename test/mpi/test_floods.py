@@ -22,7 +22,10 @@ SOAK_STEERING = {key: os.environ[key] for key in {"SOAK_SECONDS", "TERN_TEST_SEE
 
 def test_slow_receiver(tern, network):
     """ompi#8561, ompi#12974, libfabric#9046"""
-    network.run(tern, "floods", "slow_receiver", env={"FLOOD_BYTES": str(32 << 20)})
+    env = {"FLOOD_BYTES": str(32 << 20)}
+    if "ofi_rxm" in (network.provider or ""):
+        env["FLOOD_KEPT"] = str(10 << 20)  # It keeps the buffers of its own that it has touched.
+    network.run(tern, "floods", "slow_receiver", env=env)
 
 
 @pytest.mark.parametrize(("ranks", "size"), [(9, 256), (2, 40000)])
@@ -40,9 +43,25 @@ def test_buffering_above_the_default_budget(tern, case):
     tern.job("floods", case)
 
 
+def test_awaited_sender_gets_on_behind_other_traffic(tern, network):
+    network.run(tern, "floods", "behind_other_traffic", **SMALL)
+
+
 @pytest.mark.parametrize("case", ["behind_other_traffic", "into_a_freed_communicator"])
 def test_no_sender_is_held_for_ever(sanitized, case):
     sanitized.job("floods", case, **SMALL)
+
+
+def test_only_envelopes_go_above_the_budget(tern, network):
+    """Up to the tcp BTL's eager limit of 64 KiB, ob1 sends whole messages too."""
+    size = 100_000 if network.name == "tcp" else 40_000
+    network.run(tern, "floods", "long_messages_behind_the_last", env={"FLOOD_SIZE": str(size)})
+
+
+def test_long_messages_that_rely_on_buffering(tern, sanitized):
+    for build in (tern, sanitized):
+        env = {"MOVED_COUNTERS": "pml_tern_deferred_sends"}
+        build.job("floods", "both_send_long_messages_first", mca=SMALL["mca"], env=env)
 
 
 @pytest.mark.parametrize("count", [100_000, 1_000_000])
@@ -88,3 +107,10 @@ def test_threads_keep_out_of_the_cant_match_list(tern, rings):
     """ompi#2067, ompi#2159. Those on communicators of their own get rings of their own."""
     env = {"RINGS": str(4 if rings > 1 else 0)}
     tern.job("threads", mca=UNBOUND | {"btl_tern_shm_rings": rings}, env=env)
+
+
+@pytest.mark.parametrize("budgets", [("0", "256k"), ("256k", "0"), ("64m", "256k")], ids=str)
+def test_budgets_need_not_agree(tern, budgets):
+    each = tern.by_rank({"OMPI_MCA_pml_tern_unexpected_budget": budget} for budget in budgets)
+    job = [tern.tern_run, "-np", 2, *each, tern.program("floods"), "both_send_long_messages_first"]
+    tern.run([*job, "into_a_freed_communicator"], env=SMALL["env"], timeout=60)

@@ -60,12 +60,12 @@ def test_put_and_fin(tern, ofi, program):
 
 
 def test_one_sided_by_reads_and_writes(tern, ofi):
-    ofi.run(tern, "layers", "one_sided", ranks=3, mca={"osc": "rdma"}, moved=[RMA])
+    ofi.run(tern, "layers", "one_sided", ranks=3, moved=[RMA])
 
 
 @thorough
 def test_one_sided_in_packets(tern, ofi):
-    mca = {"osc": "rdma", "btl_tern_ofi_rma": "false"}
+    mca = {"btl_tern_ofi_rma": "false"}
     ofi.run(tern, "layers", "one_sided", ranks=3, mca=mca, moved=[PACKETS], still=[RMA])
 
 
@@ -117,4 +117,4 @@ def test_sanitized_threads(sanitized, ofi, name):
 
 @thorough
 def test_sanitized_one_sided(sanitized, ofi):
-    ofi.run(sanitized, "layers", "one_sided", mca={"osc": "rdma"}, moved=[RMA])
+    ofi.run(sanitized, "layers", "one_sided", moved=[RMA])

@@ -31,6 +31,11 @@ def test_datatypes(tern, link, mca):
     link.run(tern, "datatypes", mca=mca)
 
 
+@settings("default", "medium", "copy")
+def test_random_datatypes(tern, link, mca):
+    link.run(tern, "random_types", mca=mca)
+
+
 @settings("default", "medium", "split")
 def test_probes_and_wildcards(tern, link, mca):
     """ucx#944: probing alone drives progress."""

@@ -24,3 +24,8 @@ def test_no_race(race_checked, network, words, mca):
 
 def test_no_race_between_rings(race_checked):
     race_checked.job("threads", mca=UNBOUND, env=TSAN)
+
+
+def test_no_race_in_windows(race_checked, network):
+    env = TSAN | {"THREADS": "1"}
+    network.run(race_checked, "windows", "atomicity", "exclusion", mca=UNBOUND, env=env)

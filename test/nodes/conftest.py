@@ -1,36 +1,37 @@
-"""Runs jobs on two nodes, which the script two-nodes makes of namespaces."""
+"""Runs jobs on two or three nodes, which the script cluster makes of namespaces."""
 
 import subprocess
 from pathlib import Path
 
 import pytest
 
-TWO_NODES = Path(__file__).with_name("two-nodes")
+CLUSTER = Path(__file__).with_name("cluster")
 
 
 @pytest.fixture(scope="session")
 def namespaces(tmp_path_factory):
     folder = tmp_path_factory.mktemp("nodes")
     trial = subprocess.run(
-        [TWO_NODES, "true"], cwd=folder, capture_output=True, text=True, timeout=30, check=False
+        [CLUSTER, "true"], cwd=folder, capture_output=True, text=True, timeout=30, check=False
     )
     if trial.returncode:
         pytest.skip(f"cannot make namespaces joined by veth pairs: {trial.stderr.strip()}")
 
 
 @pytest.fixture
-def on_two_nodes(namespaces, tern, tmp_path):
+def on_nodes(namespaces, tern, tmp_path):
     def run(
         *command,
-        ranks_each=1,
+        layout=(1, 1),
         transports="self,shm,ofi",
         rails="rail1",
         env=None,
         timeout=50,
         ok=True,
     ):
-        """mpirun's own traffic takes rail0."""
+        """`layout` is the number of ranks on each node. mpirun's own traffic takes rail0."""
         settings = {
+            "NODES": str(len(layout) or 2),
             "FI_PROVIDER": "tcp;ofi_rxm",
             "OMPI_MCA_oob_tcp_if_include": "rail0",
             "PRTE_MCA_if_include": "rail0",
@@ -39,14 +40,17 @@ def on_two_nodes(namespaces, tern, tmp_path):
             # Both nodes would bind their ranks to the same cores.
             "OMPI_MCA_hwloc_base_binding_policy": "none",
             "PRTE_MCA_hwloc_default_binding_policy": "none",
+            # No node knows that the others' ranks take turns with its own.
+            "OMPI_MCA_mpi_yield_when_idle": str(int(sum(layout) > 2)),
             # If it may oversubscribe, the mpirun of 5.0 puts all ranks on the first node.
             "PRTE_MCA_rmaps_default_mapping_policy": "slot",
         }
         # unshare ignores SIGTERM, but timeout hands it to the whole process group.
-        words = ["timeout", "--kill-after=2", 60, TWO_NODES, "env", "-u", "FI_TCP_IFACE"]
+        words = ["timeout", "--kill-after=2", 60, CLUSTER, "env", "-u", "FI_TCP_IFACE"]
         words += [tern.tern_run, *(["--transports", transports] if transports else [])]
-        if ranks_each:
-            words += ["--host", f"node-a:{ranks_each},node-b:{ranks_each}", "-np", 2 * ranks_each]
+        if layout:
+            hosts = ",".join(f"node-{'abc'[node]}:{ranks}" for node, ranks in enumerate(layout))
+            words += ["--host", hosts, "-np", sum(layout)]
         env = settings | (env or {})
         return tern.run([*words, *command], env=env, cwd=tmp_path, timeout=timeout, ok=ok)
 

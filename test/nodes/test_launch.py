@@ -17,7 +17,7 @@ def tern(tern, tmp_path):
 
 
 @pytest.mark.parametrize("programs", [1, 2])
-def test_settings_reach_every_node(on_two_nodes, tern, tmp_path, request, programs):
+def test_settings_reach_every_node(on_nodes, tern, tmp_path, request, programs):
     (tmp_path / ".openmpi").mkdir()
     (tmp_path / ".openmpi/mca-params.conf").write_text("pml = ob1\nbtl_tern_ofi_use = always\n")
     (tmp_path / "tuning").write_text("--mca pml_tern_verbose 1\n")
@@ -30,8 +30,8 @@ def test_settings_reach_every_node(on_two_nodes, tern, tmp_path, request, progra
         request.getfixturevalue("several_programs")
         command += ["--host", "node-a", "-np", 1, *show, "first", *program, ":"]
         command += ["--host", "node-b", "-np", 1, *show, "second", *program]
-    output = on_two_nodes(
-        *command, ranks_each=None, transports=None, rails="rail0,rail1", env={"HOME": str(tmp_path)}
+    output = on_nodes(
+        *command, layout=(), transports=None, rails="rail0,rail1", env={"HOME": str(tmp_path)}
     )
     assert "first on node-a: copy" in output
     assert f"{'first' if programs == 1 else 'second'} on node-b: copy" in output
@@ -40,14 +40,14 @@ def test_settings_reach_every_node(on_two_nodes, tern, tmp_path, request, progra
     assert re.search(r"tally pml_tern_copied_bytes [1-9]", output)
 
 
-def test_tern_is_missing_on_a_node(on_two_nodes, tern):
+def test_tern_is_missing_on_a_node(on_nodes, tern):
     """node-b's daemon and its ranks see an empty folder."""
     hide = f'mount -t tmpfs none "{tern.folder}/prefix" && exec ./agent "$@"'
     agent = tern.folder.parent / "bare-agent"
     agent.write_text(f"#!/bin/sh\nexec unshare --mount sh -c '{hide}' - \"$@\"\n")
     agent.chmod(0o755)
     launcher = ["--mca", "plm_rsh_agent", agent, "--mca", "plm_ssh_agent", agent]
-    output = on_two_nodes(
+    output = on_nodes(
         *launcher, tern.program("fault_traffic"), "mixed_sizes", transports=None, ok=False
     )
     assert "not installed" in output
@@ -56,11 +56,11 @@ def test_tern_is_missing_on_a_node(on_two_nodes, tern):
 
 
 @pytest.mark.parametrize("network", ["ofi", "tcp"])
-def test_sessions_begin_again_across_nodes(on_two_nodes, tern, network):
+def test_sessions_begin_again_across_nodes(on_nodes, tern, network):
     if not tern.program("sessions").exists():
         pytest.skip("Open MPI 4.1 lacks this: run scripts/debian-root scripts/check")
-    on_two_nodes(
-        tern.program("sessions"), "straggler", ranks_each=2, transports=f"self,shm,{network}"
+    on_nodes(
+        tern.program("sessions"), "straggler", layout=(2, 2), transports=f"self,shm,{network}"
     )
 
 

@@ -23,16 +23,16 @@ def expect_report(output):
     [("ip link set rail1 down", []), ("ip address flush dev rail1", ["contact"])],
     ids=["link_down_unconnected", "address_removed_connected"],
 )
-def test_unreachable_peer(on_two_nodes, tern, cut, before):
+def test_unreachable_peer(on_nodes, tern, cut, before):
     command = [tern.program("nodes_silent_peer"), *before, "cut_off"]
-    expect_report(on_two_nodes(*command, env=IMPATIENT | {"ON_READY": cut}, timeout=25, ok=False))
+    expect_report(on_nodes(*command, env=IMPATIENT | {"ON_READY": cut}, timeout=25, ok=False))
 
 
 @CONTACT
-def test_dead_peer(on_two_nodes, tern, before):
+def test_dead_peer(on_nodes, tern, before):
     command = [*UNNOTICED, tern.program("nodes_silent_peer"), *before, "killed"]
-    expect_report(on_two_nodes(*command, timeout=25, ok=False))
+    expect_report(on_nodes(*command, timeout=25, ok=False))
 
 
-def test_busy_peer_is_not_taken_for_dead(on_two_nodes, tern):
-    on_two_nodes(tern.program("nodes_silent_peer"), "busy", env=IMPATIENT)
+def test_busy_peer_is_not_taken_for_dead(on_nodes, tern):
+    on_nodes(tern.program("nodes_silent_peer"), "busy", env=IMPATIENT)

@@ -29,10 +29,10 @@ def with_folder(folder):
 
 
 @pytest.fixture
-def exchange(on_two_nodes, tern):
+def exchange(on_nodes, tern):
     def run(*words, mca=None, **options):
         command = [*tern.mca_words(mca), *words, tern.program("cli_all_pairs")]
-        return on_two_nodes(*command, ranks_each=2, transports=None, **options)
+        return on_nodes(*command, layout=(2, 2), transports=None, **options)
 
     return run
 

@@ -18,16 +18,16 @@ def bytes_sent(folder, interface):
     return int(re.search(rf"{interface}:(.*)", (folder / "interfaces").read_text())[1].split()[8])
 
 
-def test_shm_within_a_node_and_ofi_between(on_two_nodes, tern):
-    output = on_two_nodes(tern.program("nodes_exchanges"), ranks_each=2)
+def test_shm_within_a_node_and_ofi_between(on_nodes, tern):
+    output = on_nodes(tern.program("nodes_exchanges"), layout=(2, 2))
     shm_within, shm_between = tallies(output, "shm_packets")
     ofi_within, ofi_between = tallies(output, "ofi_packets")
     assert min(shm_within, ofi_between) >= EXCHANGED - STRAYS
     assert max(shm_between, ofi_within) < STRAYS
 
 
-def test_default_is_shm_and_tcp_where_there_is_no_fabric(on_two_nodes, tern, tmp_path):
-    output = on_two_nodes(tern.program("nodes_exchanges"), ranks_each=2, transports=None)
+def test_default_is_shm_and_tcp_where_there_is_no_fabric(on_nodes, tern, tmp_path):
+    output = on_nodes(tern.program("nodes_exchanges"), layout=(2, 2), transports=None)
     shm_within, shm_between = tallies(output, "shm_packets")
     assert shm_within >= EXCHANGED - STRAYS
     assert shm_between < STRAYS
@@ -36,19 +36,19 @@ def test_default_is_shm_and_tcp_where_there_is_no_fabric(on_two_nodes, tern, tmp
 
 
 @TRANSPORTS
-def test_wildcards_across_both_transports(on_two_nodes, tern, transports):
-    on_two_nodes(tern.program("traffic"), "single", ranks_each=2, transports=transports)
+def test_wildcards_across_both_transports(on_nodes, tern, transports):
+    on_nodes(tern.program("traffic"), "single", layout=(2, 2), transports=transports)
 
 
 @TRANSPORTS
-def test_collectives_and_one_sided_calls(on_two_nodes, tern, transports):
+def test_collectives_and_one_sided_calls(on_nodes, tern, transports):
     layers = [tern.program("layers"), "collectives", "one_sided"]
-    on_two_nodes(*layers, ranks_each=2, transports=transports)
+    on_nodes(*layers, layout=(2, 2), transports=transports)
 
 
-def test_million_numbers_stay_in_order_over_two_rails(on_two_nodes, tern, tmp_path):
+def test_million_numbers_stay_in_order_over_two_rails(on_nodes, tern, tmp_path):
     cases = ["open_tallies", "ten_mebibytes", "million_numbers", "print_tallies"]
-    output = on_two_nodes(tern.program("fault_traffic"), *cases, rails="rail0,rail1")
+    output = on_nodes(tern.program("fault_traffic"), *cases, rails="rail0,rail1")
     for rail in ["rail0", "rail1"]:
         # More than the first message could account for.
         assert tallies(output, f"ofi_{rail}_bytes")[0] > 12 << 20

@@ -28,6 +28,27 @@ static void sender_away(void)
     }
 }
 
+/* The receiver reads within MPI_Irecv, and makes no other call until the send is complete. */
+static void receiver_away(void)
+{
+    int pid = getpid(), caught;
+    MPI_Request request;
+    MPI_Bcast(&pid, 1, MPI_INT, 1, MPI_COMM_WORLD);
+    if (rank == 0) {
+        fill(data, SIZE, 3);
+        MPI_Isend(data, SIZE, MPI_BYTE, 1, 1, MPI_COMM_WORLD, &request);
+        for (int is_done = 0; !is_done;)
+            MPI_Test(&request, &is_done, MPI_STATUS_IGNORE);
+        kill(pid, SIGUSR1);
+    } else {
+        MPI_Probe(0, 1, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+        MPI_Irecv(data, SIZE, MPI_BYTE, 0, 1, MPI_COMM_WORLD, &request);
+        sigwait(&signals, &caught);
+        MPI_Wait(&request, MPI_STATUS_IGNORE);
+        expect_filled(data, SIZE, 3);
+    }
+}
+
 /* The strided message, received first, can come only once the sender is waiting for both. */
 static void sender_waiting(void)
 {
@@ -91,6 +112,7 @@ int main(int argc, char **argv)
     sigaddset(&signals, SIGUSR1);
     sigprocmask(SIG_BLOCK, &signals, NULL);
     static const test_case_t cases[] = {{"sender_away", sender_away},
+                                        {"receiver_away", receiver_away},
                                         {"sender_waiting", sender_waiting},
                                         {"sender_returning", sender_returning},
                                         {0}};

@@ -95,3 +95,13 @@ def test_failed_job_leaves_an_earlier_page(tern, tmp_path):
 
 def test_performance_variables(tern):
     tern.job("reported", "variables", mca={"pml_tern_medium_limit": "32k"})
+
+
+@pytest.mark.parametrize("asking", [0, 1])
+def test_rank_0_decides_whether_there_is_a_report(tern, tmp_path, asking):
+    page = tmp_path / "report.html"
+    wishes = [{"OMPI_MCA_pml_tern_report": page} if rank == asking else {} for rank in range(3)]
+    rank = [*tern.by_rank(wishes), tern.program("traffic"), "single"]
+    output = tern.run([tern.tern_run, "-np", 3, *rank], env={"TRAFFIC_ROUNDS": "2"}, timeout=40)
+    assert page.exists() == (asking == 0)
+    assert asking == 0 or "pml_tern_report" in output

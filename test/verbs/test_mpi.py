@@ -4,7 +4,7 @@ import inspect
 import runpy
 from pathlib import Path
 
-for module in ("point_to_point", "protocols", "jobs", "floods"):
+for module in ("point_to_point", "protocols", "jobs", "floods", "one_sided"):
     found = runpy.run_path(str(Path(__file__).parents[1] / "mpi" / f"test_{module}.py"))
     for name, test in found.items():
         # The virtual machine has 2 GiB of memory.

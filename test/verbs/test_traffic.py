@@ -99,10 +99,15 @@ def test_ob1(tern, link, case):
 
 def test_one_sided_by_reads_and_writes(tern, link):
     counters = {"rxe": {"moved": [RMA, ATOMICS]}, "siw": {"moved": [RMA], "still": [ATOMICS]}}
-    mca = {"osc": "^ucx"}  # osc/rdma takes all but 4.1.4's dynamic windows
-    link.run_on_nodes(
-        tern, "layers", "one_sided", mca=mca, each=[{}] * 3, **counters.get(link.name, {})
-    )
+    link.run_on_nodes(tern, "layers", "one_sided", mca={}, each=[{}] * 3, **counters.get(link.name, {}))
+
+
+@short
+def test_windows(tern, link):
+    """Soft-RoCE has atomics, so there the locks need no target."""
+    counters = {"rxe": {"moved": [RMA, ATOMICS]}, "siw": {"moved": [RMA], "still": [ATOMICS]}}
+    cases = ["windows", "all_to_all", "atomicity", "exclusion"]
+    link.run_on_nodes(tern, *cases, mca={}, each=[{}] * 2, **counters.get(link.name, {}))
 
 
 @short("rxe")
@@ -110,7 +115,7 @@ def test_one_rank_without_reads_or_atomics(tern, link):
     """Its atomics go through the target's device, beside those of the third rank."""
     each = [{}, {"read_depth": 0}, {"read_depth": 1}]
     moved = [ATOMICS] if link.name == "rxe" else []
-    link.run_on_nodes(tern, "verbs_cases", "contended", mca=OSC, each=each, moved=moved)
+    link.run_on_nodes(tern, "verbs_cases", "contended", mca={}, each=each, moved=moved)
 
 
 def test_long_messages_at_a_depth_of_zero(tern, link):

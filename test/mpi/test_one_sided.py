@@ -1,0 +1,50 @@
+"""One-sided calls within a node and over each network. test/nodes mixes the two."""
+
+import pytest
+
+CASES = ["all_to_all", "layouts", "many_pairs", "atomicity", "exclusion", "errors", "many_regions"]
+UNBOUND = {"hwloc_base_binding_policy": "none"}
+THREADS = {"THREADS": "1"}
+
+
+def carried(link):
+    return {"moved": [link.packets or "pml_tern_messages_on_tcp"]} if link.pair > 1 else {}
+
+
+def test_every_operation_on_every_type(tern, link):
+    link.run(tern, "accumulates", env={"TYPE_STEP": "3"}, **carried(link))
+
+
+@pytest.mark.parametrize("case", [*CASES, "never_freed"])
+def test_windows(tern, link, case):
+    link.run(tern, "windows", case)
+
+
+def test_windows_with_threads(tern, network):
+    network.run(tern, "windows", *CASES, ranks=3, mca=UNBOUND, env=THREADS, **carried(network))
+
+
+def test_windows_sanitized(sanitized, network):
+    network.run(sanitized, "windows", *CASES, env={"LAYOUT_ROUNDS": "20"})
+    network.run(sanitized, "accumulates", env={"TYPE_STEP": "12"})
+
+
+def test_neighbour_need_not_call_mpi(tern):
+    tern.job("windows", "absent_target", timeout=60)
+
+
+def test_without_cross_memory_attach(tern):
+    options = {"ranks": 3, "mca": {"btl_tern_shm_cma": "false"}}
+    tern.job("windows", *CASES, env={"STILL_COUNTERS": "btl_tern_shm_cma_bytes"}, **options)
+    tern.job("accumulates", env={"TYPE_STEP": "3"}, **options)
+
+
+def test_access_to_memory_that_is_not_attached(tern):
+    output = tern.job("windows", "unattached", transports="self,tcp", ok=False)
+    assert "an address outside the window's memory" in output
+
+
+def test_unsigned_maximum_under_ob1(tern):
+    """osc/rdma hands MPI_MIN and MPI_MAX to any BTL that offers them, without the sign."""
+    mca = {"pml": "ob1", "btl": "tern_self,tern_shm", "osc": "rdma"}
+    tern.plain_job("layers", "unsigned_maximum", mca=mca)
