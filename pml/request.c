@@ -6,7 +6,7 @@
 
 tern_request_pool_t tern_request_pools[TERN_SHARDS];
 tern_count_t tern_orphans, tern_failures, tern_collective_requests;
-atomic_bool tern_collective_has_sent;
+atomic_uint tern_collective_turns;
 
 static void request_construct(void *item, tern_pool_t *pool)
 {
@@ -48,8 +48,10 @@ void tern_request_recycle_slowly(tern_request_t *request)
         tern_count_add(&tern_orphans, -1);
     if (request->owns_handle)
         tern_persistent_destroy(request->handle);
-    if (request->is_of_collective)
+    if (request->is_of_collective) {
         tern_count_add(&tern_collective_requests, -1);
+        tern_note_collective();
+    }
     request->orphaned = request->owns_handle = request->is_of_collective = false;
     OMPI_REQUEST_FINI(&request->super);
     tern_request_recycle(request);

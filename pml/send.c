@@ -126,7 +126,7 @@ int tern_isend(const void *address, size_t count, ompi_datatype_t *datatype, int
     if (TERN_UNLIKELY(!try_direct(&send)))
         return isend_slowly(send, handle);
     if (TERN_UNLIKELY(tern_host_is_nonblocking_collective(tag)))
-        atomic_store_explicit(&tern_collective_has_sent, true, memory_order_relaxed);
+        tern_note_collective();
     *handle = &ompi_request_empty;
     return OMPI_SUCCESS;
 }

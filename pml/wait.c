@@ -103,8 +103,9 @@ int tern_progress(void)
 
 static void host_turn(thread_state_t *thread, tern_waiter_t *waiter, int events)
 {
-    if (atomic_load_explicit(&tern_collective_has_sent, memory_order_relaxed))
-        atomic_store_explicit(&tern_collective_has_sent, false, memory_order_relaxed);
+    unsigned owed = atomic_load_explicit(&tern_collective_turns, memory_order_relaxed);
+    if (owed)
+        atomic_store_explicit(&tern_collective_turns, owed - 1, memory_order_relaxed);
     tern_waiter_t *outer = thread->waiter;
     thread->waiter = waiter;
     thread->events = events;
@@ -133,7 +134,7 @@ TERN_INLINE bool host_has_work(void)
 {
     return atomic_load_explicit(&tern_transports.host_polls, memory_order_relaxed) ||
            tern_count_get(&tern_collective_requests) ||
-           atomic_load_explicit(&tern_collective_has_sent, memory_order_relaxed);
+           atomic_load_explicit(&tern_collective_turns, memory_order_relaxed);
 }
 
 TERN_INLINE void spin_longer(thread_state_t *thread)

@@ -25,8 +25,9 @@ def test_long_array_is_not_scanned_while_nothing_completes(tern):
     tern.job("fault_waiting", "array_is_not_rescanned")
 
 
-def test_nonblocking_collective_gets_on_during_any_wait(tern):
-    tern.job("fault_yields", "collective_beside_a_wait", mca={"mpi_yield_when_idle": 1})
+@pytest.mark.parametrize("case", ["collective_beside_a_wait", "collective_that_begins_locally"])
+def test_nonblocking_collective_gets_on_during_any_wait(tern, case):
+    tern.job("fault_yields", case, mca={"mpi_yield_when_idle": 1})
 
 
 @pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs a core for each of two ranks")

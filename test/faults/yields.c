@@ -69,6 +69,26 @@ static void collective_beside_a_wait(void)
     opal_progress_unregister(on_host_turn);
 }
 
+/* On some ranks its first step is a copy, of which tern sees nothing. */
+static void collective_that_begins_locally(void)
+{
+    opal_progress_register(on_host_turn);
+    for (int round = 0; round < 10; round++) {
+        int sum = 1;
+        MPI_Request request;
+        MPI_Iallreduce(MPI_IN_PLACE, &sum, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD, &request);
+        yields.since_host_turn = yields.most_without_host_turn = 0;
+        if (rank == 1)
+            MPI_Recv(NULL, 0, MPI_BYTE, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+        MPI_Wait(&request, MPI_STATUS_IGNORE);
+        if (rank == 0)
+            MPI_Send(NULL, 0, MPI_BYTE, 1, 0, MPI_COMM_WORLD);
+        EXPECT(!round || yields.most_without_host_turn <= 1, "%ld yields in a row, round %d",
+               yields.most_without_host_turn, round);
+    }
+    opal_progress_unregister(on_host_turn);
+}
+
 static pid_t start_stranger(void)
 {
     pid_t stranger = fork();
@@ -112,8 +132,10 @@ int main(int argc, char **argv)
         CPU_SET(number_in("CORE", 0), &core);
         sched_setaffinity(0, sizeof core, &core);
     }
-    static const test_case_t cases[] = {{"collective_beside_a_wait", collective_beside_a_wait},
-                                        {"beside_a_stranger", beside_a_stranger},
-                                        {0}};
+    static const test_case_t cases[] = {
+        {"collective_beside_a_wait", collective_beside_a_wait},
+        {"collective_that_begins_locally", collective_that_begins_locally},
+        {"beside_a_stranger", beside_a_stranger},
+        {0}};
     return run_cases(argc, argv, MPI_THREAD_SINGLE, cases);
 }
