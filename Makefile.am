@@ -14,8 +14,8 @@ componentdir = $(libdir)/tern
 component_LTLIBRARIES = mca_pml_tern.la mca_btl_tern_self.la mca_btl_tern_shm.la
 component_DATA = help-tern.txt
 HELP_PARTS = common/help.txt
-EXTRA_DIST = autogen.sh LICENSE README.md ruff.toml .clang-format .clang-tidy .gitignore \
-	debian/changelog debian/control debian/copyright debian/rules debian/source/format \
+EXTRA_DIST = autogen.sh CHANGELOG.md LICENSE README.md ruff.toml .clang-format .clang-tidy \
+	.gitignore debian/changelog debian/control debian/copyright debian/rules debian/source/format \
 	debian/source/options debian/tern.docs
 noinst_LTLIBRARIES = libcommon.la libbtl.la
 

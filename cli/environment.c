@@ -171,8 +171,8 @@ static void set_btl(const tern_setting_t *settings, const char *transports, cons
     free(list);
 }
 
-/* Debian also excludes pt2pt, without which there are no one-sided calls over tcp. The user's own
- * value is repeated, because Open MPI would take a carriage return for a part of the last name. */
+/* osc/ucx would start UCX for windows that tern carries itself. The user's own value is repeated,
+ * because Open MPI would take a carriage return for a part of the last name. */
 static void set_osc(const tern_setting_t *settings, tern_setter_t set)
 {
     const char *chosen = value_from(tern_setting_of(settings, "osc"), TERN_USER_FILE);

@@ -5,7 +5,8 @@
 #include "common/memory.h"
 #include "tern/component.h"
 
-/* Each member is zero or not the least on some rank unless all agree to it. */
+/* The ranks take the minimum of each member. So a flag stays set only if all have set it, and the
+ * transport equals its negated twin only if all have chosen the same. */
 typedef struct vote {
     int is_on_node, has_device_atomics;
     int transport, minus_transport;
