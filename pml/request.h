@@ -55,7 +55,7 @@ extern tern_count_t tern_failures; /* requests that have completed with an error
 /* A nonblocking collective takes its next step only in the host's progress. It has one to take
  * while it has requests, but also after a send that needed none, or a step that tern never sees. So
  * each sign of one earns the host some turns, which cover the start of the next in a loop. */
-enum { TERN_TURNS_AFTER_COLLECTIVE = 2048 };
+enum { TERN_TURNS_AFTER_COLLECTIVE = 256 };
 extern tern_count_t tern_collective_requests;
 extern atomic_uint tern_collective_turns;
 

@@ -112,10 +112,12 @@ def test_windows(tern, link):
 
 @short("rxe")
 def test_one_rank_without_reads_or_atomics(tern, link):
-    """Its atomics go through the target's device, beside those of the third rank."""
+    """Under osc/rdma its atomics go through the target's device, beside the third rank's."""
     each = [{}, {"read_depth": 0}, {"read_depth": 1}]
     moved = [ATOMICS] if link.name == "rxe" else []
-    link.run_on_nodes(tern, "verbs_cases", "contended", mca={}, each=each, moved=moved)
+    ob1 = {"wrapper": ["env", "OMPI_MCA_pml=ob1"], "mca": OSC}
+    link.run_on_nodes(tern, "verbs_cases", "contended", each=each, moved=moved, **ob1)
+    link.run_on_nodes(tern, "verbs_cases", "contended", each=each, still=[ATOMICS], mca={})
 
 
 def test_long_messages_at_a_depth_of_zero(tern, link):
