@@ -202,9 +202,9 @@ static bool try_to_copy(const tern_osc_window_t *window, const call_t *call,
     char *memory = tern_displace(tern_osc_local_base(window, call->rank),
                                  access->offset + access->datatype->super.true_lb);
     side_t source = call->source, result = call->result;
-    if (access->kind == TERN_OSC_PUT)
+    if (source.datatype)
         tern_pack(source.address, source.count, source.datatype, memory);
-    else
+    else if (result.datatype)
         tern_unpack((void *)result.address, result.count, result.datatype, memory, access->size);
     return true;
 }

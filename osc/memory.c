@@ -158,12 +158,13 @@ static void publish(tern_osc_window_t *window, const tern_osc_memory_t *memory)
                              .size = memory->size,
                              .unit = memory->unit,
                              .state = (uintptr_t)window->states};
-    if (window->btl)
+    if (window->btl) {
         window->registration =
             expose(window, window->base, window->is_dynamic ? SIZE_MAX : memory->size, own->key);
-    if (window->state_kind == TERN_OSC_DEVICE_STATE)
-        window->state_registration =
-            expose(window, window->states, window->state_size, own->state_key);
+        if (window->state_kind == TERN_OSC_DEVICE_STATE)
+            window->state_registration =
+                expose(window, window->states, window->state_size, own->state_key);
+    }
     gather(window, window->addresses, sizeof *own);
 }
 

@@ -60,8 +60,10 @@ static void append(tern_osc_window_t *window, tern_osc_target_t *target,
     target->batch_size += room;
     memset(at + room - TERN_OSC_ALIGNMENT, 0, TERN_OSC_ALIGNMENT);
     memcpy(at, header, sizeof *header);
-    tern_copy(at + sizeof *header, blocks, blocks_size);
-    tern_copy(at + sizeof *header + blocks_size, data, size);
+    if (blocks)
+        tern_copy(at + sizeof *header, blocks, blocks_size);
+    if (data)
+        tern_copy(at + sizeof *header + blocks_size, data, size);
 }
 
 /* The target carries out commands in order, so a reply speaks for those before it too. */

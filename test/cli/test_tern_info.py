@@ -71,7 +71,9 @@ def test_refused_cma_and_shared_memory(tern):
     refusing += ["sh", "-c", 'trap "" XFSZ; ulimit -f 256; exec "$@"', "sh"]  # files too
     shm = report(tern, *refusing)["transports"]["shm"]
     assert not shm["usable"]
-    output = tern.run([tern.tern_run, "-np", 2, *refusing, tern.program("fault_exchange")], ok=False)
+    output = tern.run(
+        [tern.tern_run, "-np", 2, *refusing, tern.program("fault_exchange")], ok=False
+    )
     for text in (shm["cause"], output):
         assert "System V shared memory (Operation not permitted), nor a file" in text
     assert "kernel.shmmax" in shm["remedy"] and shm["remedy"] in output

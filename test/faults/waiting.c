@@ -76,6 +76,7 @@ static volatile sig_atomic_t looks;
 static void protect_array(int signal_number)
 {
     looks += signal_number == SIGSEGV;
+    // NOLINTNEXTLINE(bugprone-signal-handler,cert-sig30-c): on Linux it is a bare system call.
     mprotect(watched, ARRAY_SIZE, signal_number == SIGSEGV ? PROT_READ | PROT_WRITE : PROT_NONE);
 }
 

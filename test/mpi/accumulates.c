@@ -30,7 +30,12 @@ typedef struct type {
               {kind, sizeof(type)},                                                                \
               false,                                                                               \
               {index_kind, sizeof(index_type)},                                                    \
-              sizeof(type) > sizeof(index_type) ? sizeof(type) : sizeof(index_type)})
+              offsetof(                                                                            \
+                  struct {                                                                         \
+                      type value;                                                                  \
+                      index_type index;                                                            \
+                  },                                                                               \
+                  index)})
 
 typedef enum {
     SUM,

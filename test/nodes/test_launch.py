@@ -59,9 +59,7 @@ def test_tern_is_missing_on_a_node(on_nodes, tern):
 def test_sessions_begin_again_across_nodes(on_nodes, tern, network):
     if not tern.program("sessions").exists():
         pytest.skip("Open MPI 4.1 lacks this: run scripts/debian-root scripts/check")
-    on_nodes(
-        tern.program("sessions"), "straggler", layout=(2, 2), transports=f"self,shm,{network}"
-    )
+    on_nodes(tern.program("sessions"), "straggler", layout=(2, 2), transports=f"self,shm,{network}")
 
 
 @pytest.mark.parametrize(

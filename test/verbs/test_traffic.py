@@ -99,7 +99,8 @@ def test_ob1(tern, link, case):
 
 def test_one_sided_by_reads_and_writes(tern, link):
     counters = {"rxe": {"moved": [RMA, ATOMICS]}, "siw": {"moved": [RMA], "still": [ATOMICS]}}
-    link.run_on_nodes(tern, "layers", "one_sided", mca={}, each=[{}] * 3, **counters.get(link.name, {}))
+    expected = counters.get(link.name, {})
+    link.run_on_nodes(tern, "layers", "one_sided", mca={}, each=[{}] * 3, **expected)
 
 
 @short
