@@ -14,6 +14,7 @@ PINNED = {
     "pml_tern_zero_copy_from": ZERO_COPY,
     "pml_tern_fragment_size": FRAGMENT,
     "pml_tern_coalesce_limit": 0,
+    "pml_tern_unexpected_budget": "64m",  # Above it, a medium message would go as an envelope.
 }
 KINDS = ["eager", "medium", "rendezvous"]
 COUNTERS = [f"{kind}_messages" for kind in KINDS] + ["copied_bytes", "put_bytes", "got_bytes"]
