@@ -188,15 +188,33 @@ void tern_select(const tern_setting_t *settings, const char *transports, const c
     set_osc(settings, set);
 }
 
+static bool has_setting_like(const tern_setting_t *settings, const char *part_of_name)
+{
+    for (const tern_setting_t *each = settings; each; each = each->next)
+        if (strstr(each->name, part_of_name))
+            return true;
+    return false;
+}
+
 /* Open MPI sends its complaint about a missing component through another thread, and on a busy node
  * often aborts first. The PML takes the delay back wherever it loads. */
 void tern_protect_last_words(const tern_setting_t *settings, tern_setter_t set)
 {
-    for (const tern_setting_t *each = settings; each; each = each->next)
-        if (strstr(each->name, "_abort_delay"))
-            return;
+    if (has_setting_like(settings, "_abort_delay"))
+        return;
     char *seconds = tern_format("%d", TERN_OWN_ABORT_DELAY);
     set("OMPI_MCA_opal_abort_delay", seconds);
     set(TERN_OWN_ABORT_DELAY_VARIABLE, "yes");
     free(seconds);
+}
+
+/* PMIx closes an ended rank's socket while libevent still watches it, so epoll never hears of a
+ * spawned rank that gets the same descriptor. Open MPI 4.1 uses poll for its own events, and is
+ * held to that because it could not start on epoll now. Open MPI 5.0 needs epoll by default. */
+void tern_protect_spawns(const tern_setting_t *settings, tern_setter_t set)
+{
+    if (tern_is_open_mpi_5() || has_setting_like(settings, "event_include"))
+        return;
+    set("EVENT_NOEPOLL", "1");
+    set("OMPI_MCA_opal_opal_event_include", "poll");
 }

@@ -16,3 +16,6 @@ void tern_select(const tern_setting_t *settings, const char *transports, const c
 
 /* Sees to it that a node without tern gets to say so. */
 void tern_protect_last_words(const tern_setting_t *settings, tern_setter_t set);
+
+/* Sees to it that mpirun hears from each process that it spawns. */
+void tern_protect_spawns(const tern_setting_t *settings, tern_setter_t set);

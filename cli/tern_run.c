@@ -91,6 +91,7 @@ int main(int count, char **words)
     tern_gather_settings(&arguments.settings);
     tern_select(arguments.settings, arguments.transports, components, set_variable);
     tern_protect_last_words(arguments.settings, set_variable);
+    tern_protect_spawns(arguments.settings, set_variable);
     free(components);
 
     char mpirun[] = TERN_MPIRUN;
