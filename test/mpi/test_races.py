@@ -5,8 +5,15 @@ from pathlib import Path
 import pytest
 
 SUPPRESSIONS = Path(__file__).with_name("races-of-the-host.txt")
-# Open MPI, PMIx and libfabric are not instrumented, so their own locks would go unseen.
-TSAN = {"TSAN_OPTIONS": f"suppressions='{SUPPRESSIONS}' ignore_noninstrumented_modules=1"}
+TSAN_OPTIONS = [
+    f"suppressions='{SUPPRESSIONS}'",
+    # Open MPI, PMIx and libfabric are not instrumented, so their own locks would go unseen.
+    "ignore_noninstrumented_modules=1",
+    # GCC 12's runtime guesses the bounds of a component's thread-local block from its address, and
+    # now and then dies of a wrong guess. The block comes from malloc, which it follows anyway.
+    "intercept_tls_get_addr=0",
+]
+TSAN = {"TSAN_OPTIONS": " ".join(TSAN_OPTIONS)}
 UNBOUND = {"hwloc_base_binding_policy": "none"}
 SCARCE = {"pml_tern_unexpected_budget": "16k", "pml_tern_map_entries": 1, "btl_tern_shm_rings": 1}
 
