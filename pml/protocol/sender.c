@@ -92,7 +92,10 @@ void tern_sender_drop_payload(tern_task_t *task)
 
 void tern_sender_count(const tern_task_t *task)
 {
-    const tern_transfer_t *transfer = &task->request->transfer;
+    tern_transfer_t *transfer = &task->request->transfer;
+    /* Its terms are final. Another thread may read them once the peer has answered, and
+     * ThreadSanitizer does not see the peer's process. */
+    tern_note_handover(&transfer->id);
     tern_peer_count(transfer->peer,
                     task->tag == TERN_TAG_MATCH ? TERN_SENT_EAGER
                     : transfer->id              ? TERN_SENT_RENDEZVOUS

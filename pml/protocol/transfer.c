@@ -94,6 +94,7 @@ static tern_request_t *find(const tern_receive_descriptor_t *arrival, uint64_t i
     tern_request_t *request = tern_ids_find(&ids, id);
     if (!request)
         tern_malformed(arrival->btl, "the id of no transfer");
+    tern_note_takeover(&request->transfer.id);
     return request;
 }
 
