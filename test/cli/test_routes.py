@@ -12,11 +12,6 @@ LIST = "mca_base_env_list"
 PATH = "opal_mca_base_component_path"
 
 
-@pytest.fixture(scope="module")
-def release(tern):
-    return int(tern.run([tern.tern_run, "--version"]).split()[-1][0])
-
-
 @pytest.fixture
 def run(tern, tmp_path):
     """Words of the form NAME=VALUE in front are variables. APP stands for the program."""

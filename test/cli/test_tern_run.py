@@ -10,6 +10,7 @@ import pytest
 
 SHOW_SELECTION = ["sh", "-c", 'echo "selected $OMPI_MCA_pml $OMPI_MCA_btl"']
 SHOW_ARGUMENTS = ["printf", "<%s>"]
+SHOW_PARENTS_FILES = ["sh", "-c", "readlink /proc/$PPID/fd/* || true"]
 
 
 def tern_run(build, *words, **options):
@@ -135,3 +136,32 @@ def test_unreachable_peer(tern):
     output = tern_run(tern, "--transports", "self", "-np", 2, *traffic(tern), ok=False)
     assert re.search(r"no transport from rank (0 on \S+ to rank 1|1 on \S+ to rank 0) on", output)
     assert "tern-run --transports self,shm,tcp" in output
+
+
+@pytest.fixture
+def without_need_of_epoll(release):
+    if release != 4:
+        pytest.skip("Open MPI 5.0 needs epoll")
+
+
+@pytest.mark.usefixtures("without_need_of_epoll")
+@pytest.mark.parametrize(
+    ("words", "env", "uses_epoll"),
+    [
+        ([], {}, False),
+        (["--mca", "opal_event_include", "epoll"], {}, True),
+        ([], {"OMPI_MCA_opal_event_include": "epoll"}, True),
+    ],
+    ids=["unset", "command_line", "environment"],
+)
+def test_mpirun_uses_epoll_only_if_asked(tern, words, env, uses_epoll):
+    """With epoll, PMIx can miss a spawned rank."""
+    output = tern_run(tern, "-np", 1, *words, *SHOW_PARENTS_FILES, env=env)
+    assert "socket:" in output
+    assert ("eventpoll" in output) == uses_epoll
+
+
+@pytest.mark.usefixtures("without_need_of_epoll")
+def test_a_rank_starts_though_its_wrapper_asks_for_epoll(tern):
+    wrapper = ["env", "OMPI_MCA_opal_event_include=epoll"]
+    assert ran_on_tern(tern_run(tern, "-np", 2, *wrapper, *traffic(tern)))
