@@ -19,22 +19,8 @@ EXTRA_DIST = autogen.sh CHANGELOG.md LICENSE README.md ruff.toml .clang-format .
 	debian/source/options debian/tern.docs
 noinst_LTLIBRARIES = libcommon.la libbtl.la
 
-noinst_HEADERS = \
-	include/tern/btl.h include/tern/callbacks.h include/tern/component.h include/tern/contract.h \
-	include/tern/doorbell.h include/tern/facts.h include/tern/lock.h include/tern/receive.h
-
-libcommon_la_SOURCES = \
-	common/base.h common/clock.h common/copy.h common/digest.h common/fifo.h \
-	common/ids.h common/memory.h common/threads.h \
-	common/election.c common/election.h common/facts.h common/selection.h \
-	common/help.c common/help.h \
-	common/params.c common/params.h \
-	common/parse.c common/parse.h \
-	common/pool.c common/pool.h \
-	common/shared_memory.c common/shared_memory.h \
-	common/slow_path.c common/slow_path.h \
-	common/table.c common/table.h \
-	common/topology.c common/topology.h
+libcommon_la_SOURCES = util/parse.c util/table.c common/election.c common/help.c common/params.c \
+	common/pool.c common/shared_memory.c common/slow_path.c common/topology.c
 include host/host.am
 
 include btl/common/common.am
@@ -69,9 +55,9 @@ uninstall-hook:
 	test ! -d '$(DESTDIR)$(componentdir)' || \
 		rmdir --ignore-fail-on-non-empty '$(DESTDIR)$(componentdir)'
 
-# These go into the tarball whole, less what a build in the source tree leaves in them. EXTRA_DIST
-# would take that along.
-DIST_FOLDERS = .ci bench btl cli common docs host include man osc pml scripts test
+# These go into the tarball whole, so no list needs to name a header. What a build in the source
+# tree leaves in them stays out; EXTRA_DIST would take that along.
+DIST_FOLDERS = .ci bench btl cli common docs host include man osc pml scripts test util
 BUILD_PRODUCTS = test/bin __pycache__ .deps .libs .dirstamp '*.o' '*.lo' '*.la' '*~'
 dist-hook:
 	printf '%s\n' $(BUILD_PRODUCTS) | \

@@ -9,7 +9,7 @@
 #include "cli/open_mpi.h"
 #include "cli/text.h"
 #include "cli/transports.h"
-#include "common/selection.h"
+#include "util/selection.h"
 
 char *tern_find_components(void)
 {

@@ -7,8 +7,8 @@
 #include <unistd.h>
 
 #include "cli/text.h"
-#include "common/hotline.h"
-#include "common/parse.h"
+#include "util/hotline.h"
+#include "util/parse.h"
 
 enum { PATIENCE_SECONDS = 5 };
 

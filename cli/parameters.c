@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "cli/text.h"
-#include "common/parse.h"
+#include "util/parse.h"
 
 static const char variable_prefix[] = "OMPI_MCA_";
 

@@ -6,7 +6,7 @@
 
 #include "cli/print.h"
 #include "cli/text.h"
-#include "common/base.h"
+#include "util/base.h"
 
 enum { STEP = 2, MOST_COLUMNS = 8 };
 

@@ -8,9 +8,9 @@
 #include "cli/print.h"
 #include "cli/text.h"
 #include "cli/transports.h"
-#include "common/facts.h"
 #include "host/host.h"
 #include "tern/component.h"
+#include "util/facts.h"
 
 const char tern_program_name[] = "tern-info";
 

@@ -11,7 +11,7 @@
 #include "cli/other_mpi.h"
 #include "cli/sources.h"
 #include "cli/text.h"
-#include "common/parse.h"
+#include "util/parse.h"
 
 const char tern_program_name[] = "tern-run";
 

@@ -8,7 +8,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "common/table.h"
+#include "util/table.h"
 
 bool tern_is_first_on_node(const char *folder, const char *subject)
 {

@@ -7,9 +7,9 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "common/memory.h"
 #include "host/host.h"
 #include "tern/lock.h"
+#include "util/memory.h"
 
 enum { PATIENCE_SECONDS = 10 };
 

@@ -1,8 +1,8 @@
 /* Ids that stand for pointers on the wire. None is zero, and none is given out twice. */
 #pragma once
 
-#include "common/table.h"
 #include "common/threads.h"
+#include "util/table.h"
 
 typedef struct tern_ids {
     tern_lock_t lock;

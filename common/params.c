@@ -3,8 +3,8 @@
 #include <stdio.h>
 
 #include "common/help.h"
-#include "common/memory.h"
-#include "common/parse.h"
+#include "util/memory.h"
+#include "util/parse.h"
 
 void tern_params_register(const mca_base_component_t *component, tern_param_t *params)
 {

@@ -1,6 +1,6 @@
 #include "common/pool.h"
 
-#include "common/memory.h"
+#include "util/memory.h"
 
 static const size_t chunk_size = 16 * TERN_KIB;
 

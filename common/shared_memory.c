@@ -10,8 +10,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "common/digest.h"
 #include "host/host.h"
+#include "util/digest.h"
 
 static size_t mapped_size(const tern_shared_name_t *name)
 {

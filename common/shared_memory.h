@@ -5,7 +5,7 @@
  * memfd, both can be reached by peers that may not inspect this process. */
 #pragma once
 
-#include "common/base.h"
+#include "util/base.h"
 
 typedef enum {
     TERN_SHARED_SYSTEM_V,

@@ -6,8 +6,8 @@
 
 #include "common/election.h"
 #include "common/help.h"
-#include "common/parse.h"
 #include "host/host.h"
+#include "util/parse.h"
 
 /* From the host's registry, because a BTL shares no memory with the PML. */
 static tern_slow_path_t policy(void)

@@ -1,7 +1,7 @@
 /* Tells the user, once for the job, that it does not run as fast as it could. */
 #pragma once
 
-#include "common/base.h"
+#include "util/base.h"
 
 /* The words of pml_tern_slow_path. */
 typedef enum { TERN_SLOW_PATH_WARN, TERN_SLOW_PATH_ERROR, TERN_SLOW_PATH_IGNORE } tern_slow_path_t;

@@ -1,9 +1,9 @@
 /* Locks and counts that cost a single-threaded job one branch. */
 #pragma once
 
-#include "common/base.h"
 #include "host/host.h"
 #include "tern/lock.h"
+#include "util/base.h"
 
 TERN_INLINE bool tern_threaded(void)
 {

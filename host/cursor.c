@@ -1,6 +1,6 @@
 #include "host/cursor.h"
 
-#include "common/memory.h"
+#include "util/memory.h"
 
 bool tern_host_blocks_of(const ompi_datatype_t *datatype, tern_blocks_t *blocks)
 {

@@ -4,8 +4,8 @@
  * MPI 5.0.7 misplaces blocks whose stride is no multiple of their element's size. */
 #pragma once
 
-#include "common/base.h"
 #include "host/host.h"
+#include "util/base.h"
 
 #include "opal/datatype/opal_datatype_internal.h"
 

@@ -26,9 +26,9 @@
 #include "opal/util/argv.h"
 #include "opal/util/show_help.h"
 
-#include "common/base.h"
-#include "common/digest.h"
 #include "tern/callbacks.h"
+#include "util/base.h"
+#include "util/digest.h"
 
 #if OMPI_MAJOR_VERSION == 4 && OMPI_MINOR_VERSION == 1
 #if OPAL_CUDA_SUPPORT

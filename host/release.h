@@ -1,8 +1,8 @@
 /* What host.c and the file for each release of Open MPI need of each other. */
 #pragma once
 
-#include "common/base.h"
 #include "host/host.h"
+#include "util/base.h"
 
 #include "ompi/runtime/mpiruntime.h"
 

@@ -1,12 +1,12 @@
 #include "osc/access.h"
 
-#include "common/memory.h"
 #include "osc/locks.h"
 #include "osc/messages.h"
 #include "osc/rdma.h"
 #include "osc/regions.h"
 #include "osc/server.h"
 #include "osc/sync.h"
+#include "util/memory.h"
 
 /* Up to so many bytes, an access costs less as one of a batch than as a transfer of its own. */
 enum { SHORT_ACCESS = 1024 };

@@ -1,6 +1,6 @@
 #include "osc/apply.h"
 
-#include "pml/buffer.h"
+#include "pml/core/buffer.h"
 
 /* An element of a predefined type lies in two blocks at most, and each may have been cut. */
 enum { BLOCKS_OF_ELEMENT = 4 };

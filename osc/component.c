@@ -1,12 +1,12 @@
 #include "osc/component.h"
 
-#include "common/memory.h"
 #include "ompi/mca/osc/base/base.h"
 #include "osc/access.h"
 #include "osc/memory.h"
 #include "osc/regions.h"
 #include "osc/server.h"
 #include "osc/sync.h"
+#include "util/memory.h"
 
 enum { ABOVE_ALL = 200, BELOW_ALL = 0 };
 

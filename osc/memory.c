@@ -2,8 +2,8 @@
 
 #include <unistd.h>
 
-#include "common/memory.h"
 #include "tern/component.h"
+#include "util/memory.h"
 
 /* The ranks take the minimum of each member. So a flag stays set only if all have set it, and the
  * transport equals its negated twin only if all have chosen the same. */

@@ -1,8 +1,8 @@
 #include "osc/messages.h"
 
-#include "common/memory.h"
 #include "osc/server.h"
-#include "pml/persistent.h"
+#include "pml/api/persistent.h"
+#include "util/memory.h"
 
 /* A persistent request is the only kind whose callback can be set before it may complete. */
 void tern_osc_transfer(tern_osc_window_t *window, bool sends, void *buffer, size_t size, int rank,

@@ -1,6 +1,6 @@
 #include "osc/operation.h"
 
-#include "common/memory.h"
+#include "util/memory.h"
 
 typedef struct tern_osc_request {
     ompi_request_t super;

@@ -1,6 +1,6 @@
 #include "osc/rdma.h"
 
-#include "common/memory.h"
+#include "util/memory.h"
 
 /* A transport that emulates its transfers would queue one for each block of a long layout. */
 enum { MOST_UNDER_WAY = 1024 };

@@ -1,8 +1,8 @@
 #include "osc/reduce.h"
 
-#include "common/memory.h"
 #include "ompi/datatype/ompi_datatype_internal.h"
-#include "pml/buffer.h"
+#include "pml/core/buffer.h"
+#include "util/memory.h"
 
 static ompi_datatype_t *primitive_of(tern_osc_reduction_t reduction)
 {

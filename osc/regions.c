@@ -2,7 +2,7 @@
 
 #include <search.h>
 
-#include "common/memory.h"
+#include "util/memory.h"
 
 typedef struct region {
     uint64_t base, size;

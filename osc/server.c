@@ -1,11 +1,11 @@
 #include "osc/server.h"
 
 #include "common/help.h"
-#include "common/memory.h"
 #include "osc/locks.h"
 #include "osc/messages.h"
 #include "osc/regions.h"
-#include "pml/persistent.h"
+#include "pml/api/persistent.h"
+#include "util/memory.h"
 
 /* A reply that is on its way, or waits for the data of a long put. */
 typedef struct reply {

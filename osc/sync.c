@@ -1,9 +1,9 @@
 #include "osc/sync.h"
 
-#include "common/memory.h"
 #include "osc/locks.h"
 #include "osc/messages.h"
 #include "osc/server.h"
+#include "util/memory.h"
 
 /* A program may spin on these calls alone, so each polls even when it has nothing to wait for. */
 static void await_and_poll(const tern_count_t *outstanding)

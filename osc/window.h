@@ -8,7 +8,7 @@
 
 #include "common/shared_memory.h"
 #include "osc/wire.h"
-#include "pml/wait.h"
+#include "pml/engine/wait.h"
 
 enum { TERN_OSC_LISTED_REGIONS = 64, TERN_OSC_KEY_WORDS = 3 };
 

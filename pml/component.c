@@ -1,14 +1,14 @@
 /* pml/tern: its place in Open MPI, and its life from open to close. */
 #include "osc/component.h"
 #include "common/help.h"
-#include "common/memory.h"
-#include "common/selection.h"
-#include "pml/calls.h"
-#include "pml/cores.h"
-#include "pml/persistent.h"
+#include "pml/api/calls.h"
+#include "pml/api/persistent.h"
+#include "pml/engine/cores.h"
 #include "pml/protocol/transfer.h"
 #include "pml/report/stall.h"
 #include "pml/report/traffic.h"
+#include "util/memory.h"
+#include "util/selection.h"
 
 /* All ranks have met for the last time. */
 static void wind_down(void)

@@ -2,7 +2,7 @@
 
 #include "btl/common/rma.h"
 #include "common/help.h"
-#include "common/memory.h"
+#include "util/memory.h"
 
 enum { SMALL_DESCRIPTOR = 512, DESCRIPTOR_LIMIT = 4096 };
 

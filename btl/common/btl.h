@@ -3,10 +3,10 @@
 #pragma once
 
 #include "btl/common/verdict.h"
-#include "common/fifo.h"
 #include "common/ids.h"
 #include "common/pool.h"
 #include "tern/btl.h"
+#include "util/fifo.h"
 
 /* Above stock self and shared memory. */
 enum {

@@ -1,7 +1,7 @@
 /* Operations that are longer than the device takes, or for which it has no room yet. They are kept
  * rather than refused, because ob1 tries again only after some other completion. */
 #include "btl/common/rma.h"
-#include "common/memory.h"
+#include "util/memory.h"
 
 typedef struct division {
     tern_fifo_item_t link;

@@ -1,8 +1,8 @@
 #include "btl/common/rma.h"
 
 #include "btl/common/cache.h"
-#include "common/copy.h"
-#include "common/memory.h"
+#include "util/copy.h"
+#include "util/memory.h"
 
 enum { TAG_REQUEST = MCA_BTL_TAG_BTL + 0x1e, TAG_REPLY };
 

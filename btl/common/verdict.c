@@ -4,9 +4,9 @@
 #include <stdarg.h>
 
 #include "common/help.h"
-#include "common/memory.h"
-#include "common/selection.h"
 #include "common/slow_path.h"
+#include "util/memory.h"
+#include "util/selection.h"
 
 static bool is_default_list(void)
 {

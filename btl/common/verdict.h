@@ -1,9 +1,9 @@
 /* Whether a transport is used, and what is said if it cannot be. */
 #pragma once
 
-#include "common/base.h"
 #include "host/host.h"
 #include "tern/component.h"
+#include "util/base.h"
 
 /* The words of a network's parameter `use`. */
 typedef enum { TERN_USE_AUTO, TERN_USE_ALWAYS, TERN_USE_HARDWARE } tern_use_t;

@@ -3,10 +3,10 @@
 #include <strings.h>
 
 #include "btl/ofi/ofi.h"
-#include "common/facts.h"
 #include "common/help.h"
-#include "common/memory.h"
 #include "common/topology.h"
+#include "util/facts.h"
+#include "util/memory.h"
 
 #define API_VERSION FI_VERSION(1, 17)
 

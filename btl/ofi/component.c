@@ -1,5 +1,5 @@
 #include "btl/ofi/ofi.h"
-#include "common/facts.h"
+#include "util/facts.h"
 
 enum {
     /* Until a rail has carried something, it gets one poll in so many. */

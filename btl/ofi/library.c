@@ -4,7 +4,7 @@
 #include <stdatomic.h>
 #include <unistd.h>
 
-#include "common/memory.h"
+#include "util/memory.h"
 
 tern_libfabric_t tern_libfabric;
 

@@ -2,7 +2,7 @@
  * provider when something is first sent. */
 #include "btl/ofi/ofi.h"
 #include "common/help.h"
-#include "common/memory.h"
+#include "util/memory.h"
 
 static uint64_t key_of(uint32_t job, uint32_t rank)
 {

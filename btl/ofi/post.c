@@ -1,6 +1,6 @@
 /* Sends, reads and writes on their way to the provider. */
 #include "btl/ofi/ofi.h"
-#include "common/copy.h"
+#include "util/copy.h"
 
 /* Below this, one buffer is cheaper for the provider than two. */
 enum { LEAST_IN_PLACE = 2048 };

@@ -3,7 +3,7 @@
 
 #include "btl/ofi/ofi.h"
 #include "common/help.h"
-#include "common/memory.h"
+#include "util/memory.h"
 
 enum {
     PAGE = 4096,

@@ -8,7 +8,7 @@
 #include <sys/socket.h>
 
 #include "btl/ofi/ofi.h"
-#include "common/clock.h"
+#include "util/clock.h"
 
 enum { POLLS_PER_LOOK = 256, FIRST_PROBE_SECONDS = 2 };
 

@@ -1,11 +1,11 @@
 #include <errno.h>
 
 #include "btl/shm/shm.h"
-#include "common/copy.h"
-#include "common/facts.h"
-#include "common/memory.h"
 #include "common/params.h"
 #include "common/topology.h"
+#include "util/copy.h"
+#include "util/facts.h"
+#include "util/memory.h"
 
 TERN_EXPORT extern tern_btl_component_t mca_btl_tern_shm_component;
 static const mca_base_component_t *const component = &mca_btl_tern_shm_component.super.btl_version;

@@ -1,5 +1,5 @@
 #include "btl/shm/shm.h"
-#include "common/clock.h"
+#include "util/clock.h"
 
 enum {
     BATCH = 64,          /* records from one ring in one poll */

@@ -1,10 +1,10 @@
 #include <errno.h>
 
 #include "btl/shm/shm.h"
-#include "common/clock.h"
-#include "common/copy.h"
 #include "common/help.h"
-#include "common/memory.h"
+#include "util/clock.h"
+#include "util/copy.h"
+#include "util/memory.h"
 
 /* A sender looks for a free ring after each so many records through the inbox. */
 enum { RECORDS_TO_EARN_RING = 16 };

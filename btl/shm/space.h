@@ -4,7 +4,7 @@
 
 #include <stdatomic.h>
 
-#include "common/base.h"
+#include "util/base.h"
 
 /* Two lines apart, because CPUs fetch lines in pairs. */
 enum { TERN_APART = 2 * TERN_CACHE_LINE };

@@ -7,7 +7,7 @@
  * since most of the difference is in the sender's stores. */
 #pragma once
 
-#include "common/base.h"
+#include "util/base.h"
 
 enum {
     TERN_STREAM_FROM = 1024, /* bytes; shorter packets have no part in any of this */

@@ -2,7 +2,7 @@
 #include <errno.h>
 
 #include "btl/verbs/verbs.h"
-#include "common/clock.h"
+#include "util/clock.h"
 
 enum { BATCH = 16, DRAIN_SECONDS = 10 };
 

@@ -3,7 +3,7 @@
 #include <unistd.h>
 
 #include "btl/verbs/verbs.h"
-#include "common/clock.h"
+#include "util/clock.h"
 
 enum { MOST_INLINE = 256, FIRST_INTERVAL = 100000000 /* nanoseconds */ };
 

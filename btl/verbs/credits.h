@@ -5,7 +5,7 @@
  * costs no credit: the next note may follow only when a packet has acknowledged the last. */
 #pragma once
 
-#include "common/base.h"
+#include "util/base.h"
 
 enum {
     TERN_FIRST_WINDOW = 4,

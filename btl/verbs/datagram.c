@@ -7,8 +7,8 @@
 #include <fcntl.h>
 
 #include "btl/verbs/verbs.h"
-#include "common/clock.h"
-#include "common/memory.h"
+#include "util/clock.h"
+#include "util/memory.h"
 
 enum {
     QUEUE_KEY = 0x7465726e,

@@ -1,7 +1,7 @@
 /* How many reads and atomics may be outstanding on a connection. Plain C. */
 #pragma once
 
-#include "common/base.h"
+#include "util/base.h"
 
 /* From the view of one end: its initiator depth and its responder resources. */
 typedef struct tern_depths {

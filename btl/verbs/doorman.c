@@ -4,8 +4,8 @@
 #include <sys/eventfd.h>
 
 #include "btl/verbs/verbs.h"
-#include "common/clock.h"
-#include "common/memory.h"
+#include "util/clock.h"
+#include "util/memory.h"
 
 enum { ROUND_MILLISECONDS = 1000 };
 

@@ -3,8 +3,8 @@
 #include <sys/resource.h>
 
 #include "btl/verbs/verbs.h"
-#include "common/clock.h"
 #include "common/help.h"
+#include "util/clock.h"
 
 enum { POLLS_PER_LOOK = 256, LOOK_INTERVAL = 250000000 /* nanoseconds */ };
 

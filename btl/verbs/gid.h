@@ -3,7 +3,7 @@
 
 #include <netinet/in.h>
 
-#include "common/base.h"
+#include "util/base.h"
 
 typedef enum {
     TERN_GID_ROCE_1 = 1,

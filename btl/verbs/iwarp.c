@@ -4,7 +4,7 @@
 #include <fcntl.h>
 
 #include "btl/verbs/verbs.h"
-#include "common/clock.h"
+#include "util/clock.h"
 
 enum {
     RESOLVE_MILLISECONDS = 2000,

@@ -2,7 +2,7 @@
 #include <errno.h>
 
 #include "btl/verbs/verbs.h"
-#include "common/memory.h"
+#include "util/memory.h"
 
 enum { RECEIVES_IN_CHUNK = 16 };
 

@@ -2,7 +2,7 @@
  */
 #include "btl/verbs/verbs.h"
 #include "common/help.h"
-#include "common/memory.h"
+#include "util/memory.h"
 
 typedef struct published {
     tern_verbs_address_t rails[TERN_VERBS_MAX_RAILS];

@@ -6,8 +6,8 @@
 #include <rdma/rdma_cma.h>
 #include <strings.h>
 
-#include "common/memory.h"
 #include "common/topology.h"
+#include "util/memory.h"
 
 static bool is_listed(const tern_port_t *port, char **names)
 {

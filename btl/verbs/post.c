@@ -1,6 +1,6 @@
 /* Sends, reads, writes and atomics on their way to the device. */
 #include "btl/verbs/verbs.h"
-#include "common/copy.h"
+#include "util/copy.h"
 
 enum {
     SIGNAL_EVERY = 32,

@@ -2,7 +2,7 @@
 
 #include "btl/common/btl.h"
 #include "common/help.h"
-#include "common/memory.h"
+#include "util/memory.h"
 
 tern_verbs_settings_t tern_verbs_settings;
 

@@ -1,7 +1,7 @@
 #include "btl/verbs/survey.h"
 
 #include "btl/verbs/verbs.h"
-#include "common/facts.h"
+#include "util/facts.h"
 
 tern_verdict_t tern_verbs_verdict_on_ports(const tern_ports_t *ports)
 {

@@ -7,7 +7,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "common/fifo.h"
+#include "util/fifo.h"
 
 typedef struct tern_cant_match {
     void *ranges;

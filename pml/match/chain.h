@@ -1,7 +1,7 @@
 /* Envelopes, and the first-in-first-out buckets in which both matching queues keep them. */
 #pragma once
 
-#include "common/table.h"
+#include "util/table.h"
 
 /* Other negative tags are Open MPI's own, and TERN_ANY_TAG does not match them. */
 enum { TERN_ANY_SOURCE = -1, TERN_ANY_TAG = -1 };

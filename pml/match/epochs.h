@@ -5,8 +5,8 @@
  * so they are told apart by 111 bits. */
 #pragma once
 
-#include "common/digest.h"
-#include "common/table.h"
+#include "util/digest.h"
+#include "util/table.h"
 
 /* All zeros is an empty one. */
 typedef struct tern_epochs {

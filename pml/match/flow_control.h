@@ -5,7 +5,7 @@
  * whether it takes any of that sender's messages while it polls. Other traffic says nothing. */
 #pragma once
 
-#include "common/base.h"
+#include "util/base.h"
 
 /* Times are in nanoseconds. */
 enum {

@@ -1,6 +1,6 @@
 #include "pml/match/reassembly.h"
 
-#include "common/memory.h"
+#include "util/memory.h"
 
 tern_assembly_t *tern_reassembly_begin(tern_reassembly_t *map, tern_assembly_pool_t *pool,
                                        uint64_t key, size_t missing)

@@ -3,7 +3,7 @@
  * empty map. */
 #pragma once
 
-#include "common/table.h"
+#include "util/table.h"
 
 struct tern_request;
 struct tern_waiting_offer;

@@ -3,8 +3,8 @@
 #include <sanitizer/asan_interface.h>
 #include <sys/mman.h>
 
-#include "common/memory.h"
 #include "pml/match/chain.h"
+#include "util/memory.h"
 
 enum {
     SLAB_SIZE = 256 << 10,

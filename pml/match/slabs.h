@@ -2,7 +2,7 @@
  * empty. All zeros is an empty allocator. */
 #pragma once
 
-#include "common/base.h"
+#include "util/base.h"
 
 enum {
     TERN_SLAB_LARGEST = 40 << 10, /* larger blocks come from malloc */

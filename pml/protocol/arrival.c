@@ -1,7 +1,7 @@
 /* The way of a message's first packet: context, sequence check, matching, then its protocol. */
 #include "pml/protocol/handlers.h"
 #include "pml/protocol/receiver.h"
-#include "pml/strays.h"
+#include "pml/protocol/strays.h"
 
 /* Null if the packet is not for the context's communicator. */
 TERN_INLINE tern_partner_t *sender_of(tern_context_t *context, const tern_match_header_t *header,

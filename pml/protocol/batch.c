@@ -1,9 +1,9 @@
 /* Coalescing: small messages that stand in a peer's queue together leave as one packet. */
-#include "common/clock.h"
-#include "common/memory.h"
+#include "pml/engine/task.h"
 #include "pml/protocol/handlers.h"
-#include "pml/protocol/task.h"
 #include "pml/protocol/transfer.h"
+#include "util/clock.h"
+#include "util/memory.h"
 
 enum {
     /* The first sends of a burst leave at once, so the few messages of a halo exchange never wait

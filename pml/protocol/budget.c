@@ -1,11 +1,11 @@
 /* The receiver's side of the budget for unexpected data: it answers senders that ask for a window
  * or a buffer, at the time that flow_control.h finds right. */
-#include "common/clock.h"
 #include "common/help.h"
+#include "pml/engine/task.h"
+#include "pml/engine/wait.h"
 #include "pml/protocol/handlers.h"
-#include "pml/protocol/task.h"
-#include "pml/strays.h"
-#include "pml/wait.h"
+#include "pml/protocol/strays.h"
+#include "util/clock.h"
 
 /* Only vigils use it, and one thread at a time runs those. */
 static tern_budget_t budget;

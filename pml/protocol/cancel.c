@@ -1,10 +1,10 @@
 /* Cancel of a send. One that wants no answer is simply delivered. Of any other the receiver
  * decides: it either has matched the message, and says nothing, or takes it out and says so. */
-#include "common/clock.h"
 #include "pml/protocol/handlers.h"
 #include "pml/protocol/sender.h"
+#include "pml/protocol/strays.h"
 #include "pml/protocol/transfer.h"
-#include "pml/strays.h"
+#include "util/clock.h"
 
 /* Without the communicator, a message that has been received looks like one still on its way. */
 enum { PATIENCE_SECONDS = 10 };

@@ -1,9 +1,9 @@
 #include "pml/protocol/credit.h"
 
-#include "common/clock.h"
 #include "pml/protocol/deferred.h"
 #include "pml/protocol/handlers.h"
 #include "pml/protocol/sender.h"
+#include "util/clock.h"
 
 static const size_t least_window = 32 * TERN_KIB;
 

@@ -5,7 +5,7 @@
  * except those that can be deferred: see deferred.h. */
 #pragma once
 
-#include "pml/protocol/task.h"
+#include "pml/engine/task.h"
 
 /* What a message that waits costs its receiver, roughly. */
 TERN_INLINE int64_t tern_charge_for(size_t eager_size)

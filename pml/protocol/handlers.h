@@ -1,7 +1,7 @@
 /* What the PML does with each kind of packet. */
 #pragma once
 
-#include "pml/context.h"
+#include "pml/core/context.h"
 
 extern const tern_callback_table_t tern_callbacks;
 

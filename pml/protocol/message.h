@@ -1,9 +1,9 @@
 /* Messages that wait for their turn or for a receive. */
 #pragma once
 
-#include "pml/context.h"
-#include "pml/request.h"
-#include "pml/settings.h"
+#include "pml/core/context.h"
+#include "pml/core/request.h"
+#include "pml/core/settings.h"
 
 /* The sender's terms for a message that is more than one plain packet. */
 typedef struct tern_offer {

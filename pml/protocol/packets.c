@@ -1,5 +1,5 @@
 /* Tasks that send packets, through tern's entries or a stock BTL's descriptors. */
-#include "pml/protocol/task.h"
+#include "pml/engine/task.h"
 #include "pml/protocol/transfer.h"
 
 enum {

@@ -1,6 +1,6 @@
 /* Tasks that put or get a range. Each turns into the fin that follows or, if the rail could not do
  * it, into the task that has the range copied. */
-#include "pml/protocol/task.h"
+#include "pml/engine/task.h"
 #include "pml/protocol/transfer.h"
 
 /* Below every BTL's own limits on one operation, stated or not. */

@@ -1,7 +1,7 @@
 #include "pml/protocol/receiver.h"
 
+#include "pml/engine/task.h"
 #include "pml/protocol/handlers.h"
-#include "pml/protocol/task.h"
 
 /* A message is divided at multiples of this, and only into parts that are worth an operation. */
 enum { STRIPE_UNIT = 4096, LEAST_STRIPE = 64 << 10 };

@@ -1,10 +1,10 @@
 #include "pml/protocol/sender.h"
 
+#include "pml/engine/task.h"
+#include "pml/engine/wait.h"
 #include "pml/protocol/handlers.h"
-#include "pml/protocol/task.h"
 #include "pml/protocol/transfer.h"
 #include "pml/report/traffic.h"
-#include "pml/wait.h"
 
 typedef struct plan {
     size_t eager_size;

@@ -1,8 +1,8 @@
 /* The bookkeeping of a message that takes more than one step. It ends when nothing holds it. */
 #pragma once
 
-#include "pml/request.h"
-#include "pml/wire.h"
+#include "pml/core/request.h"
+#include "pml/core/wire.h"
 
 /* The caller has a hold. */
 void tern_transfer_open(tern_request_t *request, size_t size, size_t eager_size, size_t awaited);

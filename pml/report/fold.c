@@ -1,6 +1,6 @@
 /* One text from the situations of many ranks. */
-#include "common/memory.h"
 #include "pml/report/situation.h"
+#include "util/memory.h"
 
 enum {
     MOST_CYCLES = 3,

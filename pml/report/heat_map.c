@@ -1,7 +1,7 @@
 /* Who sent how much to whom, as a picture. */
-#include "common/memory.h"
 #include "pml/report/html.h"
 #include "pml/report/page.h"
+#include "util/memory.h"
 
 enum { SIDE = 600, MARGIN = 56, SHADES = 7, MOST_TICKS = 10 };
 

@@ -4,7 +4,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "common/base.h"
+#include "util/base.h"
 
 /* Of at most `size` bytes. */
 static inline void tern_html_text(FILE *page, const char *text, size_t size)

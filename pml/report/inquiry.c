@@ -1,8 +1,8 @@
 #include "pml/report/inquiry.h"
 
-#include "common/clock.h"
-#include "common/memory.h"
-#include "pml/protocol/task.h"
+#include "pml/engine/task.h"
+#include "util/clock.h"
+#include "util/memory.h"
 
 typedef struct witness {
     tern_situation_t situation;

@@ -1,7 +1,7 @@
 #include "pml/report/page.h"
 
-#include "common/memory.h"
 #include "pml/report/html.h"
+#include "util/memory.h"
 
 enum { MOST_ROWS = 12, MOST_NAMES = 256 };
 

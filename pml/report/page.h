@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-#include "common/base.h"
+#include "util/base.h"
 
 enum {
     TERN_PAGE_BINS = 100, /* the heat map's most rows and columns */

@@ -3,9 +3,9 @@
 #include <inttypes.h>
 #include <stdarg.h>
 
-#include "pml/persistent.h"
+#include "pml/api/persistent.h"
+#include "pml/engine/wait.h"
 #include "pml/protocol/transfer.h"
-#include "pml/wait.h"
 
 enum { LISTED = 3 }; /* of each kind; the rest is counted */
 

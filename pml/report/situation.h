@@ -3,8 +3,8 @@
 
 #include <stdio.h>
 
-#include "common/base.h"
-#include "pml/wire.h"
+#include "pml/core/wire.h"
+#include "util/base.h"
 
 enum { TERN_MOST_LINES = 24, TERN_NOBODY = -1 };
 

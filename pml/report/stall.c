@@ -2,12 +2,12 @@
 
 #include <unistd.h>
 
-#include "common/clock.h"
-#include "common/hotline.h"
-#include "common/memory.h"
+#include "pml/core/signs.h"
 #include "pml/protocol/handlers.h"
 #include "pml/report/inquiry.h"
-#include "pml/signs.h"
+#include "util/clock.h"
+#include "util/hotline.h"
+#include "util/memory.h"
 
 /* Nanoseconds */
 enum {

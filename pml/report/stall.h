@@ -5,7 +5,7 @@
  * job that takes no locks. */
 #pragma once
 
-#include "pml/wait.h"
+#include "pml/engine/wait.h"
 
 void tern_stall_open(void);
 void tern_stall_close(void);

@@ -6,10 +6,10 @@
 
 #include "common/election.h"
 #include "common/help.h"
-#include "common/memory.h"
-#include "pml/calls.h"
+#include "pml/api/calls.h"
+#include "pml/core/settings.h"
 #include "pml/report/page.h"
-#include "pml/settings.h"
+#include "util/memory.h"
 
 enum { MOST_COMMUNICATORS = 256, GATHER_TAG = INT32_MIN + 1 };
 

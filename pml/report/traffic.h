@@ -3,7 +3,7 @@
  * A job with that setting makes no direct sends, so the others pay nothing for it. */
 #pragma once
 
-#include "pml/context.h"
+#include "pml/core/context.h"
 
 /* Ends the job at once if the page could not be written. */
 void tern_traffic_open(void);

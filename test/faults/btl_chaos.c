@@ -1,12 +1,12 @@
 /* A BTL for tests. It passes the PML's packets, puts and gets through tern_shm, looks like a stock
  * BTL from above, and misbehaves as its parameters say. Programs steer these through MPI_T.
  * Packets are delayed where they arrive. It serves one thread. */
-#include "common/base.h"
-#include "common/clock.h"
-#include "common/fifo.h"
 #include "host/host.h"
-#include "pml/wire.h"
+#include "pml/core/wire.h"
 #include "tern/btl.h"
+#include "util/base.h"
+#include "util/clock.h"
+#include "util/fifo.h"
 
 typedef mca_btl_base_module_t module_t;
 typedef mca_btl_base_descriptor_t descriptor_t;

@@ -3,8 +3,8 @@
 #include <errno.h>
 
 #include "btl/verbs/verbs.h"
-#include "common/memory.h"
 #include "test/fuzz/fuzz.h"
+#include "util/memory.h"
 
 enum { PEERS = 2, OTHER_JOB = 7, SECRET = 1000, DEPTH = 4, MOST_OBJECTS = 4096 };
 

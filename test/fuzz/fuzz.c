@@ -4,7 +4,7 @@
 #include "test/fuzz/fuzz.h"
 
 #include "common/help.h"
-#include "common/memory.h"
+#include "util/memory.h"
 
 static const uint8_t *input, *input_end;
 static jmp_buf end_of_job;

@@ -4,8 +4,8 @@
 #include <setjmp.h>
 #include <stdio.h>
 
-#include "common/base.h"
 #include "host/host.h"
+#include "util/base.h"
 
 /* The target's two parts. MPI runs, on ob1, for its datatypes and processes. A step that would end
  * the job is a right answer to bad input, and goes straight to the second. */

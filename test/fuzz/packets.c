@@ -3,12 +3,12 @@
  *
  * Packets and buffers have their exact sizes, and a buffer is freed as soon as its request is
  * complete, so that ASan sees any access that should not be. */
-#include "common/memory.h"
-#include "pml/calls.h"
+#include "pml/api/calls.h"
 #include "pml/protocol/handlers.h"
 #include "pml/protocol/transfer.h"
 #include "pml/report/stall.h"
 #include "test/fuzz/fuzz.h"
+#include "util/memory.h"
 
 enum { PACKETS = 16, PACKET_SIZE = 512, OPERATIONS = 4 };
 

@@ -1,7 +1,7 @@
 /* Prints the page of a made-up job that is too large to run here: a halo exchange on a grid of ten
  * by ten by ten ranks, and rank 0 sending to all. */
-#include "common/memory.h"
 #include "pml/report/page.h"
+#include "util/memory.h"
 
 enum { SIDE = 10, RANKS = SIDE * SIDE * SIDE };
 

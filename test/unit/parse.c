@@ -1,5 +1,5 @@
 /* Settings as people type them. */
-#include "common/parse.h"
+#include "util/parse.h"
 #include "test/unit/unit.h"
 
 TEST(sizes_are_read)

@@ -1,7 +1,7 @@
 /* The receiver's choice between cached and streamed packets, and the copy for each. */
 #include "btl/shm/streaming.h"
-#include "common/copy.h"
 #include "test/unit/unit.h"
+#include "util/copy.h"
 
 /* A packet the other way, then one the preferred way. The costs are nanoseconds for 4 KiB, and
  * the second packet is twice as long. */

@@ -1,5 +1,5 @@
 /* The hash table against an array. */
-#include "common/table.h"
+#include "util/table.h"
 #include "test/unit/unit.h"
 
 static void compare_with_array(size_t keys, uint64_t stride)

@@ -2,7 +2,7 @@
 
 #include <stdio.h>
 
-#include "common/table.h"
+#include "util/table.h"
 
 uint64_t tern_steps;
 static _Thread_local uint64_t generator;

@@ -8,7 +8,7 @@
 
 #include <cmocka.h>
 
-#include "common/memory.h"
+#include "util/memory.h"
 
 /* Each test starts from the seed in TERN_TEST_SEED, or else from 1. */
 uint64_t random_word(void);

@@ -1,6 +1,6 @@
 /* An accelerator that Open MPI selects as it would CUDA's, and that owns no memory. */
-#include "common/base.h"
 #include "host/host.h"
+#include "util/base.h"
 
 #include "opal/mca/accelerator/accelerator.h"
 

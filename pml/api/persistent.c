@@ -1,0 +1,136 @@
+#include "pml/api/persistent.h"
+
+#include "pml/api/calls.h"
+#include "pml/engine/task.h"
+#include "util/memory.h"
+
+/* The host's monitoring reads a started request as an mca_pml_base_request_t. */
+typedef struct persistent {
+    mca_pml_base_request_t base;
+    mca_pml_base_send_mode_t mode;
+    tern_request_t *latest; /* with the application's reference; null if it ended at once */
+} persistent_t;
+
+void tern_persistent_destroy(ompi_request_t *handle)
+{
+    persistent_t *persistent = (persistent_t *)handle;
+    OMPI_REQUEST_FINI(handle);
+    OBJ_DESTRUCT(handle);
+    if (!ompi_datatype_is_predefined(persistent->base.req_datatype))
+        OBJ_RELEASE(persistent->base.req_datatype);
+    tern_comm_release(persistent->base.req_comm);
+    free(persistent);
+}
+
+tern_request_t *tern_request_behind(const ompi_request_t *handle)
+{
+    if (tern_is_persistent(handle))
+        return ((const persistent_t *)handle)->latest;
+    return handle->req_free == tern_request_free ? tern_request_of((ompi_request_t *)handle) : NULL;
+}
+
+static int persistent_free(ompi_request_t **handle)
+{
+    tern_request_t *latest = ((persistent_t *)*handle)->latest;
+    if (latest) {
+        latest->owns_handle = true;
+        tern_request_abandon(latest);
+    } else {
+        tern_persistent_destroy(*handle);
+    }
+    *handle = MPI_REQUEST_NULL;
+    tern_tasks_run();
+    return OMPI_SUCCESS;
+}
+
+static int persistent_cancel(ompi_request_t *handle, int unused)
+{
+    tern_request_t *latest = ((persistent_t *)handle)->latest;
+    if (latest)
+        return tern_request_cancel(&latest->super, unused);
+    tern_tasks_run();
+    return OMPI_SUCCESS;
+}
+
+static persistent_t *persistent_new(mca_pml_base_request_type_t type, const void *address,
+                                    size_t count, ompi_datatype_t *datatype, int peer, int tag,
+                                    ompi_communicator_t *comm)
+{
+    persistent_t *persistent = tern_malloc(sizeof *persistent);
+    *persistent = (persistent_t){.base = {.req_type = type,
+                                          .req_comm = comm,
+                                          .req_datatype = datatype,
+                                          .req_addr = (void *)address,
+                                          .req_count = count,
+                                          .req_peer = peer,
+                                          .req_tag = tag}};
+    ompi_request_t *handle = &persistent->base.req_ompi;
+    OBJ_CONSTRUCT(handle, ompi_request_t);
+    OMPI_REQUEST_INIT(handle, true);
+    handle->req_type = OMPI_REQUEST_PML;
+    handle->req_status = ompi_status_empty;
+    handle->req_start = tern_start;
+    handle->req_free = persistent_free;
+    handle->req_cancel = persistent_cancel;
+    handle->req_mpi_object.comm = comm;
+    tern_comm_retain(comm);
+    if (!ompi_datatype_is_predefined(datatype))
+        OBJ_RETAIN(datatype);
+    tern_tasks_run();
+    return persistent;
+}
+
+int tern_isend_init(const void *address, size_t count, ompi_datatype_t *datatype, int destination,
+                    int tag, mca_pml_base_send_mode_t mode, ompi_communicator_t *comm,
+                    ompi_request_t **handle)
+{
+    persistent_t *persistent =
+        persistent_new(MCA_PML_REQUEST_SEND, address, count, datatype, destination, tag, comm);
+    persistent->mode = mode;
+    *handle = &persistent->base.req_ompi;
+    return OMPI_SUCCESS;
+}
+
+int tern_irecv_init(void *address, size_t count, ompi_datatype_t *datatype, int source, int tag,
+                    ompi_communicator_t *comm, ompi_request_t **handle)
+{
+    *handle = &persistent_new(MCA_PML_REQUEST_RECV, address, count, datatype, source, tag, comm)
+                   ->base.req_ompi;
+    return OMPI_SUCCESS;
+}
+
+/* The request's callback may start it again or free it, so it is not touched after the start. */
+static int start_one(persistent_t *persistent)
+{
+    mca_pml_base_request_t *base = &persistent->base;
+    ompi_request_t *handle = &base->req_ompi;
+    if (persistent->latest)
+        tern_request_unreference(persistent->latest);
+    handle->req_state = OMPI_REQUEST_ACTIVE;
+    handle->req_complete = REQUEST_PENDING;
+    handle->req_status = ompi_status_empty;
+    if (base->req_type == MCA_PML_REQUEST_RECV) {
+        tern_receive_for(handle, base->req_addr, base->req_count, base->req_datatype,
+                         base->req_peer, base->req_tag, base->req_comm, &persistent->latest);
+        return OMPI_SUCCESS;
+    }
+    return tern_send_for(handle, base->req_addr, base->req_count, base->req_datatype,
+                         base->req_peer, base->req_tag, persistent->mode, base->req_comm,
+                         &persistent->latest);
+}
+
+int tern_start(size_t count, ompi_request_t **handles)
+{
+    int result = OMPI_SUCCESS;
+    for (size_t i = 0; i < count; i++) {
+        if (!handles[i] || !tern_is_persistent(handles[i]))
+            continue;
+        int error = start_one((persistent_t *)handles[i]);
+        if (result == OMPI_SUCCESS)
+            result = error;
+    }
+    /* The sends of MPI_Startall are a whole burst. That of MPI_Start may be one of many. */
+    if (count > 1)
+        tern_tasks_run();
+    return result;
+}

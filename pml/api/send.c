@@ -1,0 +1,153 @@
+#include "pml/api/calls.h"
+#include "pml/engine/wait.h"
+#include "pml/protocol/sender.h"
+#include "util/memory.h"
+
+typedef struct send {
+    const void *address;
+    size_t count;
+    ompi_datatype_t *datatype;
+    ompi_communicator_t *comm;
+    int destination, tag;
+    mca_pml_base_send_mode_t mode;
+} send_t;
+
+TERN_INLINE bool try_direct(const send_t *send)
+{
+    const opal_datatype_t *type = &send->datatype->super;
+    bool is_sent = TERN_LIKELY(send->mode != MCA_PML_BASE_SEND_SYNCHRONOUS &&
+                               tern_is_contiguous(send->datatype, send->count)) &&
+                   tern_sender_try_direct(tern_context_of(send->comm),
+                                          tern_partner_of(send->comm, send->destination), send->tag,
+                                          tern_displace(send->address, type->true_lb),
+                                          send->count * type->size);
+    if (TERN_LIKELY(is_sent))
+        tern_tasks_run();
+    return is_sent;
+}
+
+static tern_request_t *request_for(const send_t *send)
+{
+    tern_request_t *request = tern_request_new(send->comm, true);
+    tern_buffer_construct(&request->buffer, send->address, send->count, send->datatype);
+    return request;
+}
+
+static void start(const send_t *send, tern_request_t *request, void (*free_copy)(void *))
+{
+    request->posted.wanted = (tern_envelope_t){send->destination, send->tag};
+    tern_sender_start(request, tern_partner_of(send->comm, send->destination),
+                      send->mode == MCA_PML_BASE_SEND_SYNCHRONOUS, free_copy);
+}
+
+static void return_to_attached_buffer(void *copy)
+{
+    mca_pml_base_bsend_request_free(copy);
+}
+
+/* The copy travels as a request that nobody waits for. */
+static int send_buffered(const send_t *send)
+{
+    size_t size = send->count * send->datatype->super.size;
+    void (*free_copy)(void *) = return_to_attached_buffer;
+    /* Each failure polls, and a finished send may need a few polls to give its room back. */
+    void *copy = NULL;
+    for (int attempt = 0; size && !copy && attempt < 16; attempt++)
+        copy = mca_pml_base_bsend_request_alloc_buf(size);
+    if (!copy) {
+        /* A message of one packet usually needs no room, so programs come to rely on that. */
+        const tern_peer_t *peer = tern_partner_peer(tern_partner_of(send->comm, send->destination));
+        if (size > peer->tuning.eager_limit)
+            return OMPI_ERR_BUFFER;
+        copy = tern_malloc(size + 1);
+        free_copy = free;
+    }
+    tern_request_t *request = request_for(send);
+    tern_buffer_pack(&request->buffer, 0, copy, size);
+    tern_buffer_destruct(&request->buffer);
+    request->buffer.base = copy;
+    tern_request_hand_out(request, &request->super);
+    start(send, request, free_copy);
+    tern_request_abandon(request);
+    return OMPI_SUCCESS;
+}
+
+static __attribute__((noinline)) int send_and_wait(send_t send)
+{
+    if (send.mode == MCA_PML_BASE_SEND_BUFFERED)
+        return send_buffered(&send);
+    tern_request_t *request = request_for(&send);
+    const tern_peer_t *peer = tern_partner_peer(tern_partner_of(send.comm, send.destination));
+    bool may_be_split =
+        peer->shows_attendance && request->buffer.size >= peer->tuning.zero_copy_from;
+    if (may_be_split)
+        tern_attend(1);
+    start(&send, request, NULL);
+    int result = tern_wait_and_recycle(request, MPI_STATUS_IGNORE);
+    if (may_be_split)
+        tern_attend(-1);
+    return result;
+}
+
+int tern_send(const void *address, size_t count, ompi_datatype_t *datatype, int destination,
+              int tag, mca_pml_base_send_mode_t mode, ompi_communicator_t *comm)
+{
+    const send_t send = {address, count, datatype, comm, destination, tag, mode};
+    return TERN_LIKELY(try_direct(&send)) ? OMPI_SUCCESS : send_and_wait(send);
+}
+
+/* Without a handle the request is its own. `*started` is set before anything can complete. */
+static void send_later(const send_t *send, ompi_request_t *handle, tern_request_t **started)
+{
+    tern_request_t *request = *started = request_for(send);
+    tern_request_hand_out(request, handle ? handle : &request->super);
+    if (!handle)
+        tern_request_note_tag(request, send->tag);
+    start(send, request, NULL);
+}
+
+static __attribute__((noinline)) int isend_slowly(send_t send, ompi_request_t **handle)
+{
+    if (send.mode == MCA_PML_BASE_SEND_BUFFERED) {
+        *handle = &ompi_request_empty;
+        return send_buffered(&send);
+    }
+    tern_request_t *request;
+    send_later(&send, NULL, &request);
+    *handle = &request->super;
+    return OMPI_SUCCESS;
+}
+
+int tern_isend(const void *address, size_t count, ompi_datatype_t *datatype, int destination,
+               int tag, mca_pml_base_send_mode_t mode, ompi_communicator_t *comm,
+               ompi_request_t **handle)
+{
+    const send_t send = {address, count, datatype, comm, destination, tag, mode};
+    if (TERN_UNLIKELY(!try_direct(&send)))
+        return isend_slowly(send, handle);
+    if (TERN_UNLIKELY(tern_host_is_nonblocking_collective(tag)))
+        tern_note_collective();
+    *handle = &ompi_request_empty;
+    return OMPI_SUCCESS;
+}
+
+int tern_send_for(ompi_request_t *handle, const void *address, size_t count,
+                  ompi_datatype_t *datatype, int destination, int tag,
+                  mca_pml_base_send_mode_t mode, ompi_communicator_t *comm,
+                  tern_request_t **started)
+{
+    const send_t send = {address, count, datatype, comm, destination, tag, mode};
+    *started = NULL;
+    bool is_sent = try_direct(&send);
+    if (!is_sent && mode != MCA_PML_BASE_SEND_BUFFERED) {
+        send_later(&send, handle, started);
+        return OMPI_SUCCESS;
+    }
+    /* In the status too, since MPI_Startall discards what is returned. */
+    int result = is_sent || send_buffered(&send) == OMPI_SUCCESS ? MPI_SUCCESS : MPI_ERR_BUFFER;
+    handle->req_status.MPI_ERROR = result;
+    if (result != MPI_SUCCESS)
+        tern_count_add(&tern_failures, 1);
+    tern_handle_complete(handle);
+    return result;
+}

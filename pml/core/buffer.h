@@ -1,0 +1,90 @@
+/* The application's memory, seen as the stream of bytes that its datatype packs to. */
+#pragma once
+
+#include "host/cursor.h"
+#include "util/copy.h"
+
+typedef struct tern_buffer {
+    char *base;
+    size_t size;
+    struct tern_layout *layout; /* null if the bytes lie together, from `base` on */
+} tern_buffer_t;
+
+TERN_INLINE bool tern_is_contiguous(const ompi_datatype_t *datatype, size_t count)
+{
+    uint16_t flags = datatype->super.flags;
+    return TERN_LIKELY(flags & OPAL_DATATYPE_FLAG_NO_GAPS) ||
+           (count == 1 && flags & OPAL_DATATYPE_FLAG_CONTIGUOUS) || !count || !datatype->super.size;
+}
+
+/* In integers, since MPI_BOTTOM is null. */
+TERN_INLINE char *tern_displace(const void *address, ptrdiff_t offset)
+{
+    return (char *)((uintptr_t)address + (uintptr_t)offset); // NOLINT(performance-no-int-to-ptr)
+}
+
+void tern_blocks_pack(const void *base, tern_blocks_t blocks, void *to);
+void tern_blocks_unpack(void *base, tern_blocks_t blocks, const void *from);
+
+struct tern_layout *tern_layout_new(const void *address, size_t count, ompi_datatype_t *datatype);
+void tern_layout_release(struct tern_layout *layout);
+void tern_layout_pack(struct tern_layout *layout, size_t offset, void *to, size_t size);
+void tern_layout_unpack(struct tern_layout *layout, size_t offset, const void *from, size_t size);
+void tern_layouts_destruct(void);
+
+/* The datatype may be freed afterwards. */
+TERN_INLINE void tern_buffer_construct(tern_buffer_t *buffer, const void *address, size_t count,
+                                       ompi_datatype_t *datatype)
+{
+    buffer->base = tern_displace(address, datatype->super.true_lb);
+    buffer->size = count * datatype->super.size;
+    buffer->layout =
+        tern_is_contiguous(datatype, count) ? NULL : tern_layout_new(address, count, datatype);
+}
+
+TERN_INLINE void tern_buffer_destruct(tern_buffer_t *buffer)
+{
+    if (TERN_UNLIKELY(buffer->layout))
+        tern_layout_release(buffer->layout);
+    buffer->layout = NULL;
+}
+
+/* With a layout, each call must go on where the last one ended. */
+TERN_INLINE void tern_buffer_pack(const tern_buffer_t *buffer, size_t offset, void *to, size_t size)
+{
+    if (!buffer->layout)
+        tern_copy(to, tern_displace(buffer->base, (ptrdiff_t)offset), size);
+    else if (size)
+        tern_layout_pack(buffer->layout, offset, to, size);
+}
+
+/* Takes the pieces in any order and from any thread, and drops what lies past the buffer's end. */
+TERN_INLINE void tern_buffer_unpack(const tern_buffer_t *buffer, size_t offset, const void *from,
+                                    size_t size)
+{
+    if (TERN_UNLIKELY(offset >= buffer->size))
+        return;
+    size = tern_min(size, buffer->size - offset);
+    if (TERN_LIKELY(!buffer->layout))
+        tern_copy(buffer->base + offset, from, size);
+    else if (size)
+        tern_layout_unpack(buffer->layout, offset, from, size);
+}
+
+/* These two move all of a buffer, or its first `size` bytes, at once. */
+TERN_INLINE void tern_pack(const void *address, size_t count, ompi_datatype_t *datatype, void *to)
+{
+    tern_buffer_t buffer;
+    tern_buffer_construct(&buffer, address, count, datatype);
+    tern_buffer_pack(&buffer, 0, to, buffer.size);
+    tern_buffer_destruct(&buffer);
+}
+
+TERN_INLINE void tern_unpack(void *address, size_t count, ompi_datatype_t *datatype,
+                             const void *from, size_t size)
+{
+    tern_buffer_t buffer;
+    tern_buffer_construct(&buffer, address, count, datatype);
+    tern_buffer_unpack(&buffer, 0, from, size);
+    tern_buffer_destruct(&buffer);
+}

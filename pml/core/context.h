@@ -1,0 +1,182 @@
+/* The matching state of a communicator.
+ *
+ * There is one context for each id that has been used, and it outlives the id's communicators. So
+ * an arrival can always lock it, and only then asks whether a communicator is there. */
+#pragma once
+
+#include "pml/core/peer.h"
+#include "pml/core/signs.h"
+#include "pml/core/wire.h"
+#include "pml/match/cant_match.h"
+#include "pml/match/flow_control.h"
+#include "pml/match/posted.h"
+#include "pml/match/reassembly.h"
+#include "pml/match/slabs.h"
+#include "pml/match/unexpected.h"
+
+/* A communicator with an extended id has its context behind the others, at its local index. */
+enum { TERN_MAX_CONTEXT_ID = 65535, TERN_CONTEXTS = 2 * (TERN_MAX_CONTEXT_ID + 1) };
+
+/* A rank of the communicator with which there has been traffic. */
+typedef struct tern_partner {
+    tern_peer_t *_Atomic peer; /* null until something is sent */
+    uint32_t next_to_send;     /* under the peer's lock */
+    uint32_t next_to_match;
+    int64_t credit;            /* bytes left in the present window, under the peer's lock */
+    tern_count_t direct_below; /* the peer's, or less while the partner is over its budget */
+    tern_cant_match_t early;
+    bool keeps_internal_tags; /* its latest unexpected message had one of Open MPI's */
+    tern_backlog_t backlog;
+
+    /* The rest of credit.h's and deferred.h's state */
+    uint32_t window;
+    _Atomic uint32_t granted;
+    atomic_bool is_over_budget;
+    tern_fifo_t held;
+    tern_count_t held_count;
+    void *wanted_sends;
+} tern_partner_t;
+
+typedef struct tern_store {
+    _Alignas(TERN_CACHE_LINE) tern_lock_t lock;
+    tern_count_t held, peak; /* bytes */
+    tern_slabs_t slabs;
+    tern_assembly_pool_t assemblies;
+} tern_store_t;
+
+typedef struct mca_pml_comm_t {
+    tern_lock_t lock;
+    uint32_t size;              /* of the remote group; zero while there is no communicator */
+    tern_match_header_t header; /* what all of this rank's messages have in common */
+    tern_partner_t *_Atomic *partners;
+    tern_store_t *store;
+    tern_posted_t posted;
+    tern_unexpected_t unexpected;
+    tern_reassembly_t assemblies; /* messages of which eager packets are missing */
+    tern_table_t offers;          /* unexpected messages whose senders await an answer, likewise */
+    tern_fifo_t parked;           /* packets that came while there was no communicator */
+    ompi_communicator_t *comm;
+    tern_count_t sent_messages, sent_bytes; /* only for the page about the traffic */
+} tern_context_t;
+
+extern tern_context_t *_Atomic tern_contexts[TERN_CONTEXTS];
+
+int tern_context_attach(ompi_communicator_t *comm);
+int tern_context_detach(ompi_communicator_t *comm);
+void tern_contexts_destruct(void);
+
+TERN_COLD tern_context_t *tern_context_create(uint32_t id);
+
+/* Finds and locks the context for a header with TERN_CONTEXT_EXTENDED. Without a communicator of
+ * that name it is one that has none, and parks what it gets. */
+tern_context_t *tern_context_lock_extended(uint32_t id, uint16_t epoch);
+
+/* The context is locked. */
+TERN_COLD tern_partner_t *tern_partner_create(tern_context_t *context, int rank);
+
+TERN_COLD tern_partner_t *tern_partner_connect(ompi_communicator_t *comm, int rank);
+
+/* Each context that has a communicator, with its lock held or, at a fatal error, not. */
+typedef void (*tern_context_visitor_t)(tern_context_t *context, void *data);
+void tern_contexts_visit(tern_context_visitor_t visit, void *data);
+void tern_contexts_visit_unlocked(tern_context_visitor_t visit, void *data);
+
+/* The bytes that waiting messages take, now and at most. */
+int64_t tern_stores_held(void);
+int64_t tern_stores_peak(void);
+
+static inline const char *tern_comm_name(const ompi_communicator_t *comm)
+{
+    const char *name = comm->c_name;
+    return name && *name ? name : "a communicator with no name";
+}
+
+TERN_INLINE tern_context_t *tern_context_of(const ompi_communicator_t *comm)
+{
+    return comm->c_pml_comm;
+}
+
+TERN_INLINE tern_context_t *tern_context_by_id(uint32_t id)
+{
+    tern_context_t *context = atomic_load_explicit(&tern_contexts[id], memory_order_acquire);
+    return TERN_LIKELY(context) ? context : tern_context_create(id);
+}
+
+TERN_INLINE tern_partner_t *tern_partner_if_known(const tern_context_t *context, int rank)
+{
+    return atomic_load_explicit(&context->partners[rank], memory_order_acquire);
+}
+
+/* By the name that a packet gives it, which has been checked. */
+TERN_INLINE tern_context_t *tern_context_lock(uint32_t id, uint16_t epoch)
+{
+    if (TERN_UNLIKELY(id > TERN_MAX_CONTEXT_ID))
+        return tern_context_lock_extended(id, epoch);
+    tern_context_t *context = tern_context_by_id(id);
+    tern_lock(&context->lock);
+    return context;
+}
+
+/* The context is locked for these. */
+static inline bool tern_context_has(const tern_context_t *context, uint16_t epoch)
+{
+    return context->size && context->header.epoch == epoch;
+}
+
+/* Null unless the communicator is there, and has had traffic with such a rank. */
+static inline tern_partner_t *tern_partner_named(const tern_context_t *context, uint16_t epoch,
+                                                 int32_t rank)
+{
+    return tern_context_has(context, epoch) && (uint32_t)rank < context->size
+               ? tern_partner_if_known(context, rank)
+               : NULL;
+}
+
+/* The packet's sender, if this is its next message on the context's communicator, none has come
+ * early, and the header has no flag. */
+TERN_INLINE tern_partner_t *tern_partner_if_due(const tern_context_t *context,
+                                                const tern_match_header_t *header)
+{
+    if (TERN_UNLIKELY(memcmp(header, &context->header, offsetof(tern_match_header_t, source)) !=
+                          0 ||
+                      (uint32_t)header->source >= context->size || header->tag == TERN_ANY_TAG))
+        return NULL;
+    tern_partner_t *partner = tern_partner_if_known(context, header->source);
+    return TERN_LIKELY(partner && header->sequence == partner->next_to_match &&
+                       !partner->early.ranges)
+               ? partner
+               : NULL;
+}
+
+TERN_INLINE tern_peer_t *tern_partner_peer(const tern_partner_t *partner)
+{
+    return atomic_load_explicit(&partner->peer, memory_order_acquire);
+}
+
+/* With its peer. */
+TERN_INLINE tern_partner_t *tern_partner_of(ompi_communicator_t *comm, int rank)
+{
+    tern_partner_t *partner = tern_partner_if_known(tern_context_of(comm), rank);
+    return TERN_LIKELY(partner && tern_partner_peer(partner)) ? partner
+                                                              : tern_partner_connect(comm, rank);
+}
+
+static inline void *tern_context_alloc(const tern_context_t *context, size_t size)
+{
+    tern_store_t *store = context->store;
+    tern_lock(&store->lock);
+    void *block = tern_slabs_alloc(&store->slabs, size);
+    int64_t held = tern_count_add_alone(&store->held, (int64_t)size);
+    if (held > tern_count_get(&store->peak))
+        tern_count_set(&store->peak, held);
+    tern_unlock(&store->lock);
+    return block;
+}
+
+static inline void tern_context_release(const tern_context_t *context, void *block, size_t size)
+{
+    tern_lock(&context->store->lock);
+    tern_slabs_release(&context->store->slabs, block, size);
+    tern_count_add_alone(&context->store->held, -(int64_t)size);
+    tern_unlock(&context->store->lock);
+}

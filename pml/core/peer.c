@@ -1,0 +1,287 @@
+#include "pml/core/peer.h"
+
+#include "common/help.h"
+#include "pml/core/routes.h"
+#include "pml/core/settings.h"
+#include "pml/core/wire.h"
+#include "util/memory.h"
+
+/* Room for the longest header, and for enough payload that a convertor gets on. */
+enum { LEAST_PACKET = sizeof(tern_get_header_t) + 64 };
+
+/* Microseconds. A stock BTL that states so much makes a system call for each packet. */
+enum { NETWORK_LATENCY = 50 };
+
+static tern_lock_t peers_lock;
+static tern_peer_t *_Atomic peers;
+
+static tern_peer_t *_Atomic *slot_of(ompi_proc_t *proc)
+{
+    return (tern_peer_t * _Atomic *)&proc->proc_endpoints[OMPI_PROC_ENDPOINT_TAG_PML];
+}
+
+static _Noreturn void fail_to_reach(const ompi_proc_t *proc)
+{
+    const opal_proc_t *self = tern_host_self(), *other = &proc->super;
+    tern_fatal("unreachable", tern_host_rank(self), tern_host_name(self), tern_host_rank(other),
+               other->proc_name.jobid == self->proc_name.jobid ? "" : " of another job",
+               tern_host_name(other), tern_transports_names());
+}
+
+static union {
+    tern_greeting_t fields;
+    uint64_t word;
+} own_greeting;
+
+void tern_peers_greet(void)
+{
+    own_greeting.fields = (tern_greeting_t){
+        .wire_version = TERN_WIRE_VERSION,
+        .features = TERN_FEATURE_BATCH | (tern_settings.report ? TERN_FEATURE_REPORT : 0)};
+    tern_host_publish(&mca_pml_tern_component.pmlm_version, true, &own_greeting,
+                      sizeof own_greeting);
+    tern_transports_set_notice(own_greeting.word);
+}
+
+/* A lookup in PMIx goes through its thread, and would be most of the cost of a first message. */
+static bool is_seen_to_greet_alike(const ompi_proc_t *proc)
+{
+    const mca_bml_base_endpoint_t *ways = proc->proc_endpoints[OMPI_PROC_ENDPOINT_TAG_BML];
+    if (!ways || !ways->btl_send.arr_size)
+        return false;
+    const mca_bml_base_btl_t *way = ways->btl_send.bml_btls;
+    const tern_btl_entries_t *entries = tern_transports_entries(way->btl);
+    return entries && entries->notice_of &&
+           entries->notice_of(way->btl_endpoint) == own_greeting.word;
+}
+
+/* Returns the features that the process has. */
+static uint32_t check_greeting(const ompi_proc_t *peer)
+{
+    const opal_proc_t *self = tern_host_self(), *proc = &peer->super;
+    if (proc == self || is_seen_to_greet_alike(peer))
+        return own_greeting.fields.features;
+    size_t size;
+    tern_greeting_t *greeting = tern_host_lookup(&mca_pml_tern_component.pmlm_version, proc, &size);
+    if (!greeting || size < sizeof *greeting)
+        tern_fatal("peer-without-tern", tern_host_rank(self), tern_host_name(self),
+                   tern_host_rank(proc), tern_host_name(proc));
+    if (greeting->wire_version != TERN_WIRE_VERSION)
+        tern_fatal("wire-version", tern_host_rank(self), tern_host_name(self), TERN_WIRE_VERSION,
+                   tern_host_rank(proc), tern_host_name(proc), (int)greeting->wire_version);
+    uint32_t features = greeting->features;
+    free(greeting);
+    return features;
+}
+
+uint32_t tern_peers_features_of_job(void)
+{
+    opal_process_name_t first = {.jobid = tern_host_self()->proc_name.jobid, .vpid = 0};
+    return check_greeting((ompi_proc_t *)ompi_proc_for_name(first));
+}
+
+/* Memcheck sees no byte that another process or a device writes, and calls it uninitialised. */
+static bool runs_under_memcheck(void)
+{
+    const char *libraries = getenv("LD_PRELOAD");
+    return libraries && strstr(libraries, "vgpreload_memcheck");
+}
+
+static void construct_rail(tern_rail_t *rail, const mca_bml_base_btl_t *way, tern_lock_t *own_lock)
+{
+    mca_btl_base_module_t *btl = way->btl;
+    if (tern_min(btl->btl_eager_limit, btl->btl_max_send_size) < sizeof(tern_rendezvous_header_t) ||
+        btl->btl_max_send_size < LEAST_PACKET)
+        tern_fatal("packets-too-small", tern_transport_name(btl), btl->btl_eager_limit,
+                   btl->btl_max_send_size, sizeof(tern_rendezvous_header_t), (size_t)LEAST_PACKET);
+    rail->btl = btl;
+    rail->endpoint = way->btl_endpoint;
+    rail->entries = tern_transports_entries(btl);
+    rail->lock = tern_rail_sends_in_place(rail) ? rail->entries->lock_of(rail->endpoint) : own_lock;
+    rail->can_get = way->btl_flags & MCA_BTL_FLAGS_GET && btl->btl_get_alignment <= 1;
+    rail->can_put = way->btl_flags & MCA_BTL_FLAGS_PUT && btl->btl_put_alignment <= 1;
+    if (runs_under_memcheck())
+        rail->can_get = rail->can_put = false;
+    tern_transports_use(btl);
+}
+
+static tern_tuning_t stock_tuning(const tern_rail_t *rail)
+{
+    const mca_btl_base_module_t *btl = rail->btl;
+    return (tern_tuning_t){.eager_limit = btl->btl_eager_limit - sizeof(tern_rendezvous_header_t),
+                           .medium_limit = rail->can_get ? 0 : btl->btl_max_send_size,
+                           .fragment_size = btl->btl_max_send_size,
+                           .zero_copy_from = rail->can_get ? 0 : btl->btl_min_rdma_pipeline_size,
+                           .split_from = SIZE_MAX,
+                           .coalesce_limit = btl->btl_latency >= NETWORK_LATENCY ? TERN_KIB : 0};
+}
+
+static void force_protocol(tern_peer_t *peer, tern_protocol_t protocol)
+{
+    tern_tuning_t *tuning = &peer->tuning;
+    tuning->medium_limit = protocol == TERN_PROTOCOL_MEDIUM ? TERN_MEDIUM_MOST : 0;
+    tuning->zero_copy_from = protocol == TERN_PROTOCOL_COPY ? SIZE_MAX : 0;
+    tuning->split_from = protocol == TERN_PROTOCOL_SPLIT ? 0 : SIZE_MAX;
+    tuning->put_from = 0;
+    tuning->runt_size = protocol == TERN_PROTOCOL_RUNT
+                            ? tern_unless_auto(tern_settings.runt_size, 2 * tuning->fragment_size)
+                            : 0;
+    for (size_t i = 0; i < peer->rail_count; i++) {
+        peer->rails[i].can_get &= protocol != TERN_PROTOCOL_PUT;
+        peer->rails[i].can_put &= protocol != TERN_PROTOCOL_GET && protocol != TERN_PROTOCOL_RUNT;
+    }
+}
+
+static void tune(tern_peer_t *peer)
+{
+    tern_tuning_t *tuning = &peer->tuning;
+    const tern_rail_t *first = &peer->rails[0];
+    if (first->entries)
+        first->entries->tune(first->btl, tuning);
+    else
+        *tuning = stock_tuning(first);
+
+    tuning->eager_limit = tern_unless_auto(tern_settings.eager_limit, tuning->eager_limit);
+    tuning->medium_limit = tern_unless_auto(tern_settings.medium_limit, tuning->medium_limit);
+    tuning->fragment_size = tern_unless_auto(tern_settings.fragment_size, tuning->fragment_size);
+    if (!tuning->medium_piece || tern_settings.fragment_size != TERN_AUTO)
+        tuning->medium_piece = SIZE_MAX;
+    tuning->zero_copy_from = tern_unless_auto(tern_settings.zero_copy_from, tuning->zero_copy_from);
+    tuning->runt_size = tern_unless_auto(tern_settings.runt_size, tuning->runt_size);
+    tuning->coalesce_limit = tern_unless_auto(tern_settings.coalesce_limit, tuning->coalesce_limit);
+    if (tern_settings.protocol != TERN_PROTOCOL_AUTO)
+        force_protocol(peer, tern_settings.protocol);
+    else
+        peer->shows_attendance = first->entries && first->entries->is_attending &&
+                                 tern_settings.zero_copy_from == TERN_AUTO;
+
+    for (size_t i = 0; i < peer->rail_count; i++) {
+        size_t room = peer->rails[i].btl->btl_max_send_size - sizeof(tern_rendezvous_header_t);
+        tuning->eager_limit = tern_min(tuning->eager_limit, room);
+        tuning->fragment_size = tern_min(tuning->fragment_size, room);
+    }
+    tuning->medium_piece = tern_min(tuning->medium_piece, tuning->fragment_size);
+    /* Programs rely on the buffering of what ob1 would send eagerly on this transport. */
+    peer->deferred_above = tern_min(first->btl->btl_eager_limit, tuning->eager_limit);
+}
+
+/* With `twin` in place of the first rail's endpoint, unless that is null. */
+static tern_peer_t *peer_new(ompi_proc_t *proc, struct mca_btl_base_endpoint_t *twin)
+{
+    uint32_t features = check_greeting(proc);
+    mca_bml_base_endpoint_t *ways = mca_bml_base_get_endpoint(proc);
+    if (!ways || !ways->btl_send.arr_size)
+        fail_to_reach(proc);
+    tern_routes_check(&proc->super, ways->btl_send.bml_btls->btl);
+
+    tern_peer_t *peer = tern_calloc_lines(sizeof *peer);
+    peer->proc = proc;
+    /* The fastest come first. An equal share on a slower one would hold every message up. */
+    const mca_bml_base_btl_t *all = ways->btl_send.bml_btls;
+    for (size_t i = 0; i < ways->btl_send.arr_size && peer->rail_count < TERN_MAX_RAILS; i++)
+        if (all[i].btl->btl_bandwidth >= all[0].btl->btl_bandwidth)
+            construct_rail(&peer->rails[peer->rail_count++], &all[i], &peer->own_lock);
+    if (twin) {
+        peer->rails[0].endpoint = twin;
+        peer->rails[0].lock = peer->rails[0].entries->lock_of(twin);
+    }
+    tune(peer);
+    if (!(features & TERN_FEATURE_BATCH))
+        peer->tuning.coalesce_limit = 0;
+
+    const tern_rail_t *first = &peer->rails[0];
+    peer->lock = first->lock;
+    if (tern_rail_sends_in_place(first)) {
+        peer->send = first->entries->send;
+        peer->endpoint = first->endpoint;
+        peer->direct_below = tern_settings.counts_traffic ? 0 : peer->tuning.eager_limit + 1;
+    }
+    peer->next = peers;
+    peers = peer;
+    return peer;
+}
+
+tern_peer_t *tern_peer_twin(tern_peer_t *first, size_t shard)
+{
+    const tern_rail_t *rail = &first->rails[0];
+    if (!tern_rail_sends_in_place(rail) || !rail->entries->twin_of)
+        return first;
+    tern_lock(&peers_lock);
+    tern_peer_t *peer = first;
+    while (peer && peer->shard != shard)
+        peer = peer->next_twin;
+    if (!peer) {
+        peer = peer_new(first->proc, rail->entries->twin_of(rail->endpoint));
+        peer->shard = shard;
+        peer->next_twin = first->next_twin;
+        first->next_twin = peer;
+    }
+    tern_unlock(&peers_lock);
+    return peer;
+}
+
+tern_peer_t *tern_peer_of(ompi_proc_t *proc)
+{
+    tern_peer_t *peer = atomic_load_explicit(slot_of(proc), memory_order_acquire);
+    if (peer)
+        return peer;
+    tern_lock(&peers_lock);
+    peer = atomic_load_explicit(slot_of(proc), memory_order_relaxed);
+    if (!peer) {
+        peer = peer_new(proc, NULL);
+        atomic_store_explicit(slot_of(proc), peer, memory_order_release);
+    }
+    tern_unlock(&peers_lock);
+    return peer;
+}
+
+struct mca_btl_base_endpoint_t *tern_peer_rdma_endpoint(ompi_proc_t *proc,
+                                                        mca_btl_base_module_t *btl)
+{
+    mca_bml_base_endpoint_t *ways = mca_bml_base_get_endpoint(proc);
+    const mca_bml_base_btl_t *way = ways ? mca_bml_base_btl_array_find(&ways->btl_rdma, btl) : NULL;
+    return way && !runs_under_memcheck() ? way->btl_endpoint : NULL;
+}
+
+int tern_peers_add(ompi_proc_t **procs, size_t count)
+{
+    if (!count)
+        return OMPI_SUCCESS;
+    int result = mca_pml_base_pml_check_selected("tern", procs, count);
+    if (result != OMPI_SUCCESS)
+        return result;
+
+    opal_bitmap_t reachable;
+    OBJ_CONSTRUCT(&reachable, opal_bitmap_t);
+    result = opal_bitmap_init(&reachable, (int)count);
+    if (result == OMPI_SUCCESS)
+        result = mca_bml.bml_add_procs(count, procs, &reachable);
+    OBJ_DESTRUCT(&reachable);
+    for (size_t i = 0; result == OMPI_ERR_UNREACH && i < count; i++)
+        if (!procs[i]->proc_endpoints[OMPI_PROC_ENDPOINT_TAG_BML])
+            fail_to_reach(procs[i]);
+    return result == OMPI_SUCCESS ? tern_transports_register() : result;
+}
+
+int tern_peers_delete(ompi_proc_t **procs, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        atomic_store(slot_of(procs[i]), NULL);
+    return mca_bml.bml_del_procs(count, procs);
+}
+
+void tern_peers_destruct(void)
+{
+    while (peers) {
+        tern_peer_t *peer = peers;
+        peers = peer->next;
+        free(peer);
+    }
+}
+
+void tern_peers_visit(void (*visit)(const tern_peer_t *, void *), void *data)
+{
+    /* Peers are only ever added, at the head. */
+    for (const tern_peer_t *peer = atomic_load(&peers); peer; peer = peer->next)
+        visit(peer, data);
+}

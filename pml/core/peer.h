@@ -1,0 +1,125 @@
+/* Another process, or this one, as a destination. It is made on first use. */
+#pragma once
+
+#include "pml/core/transports.h"
+#include "util/fifo.h"
+
+enum { TERN_MAX_RAILS = 4 };
+
+/* So many threads, or communicators with consecutive ids, have pools and locks of their own. */
+enum { TERN_SHARDS = 16 };
+
+/* One BTL's way to the peer. */
+typedef struct tern_rail {
+    mca_btl_base_module_t *btl;
+    struct mca_btl_base_endpoint_t *endpoint;
+    const tern_btl_entries_t *entries; /* null for a stock BTL */
+    tern_lock_t *lock;
+    tern_count_t in_flight; /* descriptors */
+    bool can_get, can_put;
+} tern_rail_t;
+
+typedef enum { TERN_LANE_ORDERED, TERN_LANE_BULK, TERN_LANES } tern_task_lane_t;
+
+typedef enum {
+    TERN_SENT_EAGER,
+    TERN_SENT_MEDIUM,
+    TERN_SENT_RENDEZVOUS,
+    TERN_SENT_KINDS
+} tern_sent_kind_t;
+
+typedef struct tern_peer {
+    /* A direct send goes to the first rail with no request, and uses this line alone. */
+    bool (*send)(struct mca_btl_base_endpoint_t *endpoint, uint8_t tag, const void *header,
+                 size_t header_size, const void *payload, size_t payload_size);
+    struct mca_btl_base_endpoint_t *endpoint;
+    tern_lock_t *lock;    /* also guards the sequence numbers for sending */
+    size_t direct_below;  /* bytes; zero if there are no direct sends */
+    tern_count_t backlog; /* numbered messages that have not left, and must not be overtaken */
+    struct {
+        tern_count_t messages, bytes;
+    } sent[TERN_SENT_KINDS]; /* under `lock` */
+
+    tern_tuning_t tuning;
+    size_t deferred_above;   /* bytes; see protocol/deferred.h */
+    bool shows_attendance;   /* and no setting has fixed the protocols */
+    tern_count_t runt_bytes; /* under way */
+
+    /* The present burst of small sends, under `lock` */
+    int64_t last_send;
+    size_t burst_length, held_bytes;
+    size_t rail_count;
+    tern_rail_t rails[TERN_MAX_RAILS];
+    tern_lock_t own_lock;
+    ompi_proc_t *proc;
+
+    /* The task queue's */
+    tern_fifo_item_t busy_link;
+    bool busy;
+    tern_fifo_t lanes[TERN_LANES];
+
+    struct tern_peer *next;
+    struct tern_peer *next_twin;
+    size_t shard;
+} tern_peer_t;
+
+/* Ends the job if no transport reaches the process. */
+tern_peer_t *tern_peer_of(ompi_proc_t *proc);
+
+/* The same process, with its own lock and queues where the transport can give it those. */
+tern_peer_t *tern_peer_twin(tern_peer_t *first, size_t shard);
+
+/* Null unless this BTL can put to and get from the process, whether or not it carries its messages.
+ */
+struct mca_btl_base_endpoint_t *tern_peer_rdma_endpoint(ompi_proc_t *proc,
+                                                        mca_btl_base_module_t *btl);
+
+int tern_peers_add(ompi_proc_t **procs, size_t count);
+int tern_peers_delete(ompi_proc_t **procs, size_t count);
+void tern_peers_greet(void);
+
+/* Those of the greeting of rank 0, for the settings that a whole job must share. */
+uint32_t tern_peers_features_of_job(void);
+
+void tern_peers_destruct(void);
+void tern_peers_visit(void (*visit)(const tern_peer_t *, void *), void *data);
+
+TERN_INLINE void tern_peer_count(tern_peer_t *peer, tern_sent_kind_t kind, size_t size)
+{
+    tern_count_add_alone(&peer->sent[kind].messages, 1);
+    tern_count_add_alone(&peer->sent[kind].bytes, (int64_t)size);
+}
+
+typedef struct tern_sent {
+    uint64_t messages, bytes;
+} tern_sent_t;
+
+static inline tern_sent_t tern_peer_sent(const tern_peer_t *peer)
+{
+    tern_sent_t sum = {0};
+    for (size_t kind = 0; kind < TERN_SENT_KINDS; kind++) {
+        sum.messages += tern_count_get(&peer->sent[kind].messages);
+        sum.bytes += tern_count_get(&peer->sent[kind].bytes);
+    }
+    return sum;
+}
+
+/* Keys are good only on the rail that carried them. Null if that is none of this peer's. */
+static inline tern_rail_t *tern_peer_rail(tern_peer_t *peer, const mca_btl_base_module_t *btl)
+{
+    for (size_t i = 0; i < peer->rail_count; i++)
+        if (peer->rails[i].btl == btl)
+            return &peer->rails[i];
+    return NULL;
+}
+
+static inline bool tern_rail_sends_in_place(const tern_rail_t *rail)
+{
+    return rail->entries && rail->entries->send;
+}
+
+/* Whether a put or get of this process's would now be better than packets. */
+static inline bool tern_rail_is_zero_copy(const tern_rail_t *rail)
+{
+    return !rail->entries || !rail->entries->zero_copy || rail->entries->zero_copy(rail->endpoint);
+}

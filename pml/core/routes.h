@@ -1,0 +1,14 @@
+/* Which transport leads where, as the user gets to know it. */
+#pragma once
+
+#include "pml/core/transports.h"
+
+/* Takes the BTLs' verdicts, and publishes those on networks. */
+void tern_routes_open(void);
+
+/* Tells of a slow path if a better transport than `used` should have reached the peer. Calls must
+ * not overlap. */
+void tern_routes_check(const opal_proc_t *peer, const mca_btl_base_module_t *used);
+
+/* Under pml_tern_verbose, the first call has each node print its transport to every node. */
+void tern_routes_show(void);

@@ -1,0 +1,264 @@
+#include "pml/engine/wait.h"
+
+#include "pml/api/persistent.h"
+#include "pml/engine/cores.h"
+#include "pml/protocol/deferred.h"
+#include "pml/report/stall.h"
+#include "util/clock.h"
+
+enum {
+    /* The host's other components and unknown peers' stock BTLs get one turn in so many, and more
+     * in a wait that finds nothing. */
+    HOST_TURN = 256,
+    IDLE_HOST_TURN = 32,
+    MOST_SPINS = 4096,
+    UNTIMED_YIELDS = 8,
+    ABSTINENCE = 32, /* after a yield to a stranger, none for so many times what that one cost */
+    /* Nanoseconds */
+    SLOW_YIELD = 1500,     /* a yield that took this long ran somebody else */
+    COSTLY_YIELD = 500000, /* and this long, somebody who keeps the core for a whole time slice */
+    LONGEST_SLICE = 100000000,
+    YIELD_TIME = 5000000,
+    FIRST_NAP = 50000,
+    LONGEST_NAP = 1000000,
+    ORPHAN_PATIENCE = 1000000000,
+};
+
+typedef struct thread_state {
+    unsigned turns, ticks;
+    /* It falls to zero while ranks take turns on this core, since a peer then gets on only when
+     * this rank does not. It grows when a spin pays, or when nobody else wants the core. */
+    unsigned spin_limit;
+    bool has_yielded;
+    int64_t yields_from;
+    /* During the host's turn */
+    tern_waiter_t *waiter;
+    int events;
+} thread_state_t;
+
+/* A library that is loaded late cannot count on static TLS, and the other kind costs a call. */
+TERN_INLINE thread_state_t *this_thread(void)
+{
+    static thread_state_t only;
+    static _Thread_local thread_state_t own;
+    return tern_threaded() ? &own : &only;
+}
+
+static tern_count_t yielding_threads;
+
+tern_sign_t tern_activity, tern_motion;
+
+TERN_INLINE int poll_all(tern_until_t until)
+{
+    int events = 0;
+    for (size_t i = 0; i < tern_transports.poll_count; i++)
+        events += tern_transports.polls[i](until);
+    events += tern_tasks_run_in_poll();
+    if (events)
+        tern_sign_give(&tern_activity);
+    return events;
+}
+
+int tern_poll(void)
+{
+    return poll_all(NULL);
+}
+
+static bool is_blocked(const tern_waiter_t *waiter)
+{
+    return !waiter->is_polling && !waiter->has_choice;
+}
+
+static void want(const ompi_request_t *handle, const tern_waiter_t *waiter)
+{
+    tern_request_t *request = handle ? tern_request_behind(handle) : NULL;
+    if (request)
+        tern_deferred_want(request, is_blocked(waiter));
+}
+
+/* With no waiter the host polls for a call that tern does not see, which may be after any send. */
+static TERN_COLD void want_deferred_sends(tern_waiter_t *waiter)
+{
+    if (!waiter) {
+        tern_deferred_want_all();
+    } else if (waiter->deferrals_seen != tern_count_get(&tern_deferrals)) {
+        waiter->deferrals_seen = tern_count_get(&tern_deferrals);
+        want(waiter->request, waiter);
+        for (size_t i = 0; i < waiter->count; i++)
+            want(waiter->requests[i], waiter);
+    }
+}
+
+int tern_progress(void)
+{
+    thread_state_t *thread = this_thread();
+    if (TERN_UNLIKELY(tern_count_get(&tern_unwanted_sends)))
+        want_deferred_sends(thread->waiter);
+    /* The host would yield if it did not hear of the events just before its turn. */
+    int events = poll_all(NULL) + thread->events;
+    thread->events = 0;
+    tern_stall_tick(thread->waiter, &thread->ticks);
+    return events;
+}
+
+static void host_turn(thread_state_t *thread, tern_waiter_t *waiter, int events)
+{
+    unsigned owed = atomic_load_explicit(&tern_collective_turns, memory_order_relaxed);
+    if (owed)
+        atomic_store_explicit(&tern_collective_turns, owed - 1, memory_order_relaxed);
+    tern_waiter_t *outer = thread->waiter;
+    thread->waiter = waiter;
+    thread->events = events;
+    opal_progress();
+    thread->waiter = outer;
+}
+
+void tern_host_turn(tern_waiter_t *waiter)
+{
+    host_turn(this_thread(), waiter, 0);
+}
+
+bool tern_is_blocked_by(opal_process_name_t process)
+{
+    const tern_waiter_t *waiter = this_thread()->waiter;
+    if (!waiter || !is_blocked(waiter))
+        return false;
+    const tern_request_t *request = waiter->request ? tern_request_behind(waiter->request) : NULL;
+    const ompi_communicator_t *comm = request ? request->super.req_mpi_object.comm : waiter->probed;
+    int rank = request ? request->posted.wanted.source : waiter->wanted.source;
+    return comm && rank >= 0 &&
+           opal_compare_proc(ompi_group_get_proc_name(comm->c_remote_group, rank), process) == 0;
+}
+
+TERN_INLINE bool host_has_work(void)
+{
+    return atomic_load_explicit(&tern_transports.host_polls, memory_order_relaxed) ||
+           tern_count_get(&tern_collective_requests) ||
+           atomic_load_explicit(&tern_collective_turns, memory_order_relaxed);
+}
+
+TERN_INLINE void spin_longer(thread_state_t *thread)
+{
+    thread->spin_limit = tern_min(2 * thread->spin_limit + 16, MOST_SPINS);
+}
+
+/* A peer that shares the core needs it. A stranger would only keep it for a time slice while the
+ * awaited message lies here, so after one such gift this thread spins for a long time instead. */
+static void yield(thread_state_t *thread, int64_t before)
+{
+    if (before < thread->yields_from)
+        return;
+    if (!thread->has_yielded)
+        tern_count_add(&yielding_threads, 1);
+    thread->has_yielded = true;
+    sched_yield();
+    int64_t took = tern_now() - before;
+    if (took > COSTLY_YIELD) {
+        thread->spin_limit = tern_max(thread->spin_limit, MOST_SPINS / 2);
+        if (!opal_progress_yield_when_idle &&
+            !tern_cores_are_shared((size_t)tern_count_get(&yielding_threads)))
+            thread->yields_from = before + ABSTINENCE * (int64_t)tern_min(took, LONGEST_SLICE);
+    } else if (took > SLOW_YIELD) {
+        thread->spin_limit /= 4;
+    } else {
+        spin_longer(thread);
+    }
+}
+
+/* Naps are bounded, because nothing rings for room in a peer's ring, for a file or for a
+ * generalized request. */
+static void nap(thread_state_t *thread, tern_waiter_t *waiter)
+{
+    bool is_over =
+        waiter->armed && tern_doorbell_sleep(tern_transports.doorbell, waiter->armed, waiter->nap);
+    if (is_over)
+        waiter->nap = (long)tern_min(2 * waiter->nap, LONGEST_NAP);
+    else if (waiter->armed)
+        tern_count_add(&tern_counters.wakeups, 1);
+    uint32_t armed = tern_doorbell_arm(tern_transports.doorbell);
+    if (armed != waiter->armed)
+        waiter->nap = FIRST_NAP;
+    waiter->armed = armed;
+    host_turn(thread, waiter, 0);
+}
+
+static __attribute__((noinline)) void rest(thread_state_t *thread, tern_waiter_t *waiter,
+                                           bool host_has_yielded)
+{
+    /* Most waits among ranks that are known to share cores end after a yield or two, and the clock
+     * is slow right after a switch. */
+    if (opal_progress_yield_when_idle && waiter->idle_turns <= UNTIMED_YIELDS && !waiter->armed) {
+        if (!host_has_yielded)
+            sched_yield();
+        return;
+    }
+    int64_t time = tern_now(), seen = tern_sign_watch(&tern_activity);
+    if (!waiter->idle_since || waiter->activity != seen) {
+        waiter->idle_since = time;
+        waiter->activity = seen;
+        waiter->armed = 0;
+    }
+    if (time - waiter->idle_since > YIELD_TIME && !atomic_load(&tern_transports.never_sleep))
+        nap(thread, waiter);
+    else if (!host_has_yielded)
+        yield(thread, time);
+}
+
+TERN_INLINE void turn(thread_state_t *thread, tern_waiter_t *waiter, tern_until_t until)
+{
+    bool hosts_turn = waiter->needs_host || ++thread->turns % HOST_TURN == 0 ||
+                      (waiter->idle_turns + 1) % IDLE_HOST_TURN == 0 || host_has_work();
+    int events = poll_all(until);
+    if (TERN_UNLIKELY(hosts_turn))
+        host_turn(thread, waiter, events);
+    if (events || tern_has_come(until)) {
+        if (waiter->idle_turns && waiter->idle_turns <= thread->spin_limit)
+            spin_longer(thread);
+        waiter->idle_turns = 0;
+        return;
+    }
+    /* The host sets its flag only after MPI_Init has enabled the PML. */
+    if (++waiter->idle_turns > thread->spin_limit || opal_progress_yield_when_idle)
+        rest(thread, waiter, hosts_turn && opal_progress_yield_when_idle);
+}
+
+unsigned tern_wait_spins_in_transport(void)
+{
+    thread_state_t *thread = this_thread();
+    if (!tern_transports.await || (thread->turns + 1) % HOST_TURN == 0 || host_has_work() ||
+        tern_count_get(&tern_tasks_waiting))
+        return 0;
+    thread->turns++;
+    return opal_progress_yield_when_idle ? 1 : 1 + tern_min(thread->spin_limit, MOST_SPINS / 4);
+}
+
+void tern_wait_turn(tern_waiter_t *waiter, tern_until_t until)
+{
+    turn(this_thread(), waiter, until);
+}
+
+void tern_wait_slowly(const ompi_request_t *request)
+{
+    thread_state_t *thread = this_thread();
+    tern_waiter_t waiter = {.request = request};
+    do
+        turn(thread, &waiter, (tern_until_t)&request->req_complete);
+    while (!tern_is_complete(request));
+}
+
+/* This runs after the fence in MPI_Finalize, when every receive has been posted that ever will be.
+ * An orphan that nothing moves has no partner, and the program is at fault. */
+void tern_wait_for_orphans(void)
+{
+    int64_t last_change = tern_now(), seen = -1;
+    tern_waiter_t waiter = {.needs_host = true};
+    for (int64_t orphans; (orphans = tern_count_get(&tern_orphans));) {
+        tern_wait_turn(&waiter, NULL);
+        int64_t state = tern_sign_watch(&tern_activity) - orphans;
+        if (state != seen)
+            last_change = tern_now();
+        else if (tern_now() - last_change > ORPHAN_PATIENCE)
+            return;
+        seen = state;
+    }
+}

@@ -1,0 +1,82 @@
+/* Progress, and the one loop in which every call waits:
+ *
+ *     for (tern_waiter_t waiter = {0}; !done;)
+ *         tern_wait_turn(&waiter, NULL);
+ *
+ * It spins, then yields, then sleeps until the doorbell rings. */
+#pragma once
+
+#include "pml/engine/task.h"
+
+typedef struct tern_waiter {
+    unsigned idle_turns;
+    bool needs_host; /* what is awaited moves only in opal_progress */
+    bool is_polling; /* the call returns whether or not it has come */
+    uint32_t armed;
+    int64_t activity;
+    int64_t idle_since;
+    long nap;
+
+    /* What is awaited, for the hang report: a request, or a message on a communicator. */
+    const ompi_request_t *request;
+    bool has_choice; /* another request would do as well */
+    ompi_communicator_t *probed;
+    tern_envelope_t wanted;
+
+    /* All requests of a call that has an array. */
+    ompi_request_t *const *requests;
+    size_t count;
+    int64_t deferrals_seen;
+} tern_waiter_t;
+
+/* The callback for opal_progress. It never sleeps. */
+int tern_progress(void);
+
+/* One turn of tern's own transports and tasks, on nobody's behalf. */
+int tern_poll(void);
+
+/* opal_progress, on behalf of this waiter. */
+void tern_host_turn(tern_waiter_t *waiter);
+
+/* Whether this thread is in a call that cannot return before that process has done something. It
+ * can tell only during the host's turns. */
+bool tern_is_blocked_by(opal_process_name_t process);
+
+/* The caller looks at its condition between two turns, which is what makes sleeping safe. */
+void tern_wait_turn(tern_waiter_t *waiter, tern_until_t until);
+
+/* Around a wait that ends only when this thread's sends have. */
+static inline void tern_attend(int change)
+{
+    if (tern_transports.attend)
+        tern_transports.attend(change);
+}
+
+/* For how long a receive may spin in tern_transports.await. Zero if other things need a turn. */
+unsigned tern_wait_spins_in_transport(void);
+
+void tern_wait_slowly(const ompi_request_t *request);
+
+/* For one of tern's requests. */
+TERN_INLINE void tern_wait_for(const ompi_request_t *request)
+{
+    if (!tern_is_complete(request))
+        tern_wait_slowly(request);
+}
+
+/* Returns the status's error. */
+TERN_INLINE int tern_wait_and_recycle(tern_request_t *request, ompi_status_public_t *status)
+{
+    tern_wait_for(&request->super);
+    tern_status_copy(status, &request->super.req_status);
+    int result = request->super.req_status.MPI_ERROR;
+    tern_request_recycle(request);
+    return result;
+}
+
+/* Lets the requests that were freed while active finish, for as long as they get on. */
+void tern_wait_for_orphans(void);
+
+/* wait_calls.c: brings MPI_Wait, MPI_Test and their relatives into this loop. */
+void tern_wait_calls_install(void);
+void tern_wait_calls_remove(void);

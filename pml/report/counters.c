@@ -1,0 +1,155 @@
+/* The PML's performance variables. */
+#include "pml/core/context.h"
+#include "pml/core/settings.h"
+
+tern_counters_t tern_counters;
+
+/* Which of the sent messages to add up. */
+typedef struct selection {
+    bool of_bytes;
+    tern_sent_kind_t kind;
+    const mca_btl_base_component_t *transport; /* in place of a kind */
+} selection_t;
+
+typedef struct sum {
+    const void *of;
+    int64_t value;
+} sum_t;
+
+static void add_sent(const tern_peer_t *peer, void *data)
+{
+    sum_t *sum = data;
+    const selection_t *selection = sum->of;
+    for (tern_sent_kind_t kind = 0; kind < TERN_SENT_KINDS; kind++)
+        if (selection->transport ? selection->transport == peer->rails[0].btl->btl_component
+                                 : selection->kind == kind)
+            sum->value += tern_count_get(selection->of_bytes ? &peer->sent[kind].bytes
+                                                             : &peer->sent[kind].messages);
+}
+
+static int64_t count_sent(const void *selection)
+{
+    sum_t sum = {.of = selection};
+    tern_peers_visit(add_sent, &sum);
+    return sum.value;
+}
+
+static void add_posted(tern_context_t *context, void *sum)
+{
+    *(int64_t *)sum += (int64_t)context->posted.listed;
+    for (size_t pattern = 0; pattern < TERN_PATTERNS; pattern++)
+        *(int64_t *)sum += (int64_t)context->posted.bucketed[pattern];
+}
+
+static void add_unexpected(tern_context_t *context, void *sum)
+{
+    for (int rank = 0; rank < (int)context->size; rank++) {
+        const tern_partner_t *partner = tern_partner_if_known(context, rank);
+        *(int64_t *)sum += partner ? (int64_t)tern_backlog_length(&partner->backlog) : 0;
+    }
+}
+
+static int64_t count_in_contexts(const void *visitor)
+{
+    int64_t sum = 0;
+    tern_contexts_visit(*(const tern_context_visitor_t *)visitor, &sum);
+    return sum;
+}
+
+static int64_t count_stored(const void *is_peak)
+{
+    return *(const bool *)is_peak ? tern_stores_peak() : tern_stores_held();
+}
+
+static const tern_counter_t counters[] = {
+    {"eager_messages", "Messages sent as one packet", .compute = count_sent,
+     &(selection_t){.kind = TERN_SENT_EAGER}},
+    {"medium_messages", "Messages sent as several packets with no handshake", .compute = count_sent,
+     &(selection_t){.kind = TERN_SENT_MEDIUM}},
+    {"rendezvous_messages", "Messages sent that waited for their receive", .compute = count_sent,
+     &(selection_t){.kind = TERN_SENT_RENDEZVOUS}},
+    {"eager_bytes", "Bytes in the messages sent as one packet", .compute = count_sent,
+     &(selection_t){true, .kind = TERN_SENT_EAGER}},
+    {"medium_bytes", "Bytes in the messages sent as several packets with no handshake",
+     .compute = count_sent, &(selection_t){true, .kind = TERN_SENT_MEDIUM}},
+    {"rendezvous_bytes", "Bytes in the messages sent that waited for their receive",
+     .compute = count_sent, &(selection_t){true, .kind = TERN_SENT_RENDEZVOUS}},
+    {"runt_messages", "Messages sent whose first part was eager and the rest to be read",
+     .value = &tern_counters.runts},
+    {"notified_writes", "Writes that carried their own completion",
+     .value = &tern_counters.notified_writes},
+    {"coalesced_messages", "Messages sent that shared their packet",
+     .value = &tern_counters.coalesced},
+    {"map_overflows", "Messages of several eager packets that found the map's pool empty",
+     .value = &tern_counters.map_overflows},
+    {"copied_bytes", "Bytes sent in fragments after a handshake",
+     .value = &tern_counters.copied_bytes},
+    {"got_bytes", "Bytes read from senders' memory", .value = &tern_counters.got_bytes},
+    {"put_bytes", "Bytes written to receivers' memory", .value = &tern_counters.put_bytes},
+    {"out_of_order", "Messages that waited in a cant-match list",
+     .value = &tern_counters.out_of_order},
+    {"retries", "Times that a transport had no room", .value = &tern_counters.retries},
+    {"parked_packets", "Packets that came while their communicator did not exist",
+     .value = &tern_counters.parked},
+    {"stale_packets", "Packets dropped because their communicator had been freed",
+     .value = &tern_counters.stale},
+    {"cancelled_sends", "Sends that were cancelled", .value = &tern_counters.cancelled_sends},
+    {"throttled_nanoseconds",
+     "Time for which sends were held back for a receiver's budget, summed over the receivers",
+     .value = &tern_counters.throttled_time},
+    {"budget_raises", "Times that the budget for unexpected data had to grow",
+     .value = &tern_counters.budget_raises},
+    {"deferred_sends", "Messages sent as an envelope alone, for a receiver's budget",
+     .value = &tern_counters.deferred_sends},
+    {"wakeups", "Sleeps in a wait that the doorbell ended", .value = &tern_counters.wakeups},
+    {"posted_receives", "Receives that no message has matched yet", .compute = count_in_contexts,
+     &(tern_context_visitor_t){add_posted}, .is_level = true},
+    {"unexpected_messages", "Messages that no receive has matched yet",
+     .compute = count_in_contexts, &(tern_context_visitor_t){add_unexpected}, .is_level = true},
+    {"unexpected_bytes", "Memory that waiting messages take", .compute = count_stored,
+     &(bool){false}, .is_level = true},
+    {"unexpected_peak", "Most memory that waiting messages have taken", .compute = count_stored,
+     &(bool){true}, .is_level = true},
+    {0},
+};
+
+void tern_counters_of_pml_register(void)
+{
+    tern_counters_register(&mca_pml_tern_component.pmlm_version, counters);
+}
+
+/* The host keeps pointers to these. */
+static struct {
+    char names[2][MCA_BASE_MAX_COMPONENT_NAME_LEN + 16];
+    selection_t selections[2];
+    tern_counter_t counters[3];
+} of_transports[TERN_MAX_TRANSPORTS];
+
+static void register_transport(const mca_btl_base_module_t *btl)
+{
+    static const char *const helps[] = {"Messages sent on this transport",
+                                        "Bytes in the messages sent on this transport"};
+    const char *name = tern_transport_name(btl);
+    char first_name[sizeof of_transports->names[0]];
+    snprintf(first_name, sizeof first_name, "messages_on_%s", name);
+    size_t at = 0;
+    while (at < TERN_MAX_TRANSPORTS - 1 && *of_transports[at].names[0] &&
+           strcmp(of_transports[at].names[0], first_name) != 0)
+        at++;
+    for (size_t i = 0; i < 2; i++) {
+        snprintf(of_transports[at].names[i], sizeof first_name, "%s_on_%s",
+                 i ? "bytes" : "messages", name);
+        of_transports[at].selections[i] = (selection_t){i, .transport = btl->btl_component};
+        of_transports[at].counters[i] =
+            (tern_counter_t){of_transports[at].names[i], helps[i], .compute = count_sent,
+                             &of_transports[at].selections[i]};
+    }
+    tern_counters_register(&mca_pml_tern_component.pmlm_version, of_transports[at].counters);
+}
+
+void tern_counters_of_transports_register(void)
+{
+    mca_btl_base_selected_module_t *selected;
+    OPAL_LIST_FOREACH (selected, &mca_btl_base_modules_initialized, mca_btl_base_selected_module_t)
+        register_transport(selected->btl_module);
+}
