@@ -4,7 +4,7 @@
 #include <sched.h>
 #include <stdatomic.h>
 
-enum { WARM_UP = 100, ROUNDS = 1000 };
+enum { WARM_UP = 1000, ROUNDS = 1000 };
 
 static double value;
 
