@@ -14,9 +14,9 @@
 char *tern_find_components(void)
 {
     char *self = realpath("/proc/self/exe", NULL);
-    char *folder = tern_format("%s/" TERN_COMPONENTS_FROM_BIN, self ? dirname(self) : ".");
-    char *components = realpath(folder, NULL);
-    char *pml = tern_format("%s/mca_pml_tern.so", folder);
+    char *directory = tern_format("%s/" TERN_COMPONENTS_FROM_BIN, self ? dirname(self) : ".");
+    char *components = realpath(directory, NULL);
+    char *pml = tern_format("%s/mca_pml_tern.so", directory);
     if (!components || access(pml, R_OK) != 0)
         tern_refuse("cannot read %s: %s. Run \"make install\", and use the %s that it installs.",
                     pml, strerror(errno), tern_program_name);
@@ -25,7 +25,7 @@ char *tern_find_components(void)
                     "separator. Move tern to a folder without one.",
                     components);
     free(self);
-    free(folder);
+    free(directory);
     free(pml);
     return components;
 }
@@ -63,16 +63,17 @@ static const char *value_from(const tern_setting_t *setting, tern_strength_t lea
     return setting && setting->strength >= least ? setting->value : NULL;
 }
 
-/* Returns the length of `folder` with its colon if the path begins with it, and otherwise zero. */
-static int leading(const char *path, const char *folder)
+/* Returns the length of `directory` with its colon if the path begins with it, and otherwise zero.
+ */
+static int leading(const char *path, const char *directory)
 {
     size_t length = strcspn(path, ":");
-    bool leads = length == strlen(folder) && strncmp(path, folder, length) == 0;
+    bool leads = length == strlen(directory) && strncmp(path, directory, length) == 0;
     return leads ? (int)length + (path[length] == ':') : 0;
 }
 
-/* Open MPI stops at the first folder that does not exist. With its own folder ahead, it gets far
- * enough on a node without tern to say what is missing there. */
+/* Open MPI stops at the first directory that does not exist. With its own directory ahead, it gets
+ * far enough on a node without tern to say what is missing there. */
 static char *path_with(const char *components, const char *before)
 {
     if (!before || !*before)
@@ -85,13 +86,13 @@ static char *path_with(const char *components, const char *before)
 
 static void check_component_path(const tern_setting_t *setting, const char *components)
 {
-    char *path = tern_format(":%s:", setting->value), *folder = tern_format(":%s:", components);
-    if (!strstr(path, folder))
+    char *path = tern_format(":%s:", setting->value), *directory = tern_format(":%s:", components);
+    if (!strstr(path, directory))
         tern_refuse("%s sets %s to \"%s\", so Open MPI would not find tern. Add %s to that path, "
                     "or take the setting out.",
                     setting->origin, setting->name, setting->value, components);
     free(path);
-    free(folder);
+    free(directory);
 }
 
 /* On Open MPI 5.0 the short name leaks into PMIx, so only the long one is used. */
@@ -139,8 +140,8 @@ static void set_pml(const tern_setting_t *settings, tern_setter_t set)
                         "setting out, or use plain mpirun.",
                         each->origin, each->value);
     }
-    /* mpirun 5.0 exports a long name from a tune file, and also looks for that file in a folder of
-     * its launcher's that is not known here. */
+    /* mpirun 5.0 exports a long name from a tune file, and also looks for that file in a directory
+     * of its launcher's that is not known here. */
     bool is_tuned = tern_is_open_mpi_5() && (tern_setting_of(settings, TERN_TUNE_FILES) ||
                                              tern_setting_of(settings, TERN_AM_FILES));
     const char *value = value_from(first, TERN_USER_FILE);

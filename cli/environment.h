@@ -3,7 +3,7 @@
 
 #include "cli/parameters.h"
 
-/* tern's folder. It is found from this program's, so that an installation can be moved. */
+/* tern's directory. It is found from this program's, so that an installation can be moved. */
 char *tern_find_components(void);
 
 /* A null value unsets the variable. */

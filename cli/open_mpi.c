@@ -26,12 +26,12 @@ static char *file_in(const char *kind, const char *built_with, const char *name)
     char *command = tern_format("'" TERN_OMPI_INFO "' --parsable --path %s 2>/dev/null", kind);
     // NOLINTNEXTLINE(cert-env33-c): the command has no text of the user's
     FILE *answer = is_moved() ? popen(command, "r") : NULL;
-    char folder[4096];
-    bool is_told = answer && fscanf(answer, "path:%*[^:]:%4095[^\n]", folder) == 1;
+    char directory[4096];
+    bool is_told = answer && fscanf(answer, "path:%*[^:]:%4095[^\n]", directory) == 1;
     if (answer)
         pclose(answer);
     free(command);
-    return tern_format("%s/%s", is_told ? folder : built_with, name);
+    return tern_format("%s/%s", is_told ? directory : built_with, name);
 }
 
 char *tern_open_mpi_site_file(const char *name)

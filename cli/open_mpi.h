@@ -1,4 +1,4 @@
-/* The Open MPI that tern was built for: its release and its folders. */
+/* The Open MPI that tern was built for: its release and its directories. */
 #pragma once
 
 #include <stdbool.h>

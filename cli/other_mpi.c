@@ -123,16 +123,16 @@ static bool is_program(const char *path)
 
 static char *find_on_path(const char *name)
 {
-    char *folders = tern_format("%s", getenv("PATH") ? getenv("PATH") : ""), *path = NULL;
-    for (char *rest = folders; rest && !path;) {
-        const char *folder = strsep(&rest, ":");
-        path = tern_format("%s/%s", *folder ? folder : ".", name);
+    char *directories = tern_format("%s", getenv("PATH") ? getenv("PATH") : ""), *path = NULL;
+    for (char *rest = directories; rest && !path;) {
+        const char *directory = strsep(&rest, ":");
+        path = tern_format("%s/%s", *directory ? directory : ".", name);
         if (!is_program(path)) {
             free(path);
             path = NULL;
         }
     }
-    free(folders);
+    free(directories);
     return path;
 }
 
@@ -189,7 +189,7 @@ static char *mpi_library_of(const char *program)
 bool tern_check_program(const char *program, const char *name)
 {
     char *path = strchr(program, '/') ? NULL : find_on_path(program);
-    /* mpirun looks in the working folder too. */
+    /* mpirun looks in the working directory too. */
     if (!path)
         path = tern_format("%s%s", *program == '/' ? "" : "./", program);
     char *library = is_program(path) ? mpi_library_of(path) : NULL;

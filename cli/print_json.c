@@ -24,12 +24,12 @@ static void print_string(const char *text)
 }
 
 // NOLINTNEXTLINE(misc-no-recursion): a tree
-static void print_value(const tern_fact_t *fact, int indent)
+static void print_value(const tern_info_t *item, int indent)
 {
-    if (fact->kind == TERN_FACT_RECORD || fact->kind == TERN_FACT_LIST) {
-        const char *brackets = fact->kind == TERN_FACT_LIST ? "[]" : "{}";
+    if (item->kind == TERN_INFO_RECORD || item->kind == TERN_INFO_LIST) {
+        const char *brackets = item->kind == TERN_INFO_LIST ? "[]" : "{}";
         putchar(brackets[0]);
-        for (const tern_fact_t *member = fact->first; member; member = member->next) {
+        for (const tern_info_t *member = item->first; member; member = member->next) {
             printf("\n%*s", indent + 2, "");
             if (member->key)
                 printf("\"%s\": ", member->key);
@@ -37,18 +37,18 @@ static void print_value(const tern_fact_t *fact, int indent)
             printf(member->next ? "," : "\n%*s", indent, "");
         }
         putchar(brackets[1]);
-    } else if (fact->kind == TERN_FACT_FLAG) {
-        fputs(fact->number ? "true" : "false", stdout);
-    } else if (fact->text) {
-        print_string(fact->text);
-    } else if (fact->kind == TERN_FACT_TEXT || fact->number == UINT64_MAX) {
+    } else if (item->kind == TERN_INFO_FLAG) {
+        fputs(item->number ? "true" : "false", stdout);
+    } else if (item->text) {
+        print_string(item->text);
+    } else if (item->kind == TERN_INFO_TEXT || item->number == UINT64_MAX) {
         fputs("null", stdout);
     } else {
-        printf("%" PRIu64, fact->number);
+        printf("%" PRIu64, item->number);
     }
 }
 
-void tern_print_json(const tern_fact_t *report)
+void tern_print_json(const tern_info_t *report)
 {
     setlocale(LC_CTYPE, "C.UTF-8");
     print_value(report, 0);

@@ -5,5 +5,5 @@
 /* From now on, an exit with a failure prints lines that fail too. */
 void tern_shell_pass_failure_on(void);
 
-/* `components` is tern's folder. */
+/* `components` is tern's directory. */
 void tern_shell_print_selection(const char *components);

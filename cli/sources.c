@@ -34,18 +34,19 @@ static char *search_for(const tern_setting_t *given, const char *name)
         return forced && *name != '/' ? tern_format("%s/%s", forced, name)
                                       : tern_format("%s", name);
     char *own = tern_open_mpi_data_file("amca-param-sets"), *path = NULL;
-    char *folders =
+    char *directories =
         tern_format("%s:%s%s", forced ? forced : "", chosen ? chosen : own, chosen ? "" : ":.");
     char *rest;
-    for (char *folder = strtok_r(folders, ":", &rest); folder && !path;
-         folder = strtok_r(NULL, ":", &rest)) {
-        path = strcmp(folder, ".") ? tern_format("%s/%s", folder, name) : tern_format("%s", name);
+    for (char *directory = strtok_r(directories, ":", &rest); directory && !path;
+         directory = strtok_r(NULL, ":", &rest)) {
+        path = strcmp(directory, ".") ? tern_format("%s/%s", directory, name)
+                                      : tern_format("%s", name);
         if (access(path, R_OK) != 0) {
             free(path);
             path = NULL;
         }
     }
-    free(folders);
+    free(directories);
     free(own);
     return path ? path : tern_format("%s", name);
 }

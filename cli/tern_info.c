@@ -1,5 +1,5 @@
 /* tern-info: what works on this machine. It is linked with no MPI, so that it can speak under any,
- * and leaves the questions to the components to tern-survey. */
+ * and leaves the questions to the components to tern-query. */
 #include <errno.h>
 #include <fcntl.h>
 #include <getopt.h>
@@ -8,8 +8,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "cli/control_socket.h"
 #include "cli/environment.h"
-#include "cli/hotline.h"
 #include "cli/other_mpi.h"
 #include "cli/shell.h"
 #include "cli/text.h"
@@ -29,7 +29,7 @@ static const char usage[] =
     "  --help     show this text\n"
     "  --version  show the versions of tern and of its Open MPI\n";
 
-/* Under mpirun or srun the survey would take itself for a rank of their job. */
+/* Under mpirun or srun the query would take itself for a rank of their job. */
 static void leave_job(void)
 {
     static const char *const prefixes[] = {
@@ -92,18 +92,18 @@ int main(int count, char **words)
         return 0;
     }
     if (mode == 'p')
-        return tern_hotline_ask(process);
+        return tern_query_rank(process);
     char *components = tern_find_components();
-    char *survey = tern_format("%s/tern-survey", components);
+    char *query = tern_format("%s/tern-query", components);
     tern_check_own_mpirun();
-    tern_check_program(survey, "a program in this environment");
+    tern_check_program(query, "a program in this environment");
     char *conflict = tern_conflict_on_path();
     if (mode != 'e') {
         leave_job();
         tern_offer_mpi_library();
-        execl(survey, survey, components, mode == 'j' ? "json" : "text", conflict ? conflict : "",
+        execl(query, query, components, mode == 'j' ? "json" : "text", conflict ? conflict : "",
               NULL);
-        tern_refuse("cannot run %s: %s. Install tern again.", survey, strerror(errno));
+        tern_refuse("cannot run %s: %s. Install tern again.", query, strerror(errno));
     }
     int status = conflict != NULL;
     if (conflict)
@@ -111,7 +111,7 @@ int main(int count, char **words)
     else
         tern_shell_print_selection(components);
     free(components);
-    free(survey);
+    free(query);
     free(conflict);
     return status;
 }

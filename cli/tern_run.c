@@ -53,12 +53,13 @@ static void ask_for_reports(const tern_arguments_t *arguments)
         return;
     if (!*arguments->report)
         tern_refuse("--report needs a file, as in --report run.html");
-    /* Rank 0 may be started in another folder. */
-    char *folder = *arguments->report == '/' ? NULL : getcwd(NULL, 0);
-    char *path = tern_format("%s%s%s", folder ? folder : "", folder ? "/" : "", arguments->report);
+    /* Rank 0 may be started in another directory. */
+    char *directory = *arguments->report == '/' ? NULL : getcwd(NULL, 0);
+    char *path =
+        tern_format("%s%s%s", directory ? directory : "", directory ? "/" : "", arguments->report);
     set_variable("OMPI_MCA_pml_tern_report", path);
     free(path);
-    free(folder);
+    free(directory);
 }
 
 static void check_mpi(const tern_arguments_t *arguments)

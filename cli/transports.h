@@ -5,5 +5,5 @@
 extern const char *const tern_transport_names[];
 
 /* Refuses a name that is neither tern's nor an installed stock BTL's. A null list gives the
- * default. `components` is tern's folder. */
+ * default. `components` is tern's directory. */
 char *tern_btl_list(const char *transports, const char *components);

@@ -10,12 +10,12 @@
 
 #include "util/table.h"
 
-bool tern_is_first_on_node(const char *folder, const char *subject)
+bool tern_is_first_on_node(const char *directory, const char *subject)
 {
-    if (!folder)
+    if (!directory)
         return true;
     char path[PATH_MAX];
-    snprintf(path, sizeof path, "%s/tern.%s", folder, subject);
+    snprintf(path, sizeof path, "%s/tern.%s", directory, subject);
     int file = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (file < 0)
         return errno != EEXIST;

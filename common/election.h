@@ -3,8 +3,8 @@
 
 #include <stdbool.h>
 
-/* `folder` is one that the job's ranks on this node share, and may be null. */
-bool tern_is_first_on_node(const char *folder, const char *subject);
+/* `directory` is one that the job's ranks on this node share, and may be null. */
+bool tern_is_first_on_node(const char *directory, const char *subject);
 
 typedef enum {
     TERN_ELECTION_WON,

@@ -11,7 +11,7 @@
 #include "tern/lock.h"
 #include "util/memory.h"
 
-enum { PATIENCE_SECONDS = 10 };
+enum { TIMEOUT_SECONDS = 10 };
 
 static const char help_file[] = "help-tern.txt";
 
@@ -55,15 +55,15 @@ void tern_fatal(const char *topic, ...)
     tern_host_abort();
 }
 
-void tern_let_another_rank_speak(void)
+void tern_wait_for_abort(void)
 {
-    sleep(PATIENCE_SECONDS);
+    sleep(TIMEOUT_SECONDS);
 }
 
-void tern_let_first_rank_speak(void)
+void tern_wait_for_first_rank(void)
 {
     if (tern_host_local_rank())
-        tern_let_another_rank_speak();
+        tern_wait_for_abort();
 }
 
 void (*tern_explain_memory)(void);

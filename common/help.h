@@ -11,5 +11,5 @@ _Noreturn TERN_COLD void tern_fatal(const char *topic, ...);
 
 /* Before a fatal error that all ranks of a node are likely to meet: the others give the first the
  * time to end the job, so that the message appears once. */
-TERN_COLD void tern_let_first_rank_speak(void);
-TERN_COLD void tern_let_another_rank_speak(void);
+TERN_COLD void tern_wait_for_first_rank(void);
+TERN_COLD void tern_wait_for_abort(void);

@@ -9,7 +9,7 @@
 void tern_params_register(const mca_base_component_t *component, tern_param_t *params)
 {
     for (tern_param_t *param = params; param->name; param++) {
-        param->text = (char *)param->preset;
+        param->text = (char *)param->default_text;
         mca_base_component_var_register(component, param->name, param->help,
                                         MCA_BASE_VAR_TYPE_STRING, NULL, 0, 0, param->level,
                                         MCA_BASE_VAR_SCOPE_READONLY, &param->text);
@@ -18,7 +18,7 @@ void tern_params_register(const mca_base_component_t *component, tern_param_t *p
 
 static bool takes_auto(const tern_param_t *param)
 {
-    return strcmp(param->preset, "auto") == 0;
+    return strcmp(param->default_text, "auto") == 0;
 }
 
 static char **split_list(const char *text)
@@ -77,7 +77,7 @@ static void describe(const tern_param_t *param, char *text, size_t size)
 static const char *text_of(const tern_param_t *param)
 {
     const char *text = param->text && *param->text ? tern_parse_trim(param->text) : "";
-    return *text ? text : param->preset;
+    return *text ? text : param->default_text;
 }
 
 void tern_params_read(const mca_base_component_t *component, const tern_param_t *params)
@@ -89,7 +89,7 @@ void tern_params_read(const mca_base_component_t *component, const tern_param_t 
         char expected[256];
         describe(param, expected, sizeof expected);
         tern_fatal("bad-parameter", component->mca_type_name, component->mca_component_name,
-                   param->name, text, expected, param->preset);
+                   param->name, text, expected, param->default_text);
     }
 }
 

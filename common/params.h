@@ -20,7 +20,7 @@ typedef enum {
 
 typedef struct tern_param {
     const char *name;
-    const char *preset; /* a size takes "auto" only if that is its preset */
+    const char *default_text; /* a size takes "auto" only if that is its default */
     const char *help;
     size_t *value;
     tern_param_kind_t kind;

@@ -42,7 +42,7 @@ void tern_slow_path(const char *subject, bool seconding, const char *format, ...
     bool speaks = is_speaker(subject, seconding);
     if (policy() == TERN_SLOW_PATH_ERROR) {
         if (!speaks)
-            tern_let_another_rank_speak();
+            tern_wait_for_abort();
         tern_fatal("slow-path-refused", line);
     }
     /* fprintf would write it in pieces, between which other ranks' output gets. */

@@ -1,4 +1,4 @@
-/* MPI_Put, MPI_Get and the accumulating calls: their checks, and the choice of a way for each. */
+/* MPI_Put, MPI_Get and the accumulating calls: their checks, and the choice of a route for each. */
 #pragma once
 
 #include "osc/window.h"

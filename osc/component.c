@@ -48,7 +48,7 @@ static int free_window(ompi_win_t *win)
     tern_osc_window_t *window = tern_osc_window_of(win);
     int result = tern_osc_complete_all_ranks(window);
     tern_osc_server_stop(window);
-    tern_osc_await_zero(&window->holds);
+    tern_osc_await_zero(&window->references);
     destroy(window);
     return result;
 }

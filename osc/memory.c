@@ -6,7 +6,7 @@
 #include "util/memory.h"
 
 /* The ranks take the minimum of each member. So a flag stays set only if all have set it, and the
- * transport equals its negated twin only if all have chosen the same. */
+ * transport equals its negated copy only if all have chosen the same. */
 typedef struct vote {
     int is_on_node, has_device_atomics;
     int transport, minus_transport;

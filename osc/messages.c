@@ -30,7 +30,7 @@ static int on_transferred(ompi_request_t *request)
 static void transfer_for(tern_osc_operation_t *operation, bool sends, void *buffer, size_t size,
                          int tag)
 {
-    tern_osc_operation_hold(operation);
+    tern_osc_operation_retain(operation);
     tern_osc_transfer(operation->window, sends, buffer, size, operation->target->rank, tag,
                       on_transferred, operation);
 }

@@ -27,7 +27,7 @@ void tern_osc_send_access(tern_osc_operation_t *operation, const tern_osc_access
 void tern_osc_request_lock(tern_osc_window_t *window, tern_osc_target_t *target, bool is_shared);
 
 /* Adds a command that has no data, and sends the batch. Unless `operation` is null, the command
- * has a reply, which holds that. */
+ * has a reply, which retains that. */
 void tern_osc_send_command(tern_osc_window_t *window, tern_osc_target_t *target,
                            tern_osc_kind_t kind, tern_osc_operation_t *operation);
 

@@ -23,7 +23,7 @@ tern_osc_target_t *tern_osc_target_create(tern_osc_window_t *window, int rank)
 tern_osc_operation_t *tern_osc_operation_new(tern_osc_window_t *window, tern_osc_target_t *target)
 {
     tern_osc_operation_t *operation = tern_malloc(sizeof *operation);
-    *operation = (tern_osc_operation_t){.holds = 1, .window = window, .target = target};
+    *operation = (tern_osc_operation_t){.references = 1, .window = window, .target = target};
     tern_count_add(&target->outstanding, 1);
     tern_count_add(&window->outstanding, 1);
     return operation;
@@ -62,7 +62,7 @@ ompi_request_t *tern_osc_operation_request(tern_osc_operation_t *operation, ompi
 
 void tern_osc_operation_release(tern_osc_operation_t *operation)
 {
-    if (tern_count_add(&operation->holds, -1))
+    if (tern_count_add(&operation->references, -1))
         return;
     tern_osc_window_t *window = operation->window;
     if (operation->registration)

@@ -1,10 +1,10 @@
-/* What an origin has under way to one target. It ends when nothing holds it. */
+/* What an origin has under way to one target. It ends with its last reference. */
 #pragma once
 
 #include "osc/window.h"
 
 typedef struct tern_osc_operation {
-    tern_count_t holds;
+    tern_count_t references;
     tern_osc_window_t *window;
     tern_osc_target_t *target;
 
@@ -26,17 +26,17 @@ static inline tern_osc_target_t *tern_osc_target_of(tern_osc_window_t *window, i
     return TERN_LIKELY(target) ? target : tern_osc_target_create(window, rank);
 }
 
-/* The caller has a hold. */
+/* The caller has a reference. */
 tern_osc_operation_t *tern_osc_operation_new(tern_osc_window_t *window, tern_osc_target_t *target);
 
-static inline void tern_osc_operation_hold(tern_osc_operation_t *operation)
+static inline void tern_osc_operation_retain(tern_osc_operation_t *operation)
 {
-    tern_count_add(&operation->holds, 1);
+    tern_count_add(&operation->references, 1);
 }
 
 void tern_osc_operation_release(tern_osc_operation_t *operation);
 
-/* Releases the caller's hold, and returns when the operation has ended. */
+/* Releases the caller's reference, and returns when the operation has ended. */
 void tern_osc_operation_await(tern_osc_operation_t *operation);
 
 /* Returns an MPI request that completes with the operation. */

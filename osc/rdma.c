@@ -36,9 +36,9 @@ static void transfer(tern_osc_operation_t *operation, bool puts, char *local, ui
     const tern_osc_target_t *target = operation->target;
     void *key = operation->window->addresses[target->rank].key;
     tern_waiter_t waiter = {0};
-    while (tern_count_get(&operation->holds) > MOST_UNDER_WAY)
+    while (tern_count_get(&operation->references) > MOST_UNDER_WAY)
         tern_wait_turn(&waiter, NULL);
-    tern_osc_operation_hold(operation);
+    tern_osc_operation_retain(operation);
     int result;
     do
         result = (puts ? btl->btl_put : btl->btl_get)(
@@ -103,7 +103,7 @@ static uint64_t update(tern_osc_window_t *window, tern_osc_target_t *target, siz
     void *key = address->state_key;
     uint64_t old = 0, remote = address->state + offset;
     tern_osc_operation_t *operation = tern_osc_operation_new(window, target);
-    tern_osc_operation_hold(operation);
+    tern_osc_operation_retain(operation);
     tern_waiter_t waiter = {0};
     int result;
     do

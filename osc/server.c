@@ -36,7 +36,7 @@ static reply_t *reply_to(tern_osc_window_t *window, const command_t *command, si
 {
     reply_t *reply = tern_malloc(sizeof *reply + size);
     *reply = (reply_t){.window = window, .rank = command->origin, .tag = command->header->tag};
-    tern_count_add(&window->holds, 1);
+    tern_count_add(&window->references, 1);
     return reply;
 }
 
@@ -46,7 +46,7 @@ static int on_reply_sent(ompi_request_t *request)
     tern_osc_window_t *window = reply->window;
     int result = tern_osc_transfer_end(request);
     free(reply);
-    tern_count_add(&window->holds, -1);
+    tern_count_add(&window->references, -1);
     return result;
 }
 
@@ -206,7 +206,7 @@ static bool serve_once_unlocked(tern_task_t *vigil)
 
 static tern_task_t *task_for(tern_osc_window_t *window)
 {
-    tern_count_add(&window->holds, 1);
+    tern_count_add(&window->references, 1);
     tern_task_t *task = tern_task_new(NULL);
     task->header.context = window;
     return task;
@@ -216,7 +216,7 @@ static tern_task_t *task_for(tern_osc_window_t *window)
 static int on_arrival(ompi_request_t *request)
 {
     tern_osc_window_t *window = request->req_complete_cb_data;
-    tern_count_add(&window->holds, 1);
+    tern_count_add(&window->references, 1);
     serve(window, &window->has_arrival);
     return 1;
 }
@@ -234,7 +234,7 @@ static void take_arrival(tern_osc_window_t *window)
     if (window->is_closing) {
         ompi_request_free(&window->receive);
         free(window->arrival);
-        tern_count_add(&window->holds, -1);
+        tern_count_add(&window->references, -1);
         return;
     }
     if (status->MPI_ERROR != MPI_SUCCESS)
@@ -290,12 +290,12 @@ void tern_osc_unlock(tern_osc_window_t *window)
 }
 
 /* Has the work that a flag stands for done now, or by the holder of the lock. It ends the caller's
- * hold on the window. */
+ * reference to the window. */
 static void serve(tern_osc_window_t *window, atomic_bool *flag)
 {
     atomic_store_explicit(flag, true, memory_order_release);
     do_due_work(window);
-    tern_count_add(&window->holds, -1);
+    tern_count_add(&window->references, -1);
 }
 
 static void on_poll(tern_task_t *callback)
@@ -312,7 +312,7 @@ void tern_osc_send_at_next_poll(tern_osc_window_t *window)
 void tern_osc_server_start(tern_osc_window_t *window)
 {
     window->arrival = tern_malloc(TERN_OSC_BATCH);
-    tern_count_add(&window->holds, 1);
+    tern_count_add(&window->references, 1);
     tern_osc_lock(window);
     tern_irecv_init(window->arrival, TERN_OSC_BATCH, MPI_BYTE, MPI_ANY_SOURCE, TERN_ONE_SIDED_TAG,
                     window->comm, &window->receive);

@@ -5,7 +5,7 @@
 
 void tern_osc_server_start(tern_osc_window_t *window);
 
-/* Its receive holds the window until it has ended. */
+/* Its receive retains the window until it has ended. */
 void tern_osc_server_stop(tern_osc_window_t *window);
 
 /* This is for the application's calls. A callback may run beneath one, so the lock is real even

@@ -1,9 +1,9 @@
 /* A window, as one of its ranks knows it.
  *
- * An access reaches its target in one of three ways: by loads and stores where the target's memory
- * is mapped here, by a transport's put and get, or as a command that the target carries out when it
- * polls. Locks are words in each rank's state where atomics reach those without the target's help,
- * and otherwise commands too. */
+ * An access reaches its target in one of three routes: by loads and stores where the target's
+ * memory is mapped here, by a transport's put and get, or as a command that the target carries out
+ * when it polls. Locks are words in each rank's state where atomics reach those without the
+ * target's help, and otherwise commands too. */
 #pragma once
 
 #include "common/shared_memory.h"
@@ -95,7 +95,7 @@ typedef struct tern_osc_window {
     /* No thread waits while it holds this. See tern_osc_lock. */
     tern_lock_t lock;
     atomic_bool has_arrival, is_due_to_send;
-    tern_count_t holds;       /* callbacks that will yet touch the window */
+    tern_count_t references;  /* callbacks that will yet touch the window */
     tern_count_t outstanding; /* the sum over the targets */
 
     /* As an origin */

@@ -76,7 +76,7 @@ static mca_pml_base_module_t module = {
 
 static _Noreturn void refuse(const char *topic, const char *detail)
 {
-    tern_let_first_rank_speak();
+    tern_wait_for_first_rank();
     tern_fatal(topic, detail);
 }
 
@@ -105,7 +105,7 @@ static mca_pml_base_module_t *pml_init(int *priority, bool progress_threads, boo
     tern_requests_construct();
     module.pml_flags = tern_transports_open();
     tern_host_complete_pml(&module, route_to);
-    tern_peers_greet();
+    tern_version_publish();
     tern_cores_publish();
     tern_budget_open();
     tern_traffic_open();

@@ -2,7 +2,7 @@
  * builds Open MPI's descriptor interface on them. */
 #pragma once
 
-#include "btl/common/verdict.h"
+#include "btl/common/availability.h"
 #include "common/ids.h"
 #include "common/pool.h"
 #include "tern/btl.h"
@@ -22,7 +22,7 @@ typedef struct mca_btl_base_endpoint_t {
     tern_lock_t lock;
     opal_proc_t *proc;
     struct tern_btl *btl; /* these two only if the peer takes notified writes */
-    struct tern_tickets *tickets;
+    struct tern_cookies *cookies;
 } tern_endpoint_t;
 
 struct tern_registration;
@@ -46,9 +46,9 @@ typedef struct tern_btl {
     bool (*submit)(tern_endpoint_t *endpoint, uint8_t tag, const tern_segment_t segments[2],
                    void *token);
     /* For a transport whose device needs to know the memory. */
-    bool (*enroll)(struct tern_btl *btl, void *base, size_t size, bool writable,
-                   struct tern_registration *registration);
-    void (*withdraw)(struct tern_btl *btl, struct tern_registration *registration);
+    bool (*register_memory)(struct tern_btl *btl, void *base, size_t size, bool writable,
+                            struct tern_registration *registration);
+    void (*deregister_memory)(struct tern_btl *btl, struct tern_registration *registration);
     /* The device's atomics are not coherent with the CPU's, so the emulation must use them too. */
     bool relays_atomics;
     bool sends_inline; /* `send` runs the handlers itself, never fails and needs no lock */

@@ -6,7 +6,7 @@ static int on_register(void *data, void *base, size_t size, mca_rcache_base_regi
     /* Asking to write would fail for a send buffer in read-only memory. */
     bool writable = super->access_flags & ~MCA_RCACHE_ACCESS_REMOTE_READ;
     /* This code has the cache evict an idle registration and try again. */
-    return btl->enroll(btl, base, size, writable, (tern_registration_t *)super)
+    return btl->register_memory(btl, base, size, writable, (tern_registration_t *)super)
                ? OPAL_SUCCESS
                : OPAL_ERR_OUT_OF_RESOURCE;
 }
@@ -14,7 +14,7 @@ static int on_register(void *data, void *base, size_t size, mca_rcache_base_regi
 static int on_deregister(void *data, mca_rcache_base_registration_t *super)
 {
     tern_btl_t *btl = data;
-    btl->withdraw(btl, (tern_registration_t *)super);
+    btl->deregister_memory(btl, (tern_registration_t *)super);
     return OPAL_SUCCESS;
 }
 

@@ -7,12 +7,12 @@ typedef struct division {
     tern_fifo_item_t link;
     tern_rma_t whole;
     size_t issued;
-    tern_count_t holds; /* pieces under way, and one until all are */
+    tern_count_t references; /* pieces under way, and one until all are */
 } division_t;
 
 static void let_go(tern_btl_t *btl, division_t *division)
 {
-    if (tern_count_add(&division->holds, -1))
+    if (tern_count_add(&division->references, -1))
         return;
     tern_rma_complete(btl, &division->whole);
     free(division);
@@ -34,12 +34,12 @@ static bool issue_next(tern_btl_t *btl, division_t *division)
     piece.size = tern_min(piece.size - division->issued, btl->module.super.btl_put_limit);
     piece.callback = on_piece;
     piece.data = division;
-    tern_count_add(&division->holds, 1);
+    tern_count_add(&division->references, 1);
     bool issued = tern_rma_issue(btl, &piece);
     if (issued)
         division->issued += piece.size;
     else
-        tern_count_add(&division->holds, -1);
+        tern_count_add(&division->references, -1);
     return issued;
 }
 
@@ -62,7 +62,7 @@ static int advance(tern_btl_t *btl, division_t *division)
 void tern_rma_divide(tern_btl_t *btl, const tern_rma_t *rma)
 {
     division_t *division = tern_malloc(sizeof *division);
-    *division = (division_t){.whole = *rma, .holds = 1};
+    *division = (division_t){.whole = *rma, .references = 1};
     tern_count_add(&btl->rma_under_way, 1);
     tern_count_add(&btl->waiting_rma_count, 1);
     advance(btl, division);

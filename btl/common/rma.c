@@ -89,12 +89,12 @@ int tern_rma_start(tern_btl_t *btl, tern_rma_t rma,
     const char *handle = (const char *)remote_handle;
     if (handle)
         memcpy(&rma.key, handle, sizeof rma.key);
-    if (handle && btl->enroll)
+    if (handle && btl->register_memory)
         memcpy(&rma.device, handle + sizeof rma.key, sizeof rma.device);
 
     bool fits = rma.size <= btl->module.super.btl_put_limit;
     /* The emulation has no notifications, and neither have pieces, which land in any order. */
-    if (rma.ticket && (!fits || rma.device.origin == TERN_NOT_PINNED))
+    if (rma.cookie && (!fits || rma.device.origin == TERN_NOT_PINNED))
         return OPAL_ERR_NOT_SUPPORTED;
     if (fits && tern_rma_issue(btl, &rma))
         return OPAL_SUCCESS;
@@ -329,7 +329,7 @@ void tern_rma_construct(tern_btl_t *btl)
                          TERN_HOST_BTL_REMOTE_COMPLETION;
     module->btl_atomic_flags = btl->relays_atomics ? TERN_ATOMIC_BASIC : TERN_ATOMIC_SUPPORT;
     module->btl_registration_handle_size =
-        sizeof(uint64_t) + (btl->enroll ? sizeof(tern_device_key_t) : 0);
+        sizeof(uint64_t) + (btl->register_memory ? sizeof(tern_device_key_t) : 0);
     if (module->btl_flags & MCA_BTL_FLAGS_RDMA_FLUSH)
         module->btl_flush = btl_flush;
     module->btl_get_local_registration_threshold = SIZE_MAX;

@@ -34,7 +34,7 @@ typedef struct tern_rma {
     uint64_t remote;
     uint64_t key;
     tern_device_key_t device;
-    uint32_t ticket; /* of a notified write */
+    uint32_t cookie; /* of a notified write */
     size_t size;
     tern_atomic_t atomic;
     mca_btl_base_rdma_completion_fn_t callback;

@@ -5,7 +5,7 @@
 #include "btl/ofi/ofi.h"
 #include "common/help.h"
 #include "common/topology.h"
-#include "util/facts.h"
+#include "util/info.h"
 #include "util/memory.h"
 
 #define API_VERSION FI_VERSION(1, 17)
@@ -174,29 +174,29 @@ void tern_ofi_report_none(void)
                devices ? joined(devices) : " none");
 }
 
-tern_verdict_t tern_ofi_why_none(void)
+tern_availability_t tern_ofi_why_none(void)
 {
     const tern_ofi_settings_t *settings = &tern_ofi_settings;
     bool has_card = tern_system_has("/sys/bus/pci/drivers/{efa,hfi1,cxi_core,cxi_ss1}/*:*");
     /* To exclude a provider is to mean it; FI_PROVIDER is often left over from another job. */
     bool is_wanted = (has_card && !settings->provider_exclude) || settings->provider_include;
-    tern_outcome_t outcome = is_wanted ? TERN_VERDICT_FAULTY : TERN_VERDICT_ABSENT;
+    tern_btl_state_t state = is_wanted ? TERN_FAULTY : TERN_ABSENT;
     if (!tern_libfabric.getinfo)
-        return tern_verdict(
-            outcome, "Install the package libfabric1 (libfabric), or choose other transports.",
+        return tern_availability(
+            state, "Install the package libfabric1 (libfabric), or choose other transports.",
             "libfabric cannot be loaded (%s)", tern_libfabric_load());
     if (settings->provider_include || settings->provider_exclude || settings->if_include ||
         getenv("FI_PROVIDER"))
-        return tern_verdict(
-            outcome, "Take these settings out, or name ofi in --transports to use any provider.",
+        return tern_availability(
+            state, "Take these settings out, or name ofi in --transports to use any provider.",
             "FI_PROVIDER or btl_tern_ofi_provider_include, _provider_exclude or "
             "_if_include leaves no provider with hardware of its own");
     if (has_card)
-        return tern_verdict(outcome,
-                            "Install a libfabric with that provider, and check it with fi_info.",
-                            "libfabric offers nothing for the EFA, Slingshot or Omni-Path card");
-    return tern_verdict(outcome, "Name ofi in --transports to use any provider.",
-                        "no provider has hardware of its own");
+        return tern_availability(
+            state, "Install a libfabric with that provider, and check it with fi_info.",
+            "libfabric offers nothing for the EFA, Slingshot or Omni-Path card");
+    return tern_availability(state, "Name ofi in --transports to use any provider.",
+                             "no provider has hardware of its own");
 }
 
 static bool is_same_device(const struct fi_info *a, const struct fi_info *b)
@@ -205,7 +205,7 @@ static bool is_same_device(const struct fi_info *a, const struct fi_info *b)
            strcmp(a->domain_attr->name, b->domain_attr->name) == 0;
 }
 
-void tern_ofi_list_offers(tern_fact_t *list, const tern_ofi_rail_t *rails, size_t rail_count)
+void tern_ofi_list_offers(tern_info_t *list, const tern_ofi_rail_t *rails, size_t rail_count)
 {
     struct fi_info *all = offers(0);
     for (const struct fi_info *info = all; info; info = info->next) {
@@ -217,11 +217,11 @@ void tern_ofi_list_offers(tern_fact_t *list, const tern_ofi_rail_t *rails, size_
         bool is_chosen = false;
         for (size_t i = 0; i < rail_count; i++)
             is_chosen |= is_same_device(rails[i].info, info);
-        tern_fact_t *offer = tern_facts_record(list, NULL);
-        tern_facts_text(offer, "provider", tern_ofi_provider(info));
-        tern_facts_text(offer, "device", info->domain_attr->name);
-        tern_facts_flag(offer, "hardware", tern_ofi_is_hardware(info));
-        tern_facts_flag(offer, "chosen", is_chosen);
+        tern_info_t *offer = tern_info_record(list, NULL);
+        tern_info_text(offer, "provider", tern_ofi_provider(info));
+        tern_info_text(offer, "device", info->domain_attr->name);
+        tern_info_flag(offer, "hardware", tern_ofi_is_hardware(info));
+        tern_info_flag(offer, "chosen", is_chosen);
     }
     tern_libfabric.freeinfo(all);
 }

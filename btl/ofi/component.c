@@ -1,5 +1,5 @@
 #include "btl/ofi/ofi.h"
-#include "util/facts.h"
+#include "util/info.h"
 
 enum {
     /* Until a rail has carried something, it gets one poll in so many. */
@@ -11,13 +11,13 @@ tern_ofi_settings_t tern_ofi_settings;
 tern_ofi_counters_t tern_ofi_counters;
 
 static const mca_base_component_t *const component = &mca_btl_tern_ofi_component.super.btl_version;
-static tern_verdict_t *const verdict = &mca_btl_tern_ofi_component.verdict;
+static tern_availability_t *const availability = &mca_btl_tern_ofi_component.availability;
 static tern_ofi_rail_t rails[TERN_OFI_MAX_RAILS];
 static size_t rail_count;
 
 static tern_param_t params[] = {
     {.name = "use",
-     .preset = "auto",
+     .default_text = "auto",
      .help = "always: on any provider, and stop if there is none; hardware: only in a job on "
              "several nodes, and on a provider with hardware of its own; auto: always if the "
              "parameter btl names tern_ofi, otherwise hardware",
@@ -26,58 +26,58 @@ static tern_param_t params[] = {
      .level = OPAL_INFO_LVL_3,
      .words = TERN_USE_WORDS},
     {.name = "provider_include",
-     .preset = "",
+     .default_text = "",
      .help = "The libfabric providers to choose from, with commas between them (empty: all)",
      .list = &tern_ofi_settings.provider_include,
      .kind = TERN_PARAM_LIST,
      .level = OPAL_INFO_LVL_1},
     {.name = "provider_exclude",
-     .preset = "",
+     .default_text = "",
      .help = "The libfabric providers not to use",
      .list = &tern_ofi_settings.provider_exclude,
      .kind = TERN_PARAM_LIST,
      .level = OPAL_INFO_LVL_1},
     {.name = "if_include",
-     .preset = "",
+     .default_text = "",
      .help = "The devices to use, as the domains that fi_info shows. Each is a rail, up to four, "
              "and talks to the peer's of the same position (empty: the nearest)",
      .list = &tern_ofi_settings.if_include,
      .kind = TERN_PARAM_LIST,
      .level = OPAL_INFO_LVL_1},
     {.name = "packet_size",
-     .preset = "auto",
+     .default_text = "auto",
      .help = "Most bytes in a packet, headers included; the same on all ranks",
      .value = &tern_ofi_settings.packet_size,
      .level = OPAL_INFO_LVL_5,
      .least = LEAST_PACKET,
      .most = 4 * TERN_MIB},
     {.name = "operations",
-     .preset = "128",
+     .default_text = "128",
      .help = "Most sends, reads and writes under way on a rail, each with a packet's buffer",
      .value = &tern_ofi_settings.operations,
      .level = OPAL_INFO_LVL_5,
      .least = 1,
      .most = 64 * TERN_KIB},
     {.name = "multi_receive",
-     .preset = "true",
+     .default_text = "true",
      .help = "Whether to receive many packets in one buffer, where the provider can",
      .value = &tern_ofi_settings.multi_receive,
      .kind = TERN_PARAM_SWITCH,
      .level = OPAL_INFO_LVL_5},
     {.name = "rma",
-     .preset = "true",
+     .default_text = "true",
      .help = "Whether to use the provider's reads and writes; without them all data is in packets",
      .value = &tern_ofi_settings.rma,
      .kind = TERN_PARAM_SWITCH,
      .level = OPAL_INFO_LVL_5},
     {.name = "notified_write",
-     .preset = "true",
+     .default_text = "true",
      .help = "Whether a write may carry its own completion, in place of a packet after it",
      .value = &tern_ofi_settings.notified_write,
      .kind = TERN_PARAM_SWITCH,
      .level = OPAL_INFO_LVL_5},
     {.name = "timeout",
-     .preset = "5",
+     .default_text = "5",
      .help = "On providers over TCP: seconds that a stalled peer's host has to accept a test "
              "connection before the job ends (0: make no such test)",
      .value = &tern_ofi_settings.timeout,
@@ -124,9 +124,9 @@ static const tern_btl_entries_t entries = {
     .lock_of = tern_btl_lock_of,
     .poll = ofi_poll,
     .zero_copy = tern_ofi_has_rma,
-    .expect_write = tern_tickets_take,
-    .return_ticket = tern_tickets_return,
-    .write_and_notify = tern_tickets_write,
+    .expect_write = tern_cookies_take,
+    .release_cookie = tern_cookies_release,
+    .write_and_notify = tern_cookies_write,
 };
 
 static int ofi_finalize(mca_btl_base_module_t *module)
@@ -157,8 +157,8 @@ static void construct_module(tern_ofi_rail_t *rail)
         .endpoint_of = tern_ofi_reach,
         .perform = tern_ofi_perform,
         .submit = tern_ofi_submit,
-        .enroll = tern_ofi_enroll,
-        .withdraw = tern_ofi_withdraw,
+        .register_memory = tern_ofi_register_memory,
+        .deregister_memory = tern_ofi_deregister_memory,
         .cache = rail->btl.cache,
     };
     tern_btl_construct(&rail->btl);
@@ -179,8 +179,8 @@ static void add_rail(struct fi_info *info)
         rail_count++;
         return;
     }
-    *verdict = tern_verdict(
-        TERN_VERDICT_FAULTY,
+    *availability = tern_availability(
+        TERN_FAULTY,
         "Check it with fi_info and FI_LOG_LEVEL=warn, and check the limit on locked "
         "memory (ulimit -l), or choose another with btl_tern_ofi_provider_include.",
         "the device %s of the provider %s does not open (%s: %s)", info->domain_attr->name,
@@ -188,12 +188,12 @@ static void add_rail(struct fi_info *info)
     tern_ofi_rail_close(rail);
 }
 
-/* Sets the verdict, and returns the number of devices that it has tried. */
+/* Sets the availability, and returns the number of devices that it has tried. */
 static size_t open_rails(bool on_any_provider)
 {
     struct fi_info *chosen[TERN_OFI_MAX_RAILS];
     size_t count = tern_libfabric_load() ? 0 : tern_ofi_choose(on_any_provider, chosen);
-    *verdict = count ? (tern_verdict_t){.outcome = TERN_VERDICT_OPEN} : tern_ofi_why_none();
+    *availability = count ? (tern_availability_t){.state = TERN_AVAILABLE} : tern_ofi_why_none();
     for (size_t i = 0; i < count; i++)
         add_rail(chosen[i]);
     return count;
@@ -204,7 +204,7 @@ static mca_btl_base_module_t **ofi_init(int *count, bool progress_threads, bool 
     (void)progress_threads, (void)mpi_threads;
     tern_params_read(component, params);
     rail_count = 0;
-    *verdict = (tern_verdict_t){.outcome = TERN_VERDICT_ABSENT};
+    *availability = (tern_availability_t){.state = TERN_ABSENT};
     bool required = tern_btl_is_required(tern_ofi_settings.use, "tern_ofi");
     if ((required || tern_host_job_spans_nodes()) && !open_rails(required) && required &&
         tern_libfabric.getinfo)
@@ -239,7 +239,7 @@ static int ofi_register(void)
         {"refusals", "Times that the provider answered -FI_EAGAIN",
          .value = &tern_ofi_counters.refusals},
         {"strays", "Packets that were not of this job, and were dropped",
-         .value = &tern_ofi_counters.strays},
+         .value = &tern_ofi_counters.foreign_packets},
         {"rail0_bytes", "Bytes sent or written on the first rail", .value = &rails[0].bytes_sent},
         {"rail1_bytes", "Bytes sent or written on the second rail", .value = &rails[1].bytes_sent},
         {"rail2_bytes", "Bytes sent or written on the third rail", .value = &rails[2].bytes_sent},
@@ -251,17 +251,17 @@ static int ofi_register(void)
     return OPAL_SUCCESS;
 }
 
-static bool ofi_survey(tern_fact_t *facts)
+static bool ofi_query(tern_info_t *info)
 {
     tern_params_read(component, params);
     open_rails(true);
     bool is_default = rail_count && (tern_ofi_is_hardware(rails[0].info) ||
                                      tern_ofi_settings.use == TERN_USE_ALWAYS);
-    if (!is_default && verdict->outcome == TERN_VERDICT_OPEN)
-        *verdict = tern_ofi_why_none();
+    if (!is_default && availability->state == TERN_AVAILABLE)
+        *availability = tern_ofi_why_none();
     if (rail_count)
-        verdict->outcome = TERN_VERDICT_OPEN;
-    tern_fact_t *providers = tern_facts_list(facts, "providers");
+        availability->state = TERN_AVAILABLE;
+    tern_info_t *providers = tern_info_list(info, "providers");
     if (tern_libfabric.getinfo)
         tern_ofi_list_offers(providers, rails, rail_count);
     for (size_t i = rail_count; i > 0; i--)
@@ -279,5 +279,5 @@ tern_btl_component_t mca_btl_tern_ofi_component = {
     .is_network = true,
     .no_route = "its provider does not reach other nodes. Choose another with "
                 "btl_tern_ofi_provider_include.",
-    .survey = ofi_survey,
+    .query = ofi_query,
 };

@@ -25,8 +25,8 @@ int tern_ofi_register(tern_ofi_rail_t *rail, void *base, size_t size, uint64_t a
     return error;
 }
 
-bool tern_ofi_enroll(tern_btl_t *btl, void *base, size_t size, bool writable,
-                     tern_registration_t *registration)
+bool tern_ofi_register_memory(tern_btl_t *btl, void *base, size_t size, bool writable,
+                              tern_registration_t *registration)
 {
     tern_ofi_rail_t *rail = tern_ofi_rail_of(btl);
     uint64_t access = FI_WRITE | FI_REMOTE_READ | (writable ? FI_READ | FI_REMOTE_WRITE : 0);
@@ -44,7 +44,7 @@ bool tern_ofi_enroll(tern_btl_t *btl, void *base, size_t size, bool writable,
     return !error;
 }
 
-void tern_ofi_withdraw(tern_btl_t *btl, tern_registration_t *registration)
+void tern_ofi_deregister_memory(tern_btl_t *btl, tern_registration_t *registration)
 {
     tern_ofi_rail_t *rail = tern_ofi_rail_of(btl);
     tern_lock(&rail->lock);

@@ -1,11 +1,11 @@
 /* btl/tern_ofi: libfabric's reliable datagrams. Each device in use is a rail, and a BTL module.
  *
  * A provider may need this process's polling to get a packet out. So no send counts as done before
- * its completion has been read, and this BTL takes descriptors in place of direct sends. */
+ * its completion has been read, and this BTL takes descriptors and cannot inject. */
 #pragma once
 
 #include "btl/common/cache.h"
-#include "btl/common/tickets.h"
+#include "btl/common/cookies.h"
 #include "btl/ofi/library.h"
 #include "common/params.h"
 
@@ -38,7 +38,7 @@ typedef struct tern_ofi_address {
     uint32_t name_size;
     char provider[32];
     char name[TERN_OFI_NAME_LIMIT];
-    uint32_t secret; /* random, so that the strays of other jobs are turned away */
+    uint32_t secret; /* random, so that packets of other jobs are turned away */
     uint32_t reserved;
 } tern_ofi_address_t;
 
@@ -101,14 +101,14 @@ typedef struct tern_ofi_rail {
     bool over_tcp, multi_receive, releases_early;
 
     uint64_t last_key;
-    tern_tickets_t tickets;
+    tern_cookies_t cookies;
     unsigned idle_polls;
     int64_t last_watch;
     tern_count_t bytes_sent;
 } tern_ofi_rail_t;
 
 typedef struct tern_ofi_counters {
-    tern_count_t packets, rma_bytes, notifications, refusals, strays;
+    tern_count_t packets, rma_bytes, notifications, refusals, foreign_packets;
 } tern_ofi_counters_t;
 
 extern tern_ofi_settings_t tern_ofi_settings;
@@ -147,11 +147,11 @@ bool tern_ofi_is_hardware(const struct fi_info *info);
 size_t tern_ofi_choose(bool required, struct fi_info *chosen[TERN_OFI_MAX_RAILS]);
 
 /* For when none is chosen. The second ends the job. */
-tern_verdict_t tern_ofi_why_none(void);
+tern_availability_t tern_ofi_why_none(void);
 _Noreturn void tern_ofi_report_none(void);
 
 /* Adds each provider and device that could serve. */
-void tern_ofi_list_offers(tern_fact_t *list, const tern_ofi_rail_t *rails, size_t rail_count);
+void tern_ofi_list_offers(tern_info_t *list, const tern_ofi_rail_t *rails, size_t rail_count);
 
 /* rail.c */
 
@@ -167,9 +167,9 @@ _Noreturn TERN_COLD void tern_ofi_fail(const tern_ofi_rail_t *rail, const tern_o
 /* memory.c */
 int tern_ofi_register(tern_ofi_rail_t *rail, void *base, size_t size, uint64_t access,
                       struct fid_mr **region);
-bool tern_ofi_enroll(tern_btl_t *btl, void *base, size_t size, bool writable,
-                     tern_registration_t *registration);
-void tern_ofi_withdraw(tern_btl_t *btl, tern_registration_t *registration);
+bool tern_ofi_register_memory(tern_btl_t *btl, void *base, size_t size, bool writable,
+                              tern_registration_t *registration);
+void tern_ofi_deregister_memory(tern_btl_t *btl, tern_registration_t *registration);
 
 /* peers.c */
 tern_endpoint_t *tern_ofi_reach(tern_btl_t *btl, opal_proc_t *proc);

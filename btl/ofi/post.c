@@ -99,12 +99,12 @@ static bool post_rma(tern_ofi_operation_t *operation)
                                  .rma_iov = &remote,
                                  .rma_iov_count = 1,
                                  .context = operation,
-                                 .data = rma->ticket};
+                                 .data = rma->cookie};
     if (rma->kind == TERN_RMA_GET)
         return accepted(endpoint, fi_readmsg(rail->endpoint, &message, FI_COMPLETION),
                         "fi_readmsg");
     /* Whatever tells the target of a plain write must not get there before the data. */
-    uint64_t flags = FI_COMPLETION | (rma->ticket ? FI_REMOTE_CQ_DATA : FI_DELIVERY_COMPLETE);
+    uint64_t flags = FI_COMPLETION | (rma->cookie ? FI_REMOTE_CQ_DATA : FI_DELIVERY_COMPLETE);
     if (!accepted(endpoint, fi_writemsg(rail->endpoint, &message, flags), "fi_writemsg"))
         return false;
     tern_count_add_alone(&rail->bytes_sent, (int64_t)rma->size);

@@ -67,10 +67,10 @@ static int keep_room_for_a_packet(const tern_ofi_rail_t *rail)
 static const char *open_endpoint(tern_ofi_rail_t *rail, int *error)
 {
     struct fi_av_attr addresses = {.type = FI_AV_TABLE};
-    /* Tickets bound the notifications, which may come with no receive behind them. */
+    /* Cookies bound the notifications, which may come with no receive behind them. */
     struct fi_cq_attr completions = {.format = FI_CQ_FORMAT_DATA,
                                      .size = rail->operation_count + rail->receive_count +
-                                             TERN_TICKETS +
+                                             TERN_COOKIES +
                                              (rail->multi_receive ? SPARE_COMPLETIONS : 0)};
     size_t name_size = sizeof rail->address.name;
     if ((*error = tern_libfabric.fabric(rail->info->fabric_attr, &rail->fabric, NULL)))

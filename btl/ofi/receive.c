@@ -28,7 +28,7 @@ static void deliver(tern_ofi_rail_t *rail, const char *packet, size_t size)
     tern_ofi_header_t header;
     memcpy(&header, packet, tern_min(size, sizeof header));
     if (TERN_UNLIKELY(size < sizeof header || header.secret != rail->address.secret)) {
-        tern_count_add(&tern_ofi_counters.strays, 1);
+        tern_count_add(&tern_ofi_counters.foreign_packets, 1);
         return;
     }
     if (size > rail->address.packet_size)

@@ -113,9 +113,9 @@ static int self_register(void)
     return OPAL_SUCCESS;
 }
 
-static bool self_survey(tern_fact_t *facts)
+static bool self_query(tern_info_t *info)
 {
-    (void)facts;
+    (void)info;
     return true;
 }
 
@@ -125,6 +125,6 @@ tern_btl_component_t mca_btl_tern_self_component = {
               .btl_init = self_init},
     .contract = TERN_COMPONENT_CONTRACT,
     .exclusivity = TERN_EXCLUSIVITY_SELF,
-    .survey = self_survey,
-    .verdict.outcome = TERN_VERDICT_OPEN,
+    .query = self_query,
+    .availability.state = TERN_AVAILABLE,
 };

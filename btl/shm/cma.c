@@ -21,10 +21,10 @@ bool tern_shm_cma_reaches(tern_endpoint_t *super)
                TERN_PID_FOREIGN;
 }
 
-static tern_verdict_t refusal(const char *cause)
+static tern_availability_t refusal(const char *cause)
 {
-    return tern_verdict(
-        TERN_VERDICT_FAULTY,
+    return tern_availability(
+        TERN_FAULTY,
         "Allow process_vm_readv and process_vm_writev (kernel.yama.ptrace_scope at "
         "most 1, and the container's seccomp profile), or set btl_tern_shm_cma=false.",
         "cross-memory attach is refused (%s)", cause);
@@ -35,11 +35,11 @@ static TERN_COLD void on_failure(int error)
     /* These concern one buffer or a peer that is gone, not what the system allows. */
     if (error == EFAULT || error == ENOMEM || error == ESRCH)
         return;
-    tern_verdict_t verdict = refusal(strerror(error));
+    tern_availability_t availability = refusal(strerror(error));
     if (atomic_exchange(&tern_shm.cma_allowed, false))
         tern_slow_path("cma", false,
                        "large messages are copied twice instead of once: on %s, %s. %s",
-                       tern_host_name(tern_host_self()), verdict.cause, verdict.remedy);
+                       tern_host_name(tern_host_self()), availability.cause, availability.remedy);
 }
 
 /* Returns zero or the error. */
@@ -97,7 +97,7 @@ tern_rma_outcome_t tern_shm_cma_perform(const tern_rma_t *rma)
 }
 
 /* A child has no more rights over its parent than one rank over another. */
-tern_verdict_t tern_shm_cma_try(void)
+tern_availability_t tern_shm_cma_try(void)
 {
     tern_shm_cma_enable();
     pid_t child = fork();
@@ -111,9 +111,9 @@ tern_verdict_t tern_shm_cma_try(void)
     }
     int status = 0;
     if (child < 0 || waitpid(child, &status, 0) < 0)
-        return tern_verdict(TERN_VERDICT_FAULTY, "Raise the limit on processes (ulimit -u).",
-                            "it cannot be tried (%s)", strerror(errno));
+        return tern_availability(TERN_FAULTY, "Raise the limit on processes (ulimit -u).",
+                                 "it cannot be tried (%s)", strerror(errno));
     if (!status)
-        return (tern_verdict_t){.outcome = TERN_VERDICT_OPEN};
+        return (tern_availability_t){.state = TERN_AVAILABLE};
     return refusal(WIFEXITED(status) ? strerror(WEXITSTATUS(status)) : strsignal(WTERMSIG(status)));
 }

@@ -4,7 +4,7 @@
 #include "common/params.h"
 #include "common/topology.h"
 #include "util/copy.h"
-#include "util/facts.h"
+#include "util/info.h"
 #include "util/memory.h"
 
 TERN_EXPORT extern tern_btl_component_t mca_btl_tern_shm_component;
@@ -18,13 +18,13 @@ static struct {
 
 static tern_param_t params[] = {
     {.name = "cma",
-     .preset = "true",
+     .default_text = "true",
      .help = "Whether the kernel may copy straight between two ranks (cross-memory attach)",
      .value = &settings.cma,
      .kind = TERN_PARAM_SWITCH,
      .level = OPAL_INFO_LVL_3},
     {.name = "streaming",
-     .preset = "auto",
+     .default_text = "auto",
      .help = "Whether long packets bypass the sender's cache, on x86-64: auto (where that is "
              "measured to be faster), always or never",
      .value = &settings.streaming,
@@ -32,13 +32,13 @@ static tern_param_t params[] = {
      .level = OPAL_INFO_LVL_5,
      .words = (const char *const[]){"auto", "always", "never", NULL}},
     {.name = "rings",
-     .preset = "16",
+     .default_text = "16",
      .help = "How many of its busiest senders a rank gives a ring of their own, at 66 KiB each",
      .value = &settings.rings,
      .level = OPAL_INFO_LVL_5,
      .most = TERN_SHM_MAX_RINGS},
     {.name = "bulk_size",
-     .preset = "auto",
+     .default_text = "auto",
      .help = "Bytes in which a rank receives long packets, rounded down to a power of two "
              "(auto: from the cache sizes and the number of ranks on the node)",
      .value = &settings.bulk_size,
@@ -73,9 +73,9 @@ static tern_doorbell_t *shm_doorbell(void)
     return &tern_shm.segment->doorbell;
 }
 
-static void shm_attend(int change)
+static void shm_count_waiting(int change)
 {
-    atomic_fetch_add_explicit(&tern_shm.segment->attending, change, memory_order_relaxed);
+    atomic_fetch_add_explicit(&tern_shm.segment->waiting_senders, change, memory_order_relaxed);
 }
 
 static const tern_segment_header_t *segment_of(tern_endpoint_t *super)
@@ -87,38 +87,38 @@ static const tern_segment_header_t *segment_of(tern_endpoint_t *super)
     return endpoint->segment;
 }
 
-static bool shm_is_attending(tern_endpoint_t *super)
+static bool shm_is_waiting(tern_endpoint_t *super)
 {
-    return atomic_load_explicit(&segment_of(super)->attending, memory_order_relaxed);
+    return atomic_load_explicit(&segment_of(super)->waiting_senders, memory_order_relaxed);
 }
 
-static void shm_set_notice(uint64_t word)
+static void shm_set_version(uint64_t word)
 {
-    tern_shm.segment->notice = word;
+    tern_shm.segment->version = word;
 }
 
-static uint64_t shm_notice_of(tern_endpoint_t *super)
+static uint64_t shm_version_of(tern_endpoint_t *super)
 {
-    return segment_of(super)->notice;
+    return segment_of(super)->version;
 }
 
 /* It shares the mapping, and earns a ring of its own as any sender does. */
-static tern_endpoint_t *shm_twin_of(tern_endpoint_t *super)
+static tern_endpoint_t *shm_new_shard(tern_endpoint_t *super)
 {
     tern_shm_endpoint_t *first = tern_shm_endpoint_of(super);
-    tern_shm_endpoint_t *twin = tern_calloc_lines(sizeof *twin);
-    twin->super.proc = super->proc;
-    twin->address = first->address;
+    tern_shm_endpoint_t *shard = tern_calloc_lines(sizeof *shard);
+    shard->super.proc = super->proc;
+    shard->address = first->address;
     tern_lock(&super->lock);
     tern_shm_attach(first);
-    twin->segment = first->segment;
-    twin->inbox = first->inbox;
-    twin->bulk = first->bulk;
-    twin->bulk_area = first->bulk_area;
-    twin->next_twin = first->next_twin;
-    first->next_twin = twin;
+    shard->segment = first->segment;
+    shard->inbox = first->inbox;
+    shard->bulk = first->bulk;
+    shard->bulk_area = first->bulk_area;
+    shard->next_shard = first->next_shard;
+    first->next_shard = shard;
     tern_unlock(&super->lock);
-    return &twin->super;
+    return &shard->super;
 }
 
 static const tern_btl_entries_t entries = {
@@ -132,12 +132,12 @@ static const tern_btl_entries_t entries = {
     .poll = tern_shm_poll,
     .doorbell = shm_doorbell,
     .zero_copy = tern_shm_cma_reaches,
-    .attend = shm_attend,
-    .is_attending = shm_is_attending,
-    .twin_of = shm_twin_of,
+    .count_waiting = shm_count_waiting,
+    .is_waiting = shm_is_waiting,
+    .new_shard = shm_new_shard,
     .await = tern_shm_await,
-    .set_notice = shm_set_notice,
-    .notice_of = shm_notice_of,
+    .set_version = shm_set_version,
+    .version_of = shm_version_of,
 };
 
 static bool is_usable(const tern_shm_address_t *address, size_t size)
@@ -202,7 +202,7 @@ static int shm_finalize(mca_btl_base_module_t *module)
                                tern_shm.endpoints[i]->segment);
         for (tern_shm_endpoint_t *next, *endpoint = tern_shm.endpoints[i]; endpoint;
              endpoint = next) {
-            next = endpoint->next_twin;
+            next = endpoint->next_shard;
             free(endpoint->stage);
             free(endpoint);
         }
@@ -229,7 +229,7 @@ static size_t automatic_bulk_size(void)
     return tern_min(tern_max(size, 256 * TERN_KIB), 4 * TERN_MIB);
 }
 
-/* Sets the verdict, and returns null if that is faulty. */
+/* Sets the availability, and returns null if that is faulty. */
 static tern_segment_header_t *create_segment(tern_shm_address_t *address)
 {
     size_t bulk_size = tern_unless_auto(settings.bulk_size, automatic_bulk_size());
@@ -239,21 +239,21 @@ static tern_segment_header_t *create_segment(tern_shm_address_t *address)
     address->pid_namespace = tern_namespace_id("pid");
     address->token_address = (uintptr_t)&address->segment.token;
     address->local_rank = tern_host_local_rank();
-    /* Threads may send on several twins. A ring that nobody takes costs no memory. */
+    /* Threads may send on several shards. A ring that nobody takes costs no memory. */
     address->ring_count = settings.rings;
     address->bulk_lines = ((size_t)1 << tern_log2(bulk_size)) / TERN_CACHE_LINE;
     tern_segment_header_t *segment =
         tern_shared_create(&address->segment, tern_segment_size(address));
-    mca_btl_tern_shm_component.verdict =
-        segment
-            ? (tern_verdict_t){.outcome = TERN_VERDICT_OPEN}
-            : tern_verdict(TERN_VERDICT_FAULTY,
-                           "Raise the limits kernel.shmmax, kernel.shmall and kernel.shmmni, or "
-                           "make room in /dev/shm, or do without shared memory: "
-                           "\"tern-run --transports self,tcp\".",
-                           "a rank cannot get %zu bytes of System V shared memory (%s), nor a file "
-                           "of that size in /dev/shm or the job's session directory",
-                           tern_segment_size(address), strerror(errno));
+    mca_btl_tern_shm_component.availability =
+        segment ? (tern_availability_t){.state = TERN_AVAILABLE}
+                : tern_availability(
+                      TERN_FAULTY,
+                      "Raise the limits kernel.shmmax, kernel.shmall and kernel.shmmni, or "
+                      "make room in /dev/shm, or do without shared memory: "
+                      "\"tern-run --transports self,tcp\".",
+                      "a rank cannot get %zu bytes of System V shared memory (%s), nor a file "
+                      "of that size in /dev/shm or the job's session directory",
+                      tern_segment_size(address), strerror(errno));
     return segment;
 }
 
@@ -262,7 +262,7 @@ static void open_segment(void)
     tern_shm_address_t *address = &tern_shm.address;
     tern_segment_header_t *segment = create_segment(address);
     if (!segment)
-        tern_btl_refuse(&mca_btl_tern_shm_component, &mca_btl_tern_shm_component.verdict);
+        tern_btl_refuse(&mca_btl_tern_shm_component, &mca_btl_tern_shm_component.availability);
     tern_shm.segment = segment;
     tern_shm_open_channels();
     tern_shm.bulk_area = tern_segment_bulk(segment, address);
@@ -326,22 +326,23 @@ static int shm_register(void)
     return OPAL_SUCCESS;
 }
 
-static bool shm_survey(tern_fact_t *facts)
+static bool shm_query(tern_info_t *info)
 {
     tern_params_read(component, params);
     tern_shm_address_t address = {0};
     tern_segment_header_t *segment = create_segment(&address);
     if (segment)
         destroy_segment(&address, segment);
-    tern_facts_add(facts, "most_per_rank", TERN_FACT_BYTES, tern_segment_size(&address));
+    tern_info_add(info, "most_per_rank", TERN_INFO_BYTES, tern_segment_size(&address));
 
-    tern_verdict_t verdict = settings.cma ? tern_shm_cma_try()
-                                          : tern_verdict(TERN_VERDICT_ABSENT, "Leave it unset.",
-                                                         "btl_tern_shm_cma is false");
-    tern_fact_t *cma = tern_facts_record(facts, "cma");
-    tern_facts_flag(cma, "allowed", verdict.outcome == TERN_VERDICT_OPEN);
-    tern_facts_text(cma, "cause", verdict.cause);
-    tern_facts_text(cma, "remedy", verdict.remedy);
+    tern_availability_t availability =
+        settings.cma
+            ? tern_shm_cma_try()
+            : tern_availability(TERN_ABSENT, "Leave it unset.", "btl_tern_shm_cma is false");
+    tern_info_t *cma = tern_info_record(info, "cma");
+    tern_info_flag(cma, "allowed", availability.state == TERN_AVAILABLE);
+    tern_info_text(cma, "cause", availability.cause);
+    tern_info_text(cma, "remedy", availability.remedy);
     return true;
 }
 
@@ -355,5 +356,5 @@ tern_btl_component_t mca_btl_tern_shm_component = {
     .no_route =
         "they share no IPC namespace, or one has left shm out. Start containers with the "
         "host's namespace (docker run --ipc=host, apptainer without --ipc or --containall).",
-    .survey = shm_survey,
+    .query = shm_query,
 };

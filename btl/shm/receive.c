@@ -23,16 +23,17 @@ TERN_INLINE void deliver(tern_record_t record, tern_segment_t first, tern_segmen
     tern_btl_deliver(&tern_shm.btl, &sender_of(record)->super, record.tag, first, second);
 }
 
-static void judge(tern_record_t record, tern_bulk_reference_t reference, int64_t nanoseconds)
+static void record_sample(tern_record_t record, tern_bulk_reference_t reference,
+                          int64_t nanoseconds)
 {
-    tern_stream_judge_t *judge = &sender_of(record)->judge;
+    tern_stream_tuner_t *tuner = &sender_of(record)->tuner;
     size_t last_line = (size_t)reference.first_line + reference.lines - 1;
     uint32_t senders_part;
     memcpy(&senders_part, tern_shm.bulk_area + last_line * TERN_CACHE_LINE, sizeof senders_part);
-    if (tern_judge_record(judge, record.kind & TERN_RECORD_STREAMED, nanoseconds + senders_part,
-                          reference.size))
-        atomic_store(&tern_shm.segment->wants_streaming[record.sender % TERN_SHM_STREAM_WISHES],
-                     judge->prefers_streaming);
+    if (tern_stream_tuner_record(tuner, record.kind & TERN_RECORD_STREAMED,
+                                 nanoseconds + senders_part, reference.size))
+        atomic_store(&tern_shm.segment->wants_streaming[record.sender % TERN_SHM_PREFERENCES],
+                     tuner->prefers_streaming);
 }
 
 static void deliver_bulk(tern_record_t record, const char *body)
@@ -56,7 +57,7 @@ static void deliver_bulk(tern_record_t record, const char *body)
         deliver(record, rest, (tern_segment_t){0});
     tern_lock(&tern_shm.bulk_lock);
     if (timed_from && reference.size)
-        judge(record, reference, tern_now() - timed_from);
+        record_sample(record, reference, tern_now() - timed_from);
     tern_count_add_alone(&tern_shm.streamed_packets, (record.kind & TERN_RECORD_STREAMED) != 0);
     tern_space_release(&tern_shm.bulk, reference.first_line, reference.lines);
     tern_unlock(&tern_shm.bulk_lock);
@@ -227,7 +228,7 @@ TERN_INLINE int poll_channel(tern_shm_channel_t *channel, tern_until_t until,
     return count;
 }
 
-/* Every ring gets a turn even after `until` is set, so that no sender starves. Budget when idle:
+/* Every ring gets a turn even after `until` is set, so that no sender starves. Cost when idle:
  * one line for the inbox and one for each ring in use, whatever the number of peers, and no lock.
  */
 int tern_shm_poll(tern_until_t until)
@@ -242,8 +243,8 @@ int tern_shm_poll(tern_until_t until)
     return count + tern_btl_retry(&tern_shm.btl);
 }
 
-TERN_INLINE bool offer_record(tern_shm_channel_t *channel, uint8_t tag, tern_taker_t take,
-                              void *data)
+TERN_INLINE bool hand_over_record(tern_shm_channel_t *channel, uint8_t tag, tern_taker_t take,
+                                  void *data)
 {
     if (!tern_enter(&channel->lock))
         return false;
@@ -275,7 +276,7 @@ bool tern_shm_await(unsigned spins, uint8_t tag, size_t likely_size, tern_taker_
     for (; spins && !tern_reader_may_have_record(&tern_shm.inbox.reader); spins--)
         for (size_t i = 0; i < bound; i++) {
             if (tern_reader_may_have_record(&tern_shm.rings[i].reader))
-                return offer_record(&tern_shm.rings[i], tag, take, data);
+                return hand_over_record(&tern_shm.rings[i], tag, take, data);
             for (size_t line = 1; line < lines; line++)
                 __builtin_prefetch(tern_shm.rings[i].reader.line + line);
         }

@@ -8,7 +8,7 @@
 enum {
     TERN_SHM_LAYOUT = 3,
     TERN_SHM_MAX_RINGS = 64,
-    TERN_SHM_STREAM_WISHES = 1024,
+    TERN_SHM_PREFERENCES = 1024,
     TERN_SHM_MAX_PACKET = (32 << 10) + 512,
 };
 
@@ -34,9 +34,9 @@ typedef struct tern_bulk_reference {
 typedef struct tern_segment_header {
     _Alignas(TERN_APART) tern_doorbell_t doorbell;
     _Alignas(TERN_APART) atomic_bool ring_taken[TERN_SHM_MAX_RINGS];
-    _Alignas(TERN_APART) atomic_bool wants_streaming[TERN_SHM_STREAM_WISHES]; /* by sender */
-    _Alignas(TERN_APART) atomic_int attending;
-    uint64_t notice;
+    _Alignas(TERN_APART) atomic_bool wants_streaming[TERN_SHM_PREFERENCES]; /* by sender */
+    _Alignas(TERN_APART) atomic_int waiting_senders;
+    uint64_t version;
     tern_space_t bulk_space;
     tern_ring_t inbox;
     tern_ring_t rings[];

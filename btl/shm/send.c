@@ -75,7 +75,7 @@ void tern_shm_ask_for_ring_back(tern_shm_endpoint_t *endpoint, size_t ring)
 
 void tern_shm_leave_ring(tern_shm_endpoint_t *endpoint, size_t ring)
 {
-    for (; endpoint; endpoint = atomic_load(&endpoint->next_twin)) {
+    for (; endpoint; endpoint = atomic_load(&endpoint->next_shard)) {
         tern_lock(&endpoint->super.lock);
         tern_ring_t *own = endpoint->writer.ring;
         bool is_asked = own && (size_t)(own - endpoint->segment->rings) == ring;
@@ -137,12 +137,13 @@ static uint8_t kind_for(const tern_shm_endpoint_t *endpoint)
     if (tern_shm.streaming != TERN_STREAMING_AUTO)
         return TERN_RECORD_BULK |
                (tern_shm.streaming == TERN_STREAMING_ALWAYS ? TERN_RECORD_STREAMED : 0);
-    const atomic_bool *wish =
-        &endpoint->segment->wants_streaming[tern_shm.address.local_rank % TERN_SHM_STREAM_WISHES];
-    uint32_t until_trial_ends = TERN_TRIAL_EVERY - endpoint->long_packets % TERN_TRIAL_EVERY;
-    bool streams = atomic_load_explicit(wish, memory_order_relaxed) != (until_trial_ends == 2);
+    const atomic_bool *preference =
+        &endpoint->segment->wants_streaming[tern_shm.address.local_rank % TERN_SHM_PREFERENCES];
+    uint32_t until_probe_ends = TERN_PROBE_EVERY - endpoint->long_packets % TERN_PROBE_EVERY;
+    bool streams =
+        atomic_load_explicit(preference, memory_order_relaxed) != (until_probe_ends == 2);
     return TERN_RECORD_BULK | (streams ? TERN_RECORD_STREAMED : 0) |
-           (until_trial_ends <= 2 ? TERN_RECORD_TIMED : 0);
+           (until_probe_ends <= 2 ? TERN_RECORD_TIMED : 0);
 }
 
 /* A receiver that has caught up prefetches what follows a packet, as far as into the next page, and
@@ -247,7 +248,7 @@ static __attribute__((noinline)) bool send_any(tern_shm_endpoint_t *endpoint, ui
     return true;
 }
 
-/* Budget for a packet of one line: that line, no call, no atomic. */
+/* Cost for a packet of one line: that line, no call, no atomic. */
 bool tern_shm_send(tern_endpoint_t *super, uint8_t tag, const void *header, size_t header_size,
                    const void *payload, size_t payload_size)
 {

@@ -27,8 +27,8 @@ typedef struct tern_shm_endpoint {
     char *stage; /* where a packet is put together before it is streamed; null until then */
     tern_shm_address_t address;
     _Atomic tern_pid_proof_t pid_proof;
-    tern_stream_judge_t judge; /* of what this peer sends, under the bulk lock */
-    struct tern_shm_endpoint *_Atomic next_twin;
+    tern_stream_tuner_t tuner; /* of what this peer sends, under the bulk lock */
+    struct tern_shm_endpoint *_Atomic next_shard;
 } tern_shm_endpoint_t;
 
 typedef enum { TERN_STREAMING_AUTO, TERN_STREAMING_ALWAYS, TERN_STREAMING_NEVER } tern_streaming_t;
@@ -94,6 +94,6 @@ int64_t tern_shm_taken_packets(const void *unused);
 
 /* cma.c */
 void tern_shm_cma_enable(void);
-tern_verdict_t tern_shm_cma_try(void);
+tern_availability_t tern_shm_cma_try(void);
 bool tern_shm_cma_reaches(tern_endpoint_t *super);
 tern_rma_outcome_t tern_shm_cma_perform(const tern_rma_t *rma);

@@ -6,24 +6,25 @@
 
 enum { BATCH = 16, DRAIN_SECONDS = 10 };
 
-void tern_verbs_owe_note(tern_verbs_endpoint_t *endpoint)
+void tern_verbs_owe_update(tern_verbs_endpoint_t *endpoint)
 {
-    if (!endpoint->owes_note)
-        tern_fifo_push(&endpoint->rail->owing_notes, &endpoint->note_link);
-    endpoint->owes_note = true;
+    if (!endpoint->owes_update)
+        tern_fifo_push(&endpoint->rail->owing_updates, &endpoint->update_link);
+    endpoint->owes_update = true;
 }
 
-static void send_notes(tern_verbs_rail_t *rail)
+static void send_updates(tern_verbs_rail_t *rail)
 {
-    tern_fifo_t owing = tern_fifo_take_all(&rail->owing_notes);
+    tern_fifo_t owing = tern_fifo_take_all(&rail->owing_updates);
     for (tern_fifo_item_t *link; (link = tern_fifo_pop(&owing));) {
-        tern_verbs_endpoint_t *endpoint = TERN_CONTAINER_OF(link, tern_verbs_endpoint_t, note_link);
-        endpoint->owes_note = false;
-        bool is_due = endpoint->owes_greeting || tern_credits_need_note(&endpoint->credits);
+        tern_verbs_endpoint_t *endpoint =
+            TERN_CONTAINER_OF(link, tern_verbs_endpoint_t, update_link);
+        endpoint->owes_update = false;
+        bool is_due = endpoint->owes_rtu || tern_credits_need_update(&endpoint->credits);
         if (is_due && endpoint->state == TERN_VERBS_CONNECTED &&
-            !tern_verbs_post_control(endpoint, endpoint->owes_greeting ? TERN_VERBS_GREETING
-                                                                       : TERN_VERBS_NOTE))
-            tern_verbs_owe_note(endpoint);
+            !tern_verbs_post_control(endpoint, endpoint->owes_rtu ? TERN_VERBS_RTU
+                                                                  : TERN_VERBS_CREDIT_UPDATE))
+            tern_verbs_owe_update(endpoint);
     }
 }
 
@@ -49,16 +50,16 @@ static tern_verbs_header_t deliver(tern_verbs_endpoint_t *endpoint, const struct
     tern_verbs_header_t header = {.kind = TERN_VERBS_DATA};
     if (completion->opcode == IBV_WC_RECV_RDMA_WITH_IMM) {
         uint32_t data = ntohl(completion->imm_data);
-        header.flags = data >> TERN_TICKET_BITS;
+        header.flags = data >> TERN_COOKIE_BITS;
         tern_count_add(&tern_verbs_counters.notifications, 1);
         if (!rail->is_draining)
-            tern_tickets_redeem(&rail->btl, &rail->tickets, data % (1U << TERN_TICKET_BITS));
+            tern_cookies_deliver(&rail->btl, &rail->cookies, data % (1U << TERN_COOKIE_BITS));
         return header;
     }
     if (completion->byte_len < sizeof header || completion->byte_len > rail->address.packet_size)
         tern_btl_malformed(&rail->btl, "the wrong length");
     memcpy(&header, packet, sizeof header);
-    if (header.kind > TERN_VERBS_GOODBYE || header.credits > TERN_MOST_WINDOW)
+    if (header.kind > TERN_VERBS_DISCONNECT || header.credits > TERN_MOST_WINDOW)
         tern_btl_malformed(&rail->btl, "an unknown kind, or more credits than there are");
     if (header.kind == TERN_VERBS_DATA && !rail->is_draining) {
         tern_count_add(&tern_verbs_counters.packets, 1);
@@ -81,13 +82,13 @@ static void on_receive(tern_verbs_endpoint_t *endpoint, const struct ibv_wc *com
     tern_verbs_header_t header = deliver(endpoint, completion, receive->buffer);
     tern_lock(&rail->lock);
     tern_verbs_post_receive(rail, receive);
-    if (header.kind == TERN_VERBS_GOODBYE)
+    if (header.kind == TERN_VERBS_DISCONNECT)
         endpoint->state = TERN_VERBS_CLOSED;
     tern_credits_on_arrival(&endpoint->credits, header.flags, header.credits,
-                            header.kind >= TERN_VERBS_NOTE);
+                            header.kind >= TERN_VERBS_CREDIT_UPDATE);
     widen_window(endpoint, header.flags);
-    if (tern_credits_need_note(&endpoint->credits))
-        tern_verbs_owe_note(endpoint);
+    if (tern_credits_need_update(&endpoint->credits))
+        tern_verbs_owe_update(endpoint);
 }
 
 /* The rail is locked, except during the callback. */
@@ -185,32 +186,32 @@ int tern_verbs_rail_poll(tern_verbs_rail_t *rail)
     int count = read_completions(rail);
     if (!count)
         tern_verbs_watch(rail);
-    bool is_connecting = rail->calling.first ||
-                         atomic_load_explicit(&rail->doorman.has_visits, memory_order_relaxed);
+    bool is_connecting = rail->connecting.first ||
+                         atomic_load_explicit(&rail->listener.has_requests, memory_order_relaxed);
     if (TERN_UNLIKELY(is_connecting)) {
         tern_unlock(&rail->lock);
         count += tern_verbs_tend_connections(rail);
         tern_lock(&rail->lock);
     }
-    if (rail->owing_notes.first)
-        send_notes(rail);
+    if (rail->owing_updates.first)
+        send_updates(rail);
     tern_unlock(&rail->lock);
     tern_unlock(&rail->polling);
-    /* The doorman may be waiting for this very core. */
+    /* The listener may be waiting for this very core. */
     if (TERN_UNLIKELY(is_connecting) && !count)
         sched_yield();
     return count + tern_btl_retry(&rail->btl) + tern_rma_retry(&rail->btl);
 }
 
-/* A goodbye that has completed has all else behind it, and a peer that has said its own needs
+/* A disconnect that has completed has all else behind it, and a peer that has said its own needs
  * nothing more. */
 static bool take_leave(tern_verbs_endpoint_t *endpoint)
 {
     if (endpoint->state != TERN_VERBS_CONNECTED || endpoint->lost)
         return true;
-    if (!endpoint->said_goodbye)
-        endpoint->said_goodbye = tern_verbs_post_control(endpoint, TERN_VERBS_GOODBYE);
-    return endpoint->said_goodbye && endpoint->completed == endpoint->posted;
+    if (!endpoint->has_disconnected)
+        endpoint->has_disconnected = tern_verbs_post_control(endpoint, TERN_VERBS_DISCONNECT);
+    return endpoint->has_disconnected && endpoint->completed == endpoint->posted;
 }
 
 void tern_verbs_drain(tern_verbs_rail_t *rail)

@@ -1,6 +1,6 @@
 #include <errno.h>
 
-#include "btl/verbs/survey.h"
+#include "btl/verbs/query.h"
 #include "btl/verbs/verbs.h"
 #include "common/help.h"
 
@@ -13,7 +13,7 @@ size_t tern_verbs_rail_count;
 
 static const mca_base_component_t *const component =
     &mca_btl_tern_verbs_component.super.btl_version;
-static tern_verdict_t *const verdict = &mca_btl_tern_verbs_component.verdict;
+static tern_availability_t *const availability = &mca_btl_tern_verbs_component.availability;
 static tern_ports_t ports;
 static bool is_running;
 
@@ -72,9 +72,9 @@ static const tern_btl_entries_t entries = {
     .commit = tern_verbs_commit,
     .poll = verbs_poll,
     .zero_copy = verbs_is_zero_copy,
-    .expect_write = tern_tickets_take,
-    .return_ticket = tern_tickets_return,
-    .write_and_notify = tern_tickets_write,
+    .expect_write = tern_cookies_take,
+    .release_cookie = tern_cookies_release,
+    .write_and_notify = tern_cookies_write,
     .peer_module_of = verbs_peer_module_of,
     .has_device_atomics = verbs_has_device_atomics,
 };
@@ -115,8 +115,8 @@ static void construct_module(tern_verbs_rail_t *rail)
         .entries = &entries,
         .endpoint_of = tern_verbs_reach,
         .perform = tern_verbs_perform,
-        .enroll = tern_verbs_enroll,
-        .withdraw = tern_verbs_withdraw,
+        .register_memory = tern_verbs_register_memory,
+        .deregister_memory = tern_verbs_deregister_memory,
         .relays_atomics = rail->address.features & TERN_VERBS_FEATURE_ATOMICS,
     };
     tern_btl_construct(&rail->btl);
@@ -131,7 +131,7 @@ static void add_rail(const tern_port_t *port)
         .index = tern_verbs_rail_count, .name = tern_host_self()->proc_name, .port = port};
     const char *failed = tern_verbs_rail_open(rail);
     if (failed) {
-        *verdict = tern_verbs_verdict_on(rail, failed, errno);
+        *availability = tern_verbs_rail_fault(rail, failed, errno);
         tern_verbs_rail_close(rail);
         return;
     }
@@ -148,7 +148,7 @@ static _Noreturn void report_none(void)
 {
     static const char *const versions[] = {"auto", "1", "2"};
     const tern_verbs_settings_t *settings = &tern_verbs_settings;
-    tern_let_first_rank_speak();
+    tern_wait_for_first_rank();
     tern_fatal("verbs-no-port", tern_host_name(tern_host_self()), joined(settings->if_include),
                joined(settings->if_exclude), joined(settings->gid),
                versions[settings->filter.roce_version], tern_ports_describe(&ports));
@@ -164,12 +164,12 @@ static bool is_filtered_out(void)
     return false;
 }
 
-/* Sets the verdict. */
+/* Sets the availability. */
 static void open_rails(void)
 {
     const tern_verbs_settings_t *settings = &tern_verbs_settings;
-    ports = tern_ports_survey(settings->if_include, settings->if_exclude, &settings->filter);
-    *verdict = tern_verbs_verdict_on_ports(&ports);
+    ports = tern_ports_query(settings->if_include, settings->if_exclude, &settings->filter);
+    *availability = tern_verbs_availability_of_ports(&ports);
     /* Kernels before 5.12 would let the child of a fork take pinned pages from its parent. */
     if (ports.usable_count && ibv_is_fork_initialized() == IBV_FORK_DISABLED)
         ibv_fork_init();
@@ -181,7 +181,7 @@ static mca_btl_base_module_t **verbs_init(int *count, bool progress_threads, boo
 {
     (void)progress_threads, (void)mpi_threads;
     tern_verbs_settings_read(component);
-    *verdict = (tern_verdict_t){.outcome = TERN_VERDICT_ABSENT};
+    *availability = (tern_availability_t){.state = TERN_ABSENT};
     bool required = tern_btl_is_required(tern_verbs_settings.use, "tern_verbs");
     if (required || tern_host_job_spans_nodes())
         open_rails();
@@ -222,11 +222,12 @@ static int verbs_register(void)
          .value = &tern_verbs_counters.inline_sends},
         {"completions", "Those of them that asked for a completion",
          .value = &tern_verbs_counters.completions},
-        {"notes", "Those of them that only returned credits", .value = &tern_verbs_counters.notes},
+        {"notes", "Those of them that only returned credits",
+         .value = &tern_verbs_counters.updates},
         {"connections", "Connections that this rank has made",
          .value = &tern_verbs_counters.connections},
         {"repeated_calls", "Connection requests and replies that were sent again",
-         .value = &tern_verbs_counters.repeated_calls},
+         .value = &tern_verbs_counters.resends},
         {"rail0_bytes", "Bytes sent or written on the first rail",
          .value = &tern_verbs_rails[0].bytes_sent},
         {"rail1_bytes", "Bytes sent or written on the second rail",
@@ -242,13 +243,13 @@ static int verbs_register(void)
     return OPAL_SUCCESS;
 }
 
-static bool verbs_survey(tern_fact_t *facts)
+static bool verbs_query(tern_info_t *info)
 {
     tern_verbs_settings_read(component);
     open_rails();
     if (tern_verbs_rail_count)
-        verdict->outcome = TERN_VERDICT_OPEN;
-    tern_verbs_list_ports(facts, &ports);
+        availability->state = TERN_AVAILABLE;
+    tern_verbs_list_ports(info, &ports);
     is_running = true;
     verbs_finalize(NULL);
     return true;
@@ -264,5 +265,5 @@ tern_btl_component_t mca_btl_tern_verbs_component = {
     .is_network = true,
     .no_route = "their ports have no addresses of the same kind. Compare what tern-info shows on "
                 "both, and choose with btl_tern_verbs_gid.",
-    .survey = verbs_survey,
+    .query = verbs_query,
 };

@@ -63,39 +63,41 @@ void tern_verbs_drop_queue(tern_verbs_endpoint_t *endpoint)
     endpoint->id = NULL;
 }
 
-tern_call_t tern_verbs_call_of(const tern_verbs_endpoint_t *endpoint, tern_call_kind_t kind)
+tern_cm_message_t tern_verbs_cm_message_of(const tern_verbs_endpoint_t *endpoint,
+                                           tern_cm_kind_t kind)
 {
     const tern_verbs_rail_t *rail = endpoint->rail;
     opal_process_name_t self = tern_host_self()->proc_name;
-    tern_call_t call = {.secret = endpoint->address.secret,
-                        .caller_secret = rail->address.secret,
-                        .job = self.jobid,
-                        .rank = self.vpid,
-                        .queue = endpoint->queue->qp_num,
-                        .sequence = endpoint->first_sequence,
-                        .kind = kind,
-                        .depths = kind == TERN_CALL_REQUEST ? rail->depths : endpoint->depths,
-                        .choice = endpoint->peer_choice,
-                        .needs_grh = rail->address.needs_grh};
-    memcpy(call.address, endpoint->own_gid.address, sizeof call.address);
-    return call;
+    tern_cm_message_t message = {.secret = endpoint->address.secret,
+                                 .sender_secret = rail->address.secret,
+                                 .job = self.jobid,
+                                 .rank = self.vpid,
+                                 .queue = endpoint->queue->qp_num,
+                                 .sequence = endpoint->first_sequence,
+                                 .kind = kind,
+                                 .depths =
+                                     kind == TERN_CM_REQUEST ? rail->depths : endpoint->depths,
+                                 .choice = endpoint->peer_choice,
+                                 .needs_grh = rail->address.needs_grh};
+    memcpy(message.address, endpoint->own_gid.address, sizeof message.address);
+    return message;
 }
 
-void tern_verbs_keep_calling(tern_verbs_endpoint_t *endpoint)
+void tern_verbs_keep_connecting(tern_verbs_endpoint_t *endpoint)
 {
-    if (!endpoint->is_calling)
-        tern_fifo_push(&endpoint->rail->calling, &endpoint->calling_link);
-    endpoint->is_calling = true;
-    endpoint->call_interval = FIRST_INTERVAL;
-    endpoint->next_call = tern_now() + FIRST_INTERVAL;
+    if (!endpoint->is_connecting)
+        tern_fifo_push(&endpoint->rail->connecting, &endpoint->connecting_link);
+    endpoint->is_connecting = true;
+    endpoint->resend_interval = FIRST_INTERVAL;
+    endpoint->next_resend = tern_now() + FIRST_INTERVAL;
     atomic_store(&endpoint->rail->in_use, true);
 }
 
 void tern_verbs_connect(tern_verbs_endpoint_t *endpoint)
 {
-    endpoint->state = TERN_VERBS_CALLING;
-    tern_verbs_method(endpoint->rail)->call(endpoint);
-    tern_verbs_keep_calling(endpoint);
+    endpoint->state = TERN_VERBS_CONNECTING;
+    tern_verbs_method(endpoint->rail)->connect(endpoint);
+    tern_verbs_keep_connecting(endpoint);
 }
 
 static void print_connection(const tern_verbs_endpoint_t *endpoint)
@@ -120,64 +122,65 @@ static void print_connection(const tern_verbs_endpoint_t *endpoint)
             now.max_rd_atomic, now.max_dest_rd_atomic);
 }
 
-void tern_verbs_on_connected(tern_verbs_endpoint_t *endpoint, bool greets)
+void tern_verbs_on_connected(tern_verbs_endpoint_t *endpoint, bool sends_rtu)
 {
     endpoint->state = TERN_VERBS_CONNECTED;
     endpoint->rail->connections++;
     tern_count_add(&tern_verbs_counters.connections, 1);
     if (tern_verbs_settings.verbose)
         print_connection(endpoint);
-    endpoint->owes_greeting = greets;
-    if (greets)
-        tern_verbs_owe_note(endpoint);
+    endpoint->owes_rtu = sends_rtu;
+    if (sends_rtu)
+        tern_verbs_owe_update(endpoint);
 }
 
-/* Silence is counted in calls, so that time which this rank spends outside MPI is not in it. */
-static void call_again(tern_verbs_endpoint_t *endpoint, int64_t time)
+/* Silence is counted in resends, so that time which this rank spends outside MPI is not in it. */
+static void resend(tern_verbs_endpoint_t *endpoint, int64_t time)
 {
-    endpoint->silence += endpoint->call_interval;
+    endpoint->silence += endpoint->resend_interval;
     if (endpoint->silence > (int64_t)tern_verbs_settings.timeout * TERN_SECOND)
         tern_verbs_fail(endpoint->rail, endpoint, "the connection request got no answer", NULL);
-    endpoint->call_interval = (int64_t)tern_min(2 * endpoint->call_interval, TERN_SECOND / 2);
-    endpoint->next_call = time + endpoint->call_interval;
-    tern_verbs_method(endpoint->rail)->call(endpoint);
+    endpoint->resend_interval = (int64_t)tern_min(2 * endpoint->resend_interval, TERN_SECOND / 2);
+    endpoint->next_resend = time + endpoint->resend_interval;
+    tern_verbs_method(endpoint->rail)->connect(endpoint);
 }
 
-static void repeat_calls(tern_verbs_rail_t *rail)
+static void resend_all(tern_verbs_rail_t *rail)
 {
     int64_t time = tern_now();
-    tern_fifo_t calling = tern_fifo_take_all(&rail->calling);
-    for (tern_fifo_item_t *link; (link = tern_fifo_pop(&calling));) {
+    tern_fifo_t connecting = tern_fifo_take_all(&rail->connecting);
+    for (tern_fifo_item_t *link; (link = tern_fifo_pop(&connecting));) {
         tern_verbs_endpoint_t *endpoint =
-            TERN_CONTAINER_OF(link, tern_verbs_endpoint_t, calling_link);
-        endpoint->is_calling = endpoint->state < TERN_VERBS_CONNECTED;
-        if (!endpoint->is_calling)
+            TERN_CONTAINER_OF(link, tern_verbs_endpoint_t, connecting_link);
+        endpoint->is_connecting = endpoint->state < TERN_VERBS_CONNECTED;
+        if (!endpoint->is_connecting)
             continue;
-        tern_fifo_push(&rail->calling, link);
-        if (time >= endpoint->next_call)
-            call_again(endpoint, time);
+        tern_fifo_push(&rail->connecting, link);
+        if (time >= endpoint->next_resend)
+            resend(endpoint, time);
     }
 }
 
 int tern_verbs_tend_connections(tern_verbs_rail_t *rail)
 {
     const tern_verbs_method_t *method = tern_verbs_method(rail);
-    tern_fifo_t visits = {0};
-    if (atomic_load(&rail->doorman.has_visits))
-        visits = tern_verbs_doorman_visits(&rail->doorman, INT64_MAX);
+    tern_fifo_t requests = {0};
+    if (atomic_load(&rail->listener.has_requests))
+        requests = tern_verbs_listener_take(&rail->listener, INT64_MAX);
     int count = 0;
-    for (tern_verbs_visit_t *visit; (visit = tern_fifo_pop(&visits)); free(visit), count++) {
-        tern_verbs_endpoint_t *endpoint = tern_verbs_caller_of(rail, &visit->call);
+    for (tern_verbs_request_t *request; (request = tern_fifo_pop(&requests));
+         free(request), count++) {
+        tern_verbs_endpoint_t *endpoint = tern_verbs_sender_of(rail, &request->message);
         tern_lock(&rail->lock);
         if (endpoint)
             endpoint->silence = 0;
-        method->answer(endpoint, visit);
+        method->answer(endpoint, request);
         tern_unlock(&rail->lock);
     }
     tern_lock(&rail->lock);
     if (method->poll)
         method->poll(rail);
-    repeat_calls(rail);
+    resend_all(rail);
     tern_unlock(&rail->lock);
     return count;
 }

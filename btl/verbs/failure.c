@@ -46,16 +46,17 @@ static size_t limit_behind(int error)
     return may_be && !getrlimit(RLIMIT_MEMLOCK, &limit) ? limit.rlim_cur : SIZE_MAX;
 }
 
-tern_verdict_t tern_verbs_verdict_on(const tern_verbs_rail_t *rail, const char *call, int error)
+tern_availability_t tern_verbs_rail_fault(const tern_verbs_rail_t *rail, const char *call,
+                                          int error)
 {
     if (limit_behind(error) == SIZE_MAX)
-        return tern_verdict(
-            TERN_VERDICT_FAULTY,
+        return tern_availability(
+            TERN_FAULTY,
             "Check it with ibv_devinfo, or leave it out with btl_tern_verbs_if_exclude.",
             "the port %s does not open (%s: %s)", rail->port->name, call, strerror(error));
     size_t need = tern_verbs_rail_need(rail, rail->connections + 1) * (rail->index + 1);
-    return tern_verdict(
-        TERN_VERDICT_FAULTY,
+    return tern_availability(
+        TERN_FAULTY,
         "Raise it with \"ulimit -l unlimited\" where the ranks start: in "
         "/etc/security/limits.conf, with LimitMEMLOCK in the batch system's service, "
         "or with \"docker run --ulimit memlock=-1\".",
@@ -70,8 +71,8 @@ void tern_verbs_fail_call(const tern_verbs_rail_t *rail, const tern_verbs_endpoi
     char what[256];
     snprintf(what, sizeof what, "%s: %s", call, strerror(error));
     if (limit_behind(error) != SIZE_MAX) {
-        tern_verdict_t verdict = tern_verbs_verdict_on(rail, call, error);
-        tern_btl_refuse(&mca_btl_tern_verbs_component, &verdict);
+        tern_availability_t availability = tern_verbs_rail_fault(rail, call, error);
+        tern_btl_refuse(&mca_btl_tern_verbs_component, &availability);
     }
     const char *cause = NULL;
     if (error == ENOSPC)
@@ -153,7 +154,7 @@ void tern_verbs_watch(tern_verbs_rail_t *rail)
     if (time - rail->last_watch < LOOK_INTERVAL)
         return;
     rail->last_watch = time;
-    /* These were lost before the queue was last found empty, so no goodbye is on its way. */
+    /* These were lost before the queue was last found empty, so no disconnect is on its way. */
     for (size_t at = 0; at < rail->queues.capacity; at++) {
         const tern_verbs_endpoint_t *endpoint = rail->queues.slots[at].value;
         if (endpoint && endpoint->lost && endpoint->state != TERN_VERBS_CLOSED)

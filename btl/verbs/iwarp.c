@@ -1,5 +1,5 @@
 /* Connections on iWARP, through rdma_cm. Of two requests that cross, that of the lower name stands.
- * Any rejection that carries a call means "not now", and the caller tries again. */
+ * Any rejection that carries a receipt means "not now", and the other end tries again. */
 #include <errno.h>
 #include <fcntl.h>
 
@@ -15,7 +15,7 @@ enum {
 
 static void put_off(struct rdma_cm_id *id)
 {
-    rdma_reject(id, &(tern_call_t){.kind = TERN_CALL_HEARD}, sizeof(tern_call_t));
+    rdma_reject(id, &(tern_cm_message_t){.kind = TERN_CM_RECEIPT}, sizeof(tern_cm_message_t));
     rdma_destroy_id(id);
 }
 
@@ -24,7 +24,7 @@ typedef struct news {
     enum rdma_cm_event_type type;
     struct rdma_cm_id *id;
     int status;
-    tern_call_t call; /* all zeros if it has none */
+    tern_cm_message_t message; /* all zeros if it has none */
 } news_t;
 
 static bool next_event(struct rdma_event_channel *channel, news_t *event)
@@ -33,32 +33,34 @@ static bool next_event(struct rdma_event_channel *channel, news_t *event)
     if (rdma_get_cm_event(channel, &found))
         return false;
     *event = (news_t){.type = found->event, .id = found->id, .status = found->status};
-    if (found->param.conn.private_data && found->param.conn.private_data_len >= sizeof event->call)
-        memcpy(&event->call, found->param.conn.private_data, sizeof event->call);
+    if (found->param.conn.private_data &&
+        found->param.conn.private_data_len >= sizeof event->message)
+        memcpy(&event->message, found->param.conn.private_data, sizeof event->message);
     rdma_ack_cm_event(found);
     return true;
 }
 
-static void take_calls(tern_verbs_rail_t *rail)
+static void take_requests(tern_verbs_rail_t *rail)
 {
-    tern_verbs_doorman_t *doorman = &rail->doorman;
-    for (news_t event; next_event(doorman->events, &event);) {
+    tern_verbs_listener_t *listener = &rail->listener;
+    for (news_t event; next_event(listener->events, &event);) {
         if (event.type != RDMA_CM_EVENT_CONNECT_REQUEST)
             continue;
-        if (event.call.secret != rail->address.secret || event.call.kind != TERN_CALL_REQUEST ||
+        if (event.message.secret != rail->address.secret || event.message.kind != TERN_CM_REQUEST ||
             rdma_migrate_id(event.id, rail->events)) {
             rdma_reject(event.id, NULL, 0);
             rdma_destroy_id(event.id);
             continue;
         }
-        tern_verbs_visit_t *replaced = tern_verbs_doorman_admit(doorman, &event.call, event.id);
+        tern_verbs_request_t *replaced =
+            tern_verbs_listener_add(listener, &event.message, event.id);
         if (replaced)
             put_off(replaced->id);
         free(replaced);
     }
-    tern_fifo_t stale = tern_verbs_doorman_visits(doorman, tern_now() - LONGEST_WAIT);
-    for (tern_verbs_visit_t *visit; (visit = tern_fifo_pop(&stale)); free(visit))
-        put_off(visit->id);
+    tern_fifo_t stale = tern_verbs_listener_take(listener, tern_now() - LONGEST_WAIT);
+    for (tern_verbs_request_t *request; (request = tern_fifo_pop(&stale)); free(request))
+        put_off(request->id);
 }
 
 static int set_traffic_class(struct rdma_cm_id *id)
@@ -76,11 +78,11 @@ static void check(tern_verbs_endpoint_t *endpoint, int result, const char *call)
 }
 
 /* It binds the source too, or the kernel might choose another port. */
-static void call(tern_verbs_endpoint_t *endpoint)
+static void connect_to(tern_verbs_endpoint_t *endpoint)
 {
     if (endpoint->id)
         return;
-    tern_count_add(&tern_verbs_counters.repeated_calls, endpoint->is_calling);
+    tern_count_add(&tern_verbs_counters.resends, endpoint->is_connecting);
     tern_gid_t own = endpoint->own_gid;
     own.index = 0;
     struct sockaddr_storage from = tern_socket_address_of(&own);
@@ -94,47 +96,47 @@ static void call(tern_verbs_endpoint_t *endpoint)
           "rdma_resolve_addr");
 }
 
-static struct rdma_conn_param terms_of(const tern_call_t *call)
+static struct rdma_conn_param terms_of(const tern_cm_message_t *message)
 {
-    return (struct rdma_conn_param){.private_data = call,
-                                    .private_data_len = sizeof *call,
-                                    .responder_resources = call->depths.incoming,
-                                    .initiator_depth = call->depths.outgoing,
+    return (struct rdma_conn_param){.private_data = message,
+                                    .private_data_len = sizeof *message,
+                                    .responder_resources = message->depths.incoming,
+                                    .initiator_depth = message->depths.outgoing,
                                     .srq = 1};
 }
 
 static void start_over(tern_verbs_endpoint_t *endpoint)
 {
     tern_verbs_drop_queue(endpoint);
-    endpoint->state = TERN_VERBS_CALLING;
+    endpoint->state = TERN_VERBS_CONNECTING;
 }
 
-static void answer(tern_verbs_endpoint_t *endpoint, const tern_verbs_visit_t *visit)
+static void answer(tern_verbs_endpoint_t *endpoint, const tern_verbs_request_t *request)
 {
-    if (endpoint && endpoint->twin)
-        endpoint = endpoint->twin;
-    if (!endpoint || endpoint->state > TERN_VERBS_CALLING ||
-        (endpoint->state == TERN_VERBS_CALLING && endpoint->leads)) {
-        put_off(visit->id);
+    if (endpoint && endpoint->loopback)
+        endpoint = endpoint->loopback;
+    if (!endpoint || endpoint->state > TERN_VERBS_CONNECTING ||
+        (endpoint->state == TERN_VERBS_CONNECTING && endpoint->leads)) {
+        put_off(request->id);
         return;
     }
     tern_verbs_drop_queue(endpoint);
-    endpoint->id = visit->id;
+    endpoint->id = request->id;
     endpoint->id->context = endpoint;
     tern_verbs_make_queue(endpoint);
-    endpoint->depths = tern_depths_agree(endpoint->rail->depths, visit->call.depths);
+    endpoint->depths = tern_depths_agree(endpoint->rail->depths, request->message.depths);
     endpoint->state = TERN_VERBS_ANSWERED;
-    tern_call_t reply = tern_verbs_call_of(endpoint, TERN_CALL_REPLY);
+    tern_cm_message_t reply = tern_verbs_cm_message_of(endpoint, TERN_CM_REPLY);
     struct rdma_conn_param terms = terms_of(&reply);
     if (rdma_accept(endpoint->id, &terms))
         start_over(endpoint);
-    tern_verbs_keep_calling(endpoint);
+    tern_verbs_keep_connecting(endpoint);
 }
 
 static void request(tern_verbs_endpoint_t *endpoint)
 {
     tern_verbs_make_queue(endpoint);
-    tern_call_t message = tern_verbs_call_of(endpoint, TERN_CALL_REQUEST);
+    tern_cm_message_t message = tern_verbs_cm_message_of(endpoint, TERN_CM_REQUEST);
     struct rdma_conn_param terms = terms_of(&message);
     check(endpoint, rdma_connect(endpoint->id, &terms), "rdma_connect");
 }
@@ -150,12 +152,12 @@ static void on_event(tern_verbs_endpoint_t *endpoint, const news_t *event)
         request(endpoint);
         break;
     case RDMA_CM_EVENT_ESTABLISHED:
-        /* The end that accepted must not send first. Its peer may greet it only much later. */
-        if (endpoint->state == TERN_VERBS_CALLING) {
-            endpoint->depths = tern_depths_agree(endpoint->rail->depths, event->call.depths);
+        /* The end that accepted must not send first. Its peer may send its RTU only much later. */
+        if (endpoint->state == TERN_VERBS_CONNECTING) {
+            endpoint->depths = tern_depths_agree(endpoint->rail->depths, event->message.depths);
             tern_verbs_on_connected(endpoint, true);
         } else {
-            endpoint->next_call = INT64_MAX;
+            endpoint->next_resend = INT64_MAX;
         }
         break;
     case RDMA_CM_EVENT_DISCONNECTED:
@@ -166,7 +168,7 @@ static void on_event(tern_verbs_endpoint_t *endpoint, const news_t *event)
     case RDMA_CM_EVENT_TIMEWAIT_EXIT:
         break;
     default:
-        if (event->call.kind == TERN_CALL_HEARD)
+        if (event->message.kind == TERN_CM_RECEIPT)
             endpoint->silence = 0;
         if (endpoint->state < TERN_VERBS_CONNECTED)
             start_over(endpoint);
@@ -191,23 +193,23 @@ static struct rdma_event_channel *open_channel(void)
 
 static const char *open_port(tern_verbs_rail_t *rail)
 {
-    tern_verbs_doorman_t *doorman = &rail->doorman;
-    if (!(rail->events = open_channel()) || !(doorman->events = open_channel()))
+    tern_verbs_listener_t *listener = &rail->listener;
+    if (!(rail->events = open_channel()) || !(listener->events = open_channel()))
         return "rdma_create_event_channel";
     for (size_t i = 0; i < rail->address.choices.count; i++) {
         tern_gid_t *gid = &rail->address.choices.gids[i];
         struct sockaddr_storage address = tern_socket_address_of(gid);
-        if (rdma_create_id(doorman->events, &doorman->listeners[i], NULL, RDMA_PS_TCP))
+        if (rdma_create_id(listener->events, &listener->ids[i], NULL, RDMA_PS_TCP))
             return "rdma_create_id";
-        struct rdma_cm_id *listener = doorman->listeners[i];
-        if (set_traffic_class(listener))
+        struct rdma_cm_id *id = listener->ids[i];
+        if (set_traffic_class(id))
             return "rdma_set_option";
-        if (rdma_bind_addr(listener, (struct sockaddr *)&address))
+        if (rdma_bind_addr(id, (struct sockaddr *)&address))
             return "rdma_bind_addr";
-        if (rdma_listen(listener, BACKLOG))
+        if (rdma_listen(id, BACKLOG))
             return "rdma_listen";
-        gid->index = ntohs(rdma_get_src_port(listener));
-        rail->context = listener->verbs;
+        gid->index = ntohs(rdma_get_src_port(id));
+        rail->context = id->verbs;
     }
     rail->domain = ibv_alloc_pd(rail->context);
     return rail->domain ? NULL : "ibv_alloc_pd";
@@ -215,26 +217,26 @@ static const char *open_port(tern_verbs_rail_t *rail)
 
 static void close_port(tern_verbs_rail_t *rail)
 {
-    tern_verbs_doorman_t *doorman = &rail->doorman;
+    tern_verbs_listener_t *listener = &rail->listener;
     if (rail->domain)
         ibv_dealloc_pd(rail->domain);
-    for (size_t i = 0; i < TERN_GID_CHOICES && doorman->listeners[i]; i++)
-        rdma_destroy_id(doorman->listeners[i]);
-    if (doorman->events)
-        rdma_destroy_event_channel(doorman->events);
+    for (size_t i = 0; i < TERN_GID_CHOICES && listener->ids[i]; i++)
+        rdma_destroy_id(listener->ids[i]);
+    if (listener->events)
+        rdma_destroy_event_channel(listener->events);
     if (rail->events)
         rdma_destroy_event_channel(rail->events);
 }
 
 static int descriptor(const tern_verbs_rail_t *rail)
 {
-    return rail->doorman.events->fd;
+    return rail->listener.events->fd;
 }
 
 const tern_verbs_method_t tern_verbs_iwarp_method = {.open = open_port,
                                                      .close = close_port,
                                                      .descriptor = descriptor,
-                                                     .take_calls = take_calls,
-                                                     .call = call,
+                                                     .take_requests = take_requests,
+                                                     .connect = connect_to,
                                                      .answer = answer,
                                                      .poll = poll_events};

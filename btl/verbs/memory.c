@@ -92,8 +92,8 @@ void tern_verbs_free_buffers(tern_verbs_rail_t *rail)
     }
 }
 
-bool tern_verbs_enroll(tern_btl_t *btl, void *base, size_t size, bool writable,
-                       tern_registration_t *registration)
+bool tern_verbs_register_memory(tern_btl_t *btl, void *base, size_t size, bool writable,
+                                tern_registration_t *registration)
 {
     tern_verbs_rail_t *rail = tern_verbs_rail_of(btl);
     unsigned access = IBV_ACCESS_REMOTE_READ;
@@ -106,7 +106,7 @@ bool tern_verbs_enroll(tern_btl_t *btl, void *base, size_t size, bool writable,
     return region;
 }
 
-void tern_verbs_withdraw(tern_btl_t *btl, tern_registration_t *registration)
+void tern_verbs_deregister_memory(tern_btl_t *btl, tern_registration_t *registration)
 {
     (void)btl;
     ibv_dereg_mr(registration->region);

@@ -1,4 +1,4 @@
-/* Endpoints. A peer's address is looked up when the host first asks for the peer, or when it calls.
+/* Endpoints. A peer's address is looked up when the host first asks for the peer, or connects.
  */
 #include "btl/verbs/verbs.h"
 #include "common/help.h"
@@ -60,7 +60,7 @@ static char *describe(const published_t *published)
     return text;
 }
 
-/* False if this rail has no way to the peer. */
+/* False if this rail has no route to the peer. */
 static bool find_route(const tern_verbs_rail_t *rail, const opal_proc_t *proc,
                        const published_t *peer, bool leads, tern_gid_route_t *route)
 {
@@ -96,7 +96,7 @@ static tern_verbs_endpoint_t *endpoint_new(tern_verbs_rail_t *rail, opal_proc_t 
     endpoint->super.proc = proc;
     if (address->features & rail->address.features & TERN_VERBS_FEATURE_NOTIFIED_WRITE) {
         endpoint->super.btl = &rail->btl;
-        endpoint->super.tickets = &rail->tickets;
+        endpoint->super.cookies = &rail->cookies;
     }
     endpoint->rail = rail;
     endpoint->credits = tern_credits_new();
@@ -131,8 +131,8 @@ tern_endpoint_t *tern_verbs_reach(tern_btl_t *btl, opal_proc_t *proc)
         endpoint = slot->value = endpoint_new(rail, proc, address, route);
         endpoint->leads = leads;
         if (proc == self && rail->port->is_iwarp)
-            endpoint->twin = endpoint_new(rail, proc, address, route);
-        /* Of unlike devices, the one that takes less decides. */
+            endpoint->loopback = endpoint_new(rail, proc, address, route);
+        /* Of different devices, the one that takes less decides. */
         size_t *limit = &btl->module.super.btl_put_limit;
         *limit = tern_min(*limit, tern_max(address->largest_rma, TERN_KIB));
     }
@@ -141,14 +141,15 @@ tern_endpoint_t *tern_verbs_reach(tern_btl_t *btl, opal_proc_t *proc)
     return &endpoint->super;
 }
 
-tern_verbs_endpoint_t *tern_verbs_caller_of(tern_verbs_rail_t *rail, const tern_call_t *call)
+tern_verbs_endpoint_t *tern_verbs_sender_of(tern_verbs_rail_t *rail,
+                                            const tern_cm_message_t *message)
 {
-    opal_process_name_t name = {.jobid = call->job, .vpid = call->rank};
+    opal_process_name_t name = {.jobid = message->job, .vpid = message->rank};
     tern_verbs_endpoint_t *endpoint = known(rail, &name);
     if (!endpoint && name.jobid == tern_host_self()->proc_name.jobid &&
         name.vpid < tern_host_job_size()) {
         opal_proc_t *proc = opal_proc_for_name(name);
         endpoint = proc ? tern_verbs_endpoint_of(tern_verbs_reach(&rail->btl, proc)) : NULL;
     }
-    return endpoint && endpoint->address.secret == call->caller_secret ? endpoint : NULL;
+    return endpoint && endpoint->address.secret == message->sender_secret ? endpoint : NULL;
 }

@@ -147,7 +147,7 @@ static int compare(const void *first, const void *second)
     return strverscmp(a->name, b->name);
 }
 
-tern_ports_t tern_ports_survey(char **include, char **exclude, const tern_gid_filter_t *filter)
+tern_ports_t tern_ports_query(char **include, char **exclude, const tern_gid_filter_t *filter)
 {
     tern_ports_t ports = {.devices = ibv_get_device_list(NULL)};
     for (struct ibv_device **device = ports.devices; device && *device; device++) {

@@ -38,7 +38,7 @@ typedef struct tern_ports {
 } tern_ports_t;
 
 /* It leaves no device open. The lists of names may be null. */
-tern_ports_t tern_ports_survey(char **include, char **exclude, const tern_gid_filter_t *filter);
+tern_ports_t tern_ports_query(char **include, char **exclude, const tern_gid_filter_t *filter);
 void tern_ports_destruct(tern_ports_t *ports);
 
 /* Each port with its table, for the caller to free. */

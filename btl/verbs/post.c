@@ -4,7 +4,7 @@
 
 enum {
     SIGNAL_EVERY = 32,
-    CONTROL_SLOTS = 2, /* of a send queue, kept for a note and the goodbye */
+    CONTROL_SLOTS = 2, /* of a send queue, kept for a credit update and the disconnect */
 };
 
 static bool is_ready(tern_verbs_endpoint_t *endpoint)
@@ -79,7 +79,7 @@ static void post_packet(tern_verbs_endpoint_t *endpoint, tern_verbs_work_t *send
     tern_verbs_header_t header = {
         .kind = kind,
         .tag = tag,
-        .flags = (uint16_t)tern_credits_flags(&endpoint->credits, kind >= TERN_VERBS_NOTE),
+        .flags = (uint16_t)tern_credits_flags(&endpoint->credits, kind >= TERN_VERBS_CREDIT_UPDATE),
         .credits = tern_credits_repay(&endpoint->credits)};
     memcpy(send->buffer, &header, sizeof header);
     struct ibv_sge piece = {(uintptr_t)send->buffer, sizeof header + size, rail->send_key};
@@ -89,9 +89,9 @@ static void post_packet(tern_verbs_endpoint_t *endpoint, tern_verbs_work_t *send
                                   .opcode = IBV_WR_SEND,
                                   .send_flags = is_inline ? IBV_SEND_INLINE : 0};
     send->is_rma = false;
-    endpoint->owes_greeting = false;
+    endpoint->owes_rtu = false;
     post(endpoint, &request, is_inline ? NULL : send,
-         kind == TERN_VERBS_GOODBYE || wants_completion(endpoint, !is_inline));
+         kind == TERN_VERBS_DISCONNECT || wants_completion(endpoint, !is_inline));
     tern_count_add_alone(&rail->bytes_sent, piece.length);
     if (is_inline) {
         tern_fifo_push_front(&rail->idle_buffers, &send->link);
@@ -105,9 +105,10 @@ void *tern_verbs_reserve(tern_endpoint_t *super, size_t size)
     (void)size;
     tern_verbs_endpoint_t *endpoint = tern_verbs_endpoint_of(super);
     tern_lock(&endpoint->rail->lock);
-    tern_verbs_work_t *send = endpoint->reserved =
-        is_ready(endpoint) && endpoint->credits.held ? take_buffer(endpoint, CONTROL_SLOTS) : NULL;
-    endpoint->credits.held -= send != NULL;
+    tern_verbs_work_t *send = endpoint->reserved = is_ready(endpoint) && endpoint->credits.available
+                                                       ? take_buffer(endpoint, CONTROL_SLOTS)
+                                                       : NULL;
+    endpoint->credits.available -= send != NULL;
     tern_unlock(&endpoint->rail->lock);
     return send ? send->buffer + sizeof(tern_verbs_header_t) : NULL;
 }
@@ -120,7 +121,7 @@ void tern_verbs_commit(tern_endpoint_t *super, uint8_t tag, size_t size)
     tern_unlock(&endpoint->rail->lock);
 }
 
-/* Budget for a small message: one inline work request, and a completion for one in 32. */
+/* Cost for a small message: one inline work request, and a completion for one in 32. */
 bool tern_verbs_send(tern_endpoint_t *super, uint8_t tag, const void *header, size_t header_size,
                      const void *payload, size_t payload_size)
 {
@@ -135,13 +136,14 @@ bool tern_verbs_send(tern_endpoint_t *super, uint8_t tag, const void *header, si
 
 bool tern_verbs_post_control(tern_verbs_endpoint_t *endpoint, tern_verbs_packet_kind_t kind)
 {
-    bool greets = kind == TERN_VERBS_GREETING;
-    tern_verbs_work_t *send = greets && !endpoint->credits.held ? NULL : take_buffer(endpoint, 0);
+    bool sends_rtu = kind == TERN_VERBS_RTU;
+    tern_verbs_work_t *send =
+        sends_rtu && !endpoint->credits.available ? NULL : take_buffer(endpoint, 0);
     if (!send)
         return false;
-    endpoint->credits.held -= greets;
+    endpoint->credits.available -= sends_rtu;
     post_packet(endpoint, send, kind, 0, 0);
-    tern_count_add(&tern_verbs_counters.notes, kind == TERN_VERBS_NOTE);
+    tern_count_add(&tern_verbs_counters.updates, kind == TERN_VERBS_CREDIT_UPDATE);
     return true;
 }
 
@@ -176,7 +178,7 @@ static bool start_transfer(tern_verbs_endpoint_t *endpoint, const tern_rma_t *rm
 {
     tern_verbs_rail_t *rail = endpoint->rail;
     bool reads_back = needs_read_back(endpoint, rma);
-    if ((rma->ticket && !endpoint->credits.held) ||
+    if ((rma->cookie && !endpoint->credits.available) ||
         !take_slots(endpoint, 1 + reads_back, CONTROL_SLOTS))
         return false;
     tern_verbs_work_t *work = tern_pool_alloc(&rail->transfers);
@@ -188,11 +190,11 @@ static bool start_transfer(tern_verbs_endpoint_t *endpoint, const tern_rma_t *rm
         .num_sge = 1,
         .opcode = rma->kind == TERN_RMA_GET ? IBV_WR_RDMA_READ : IBV_WR_RDMA_WRITE,
         .wr.rdma = {.remote_addr = rma->remote, .rkey = (uint32_t)rma->device.key}};
-    if (rma->ticket) {
-        endpoint->credits.held--;
+    if (rma->cookie) {
+        endpoint->credits.available--;
         request.opcode = IBV_WR_RDMA_WRITE_WITH_IMM;
         request.imm_data =
-            htonl(rma->ticket | tern_credits_flags(&endpoint->credits, false) << TERN_TICKET_BITS);
+            htonl(rma->cookie | tern_credits_flags(&endpoint->credits, false) << TERN_COOKIE_BITS);
     }
     if (rma->kind == TERN_RMA_PUT)
         tern_count_add_alone(&rail->bytes_sent, (int64_t)rma->size);

@@ -79,24 +79,24 @@ const char *tern_verbs_rail_open(tern_verbs_rail_t *rail)
         return "ibv_reg_mr";
     rail->spare_receives += RECEIVES_EACH;
     tern_cache_open(&rail->btl);
-    return tern_verbs_doorman_start(rail);
+    return tern_verbs_listener_start(rail);
 }
 
 static void destroy(tern_verbs_endpoint_t *endpoint)
 {
     tern_verbs_drop_queue(endpoint);
-    if (endpoint->way)
-        ibv_destroy_ah(endpoint->way);
+    if (endpoint->route)
+        ibv_destroy_ah(endpoint->route);
     free(endpoint);
 }
 
 void tern_verbs_rail_close(tern_verbs_rail_t *rail)
 {
-    tern_verbs_doorman_stop(rail);
+    tern_verbs_listener_stop(rail);
     for (size_t at = 0; at < rail->peers.capacity; at++) {
         tern_verbs_endpoint_t *endpoint = rail->peers.slots[at].value;
-        if (endpoint && endpoint->twin)
-            destroy(endpoint->twin);
+        if (endpoint && endpoint->loopback)
+            destroy(endpoint->loopback);
         if (endpoint)
             destroy(endpoint);
     }

@@ -1,14 +1,14 @@
 /* btl/tern_verbs: reliable connections on RoCE, InfiniBand and iWARP. Each port in use is a rail,
  * and a BTL module.
  *
- * What has been posted leaves with no further call, so sends are direct. */
+ * What has been posted leaves with no further call, so it can inject. */
 #pragma once
 
 #include <pthread.h>
 #include <rdma/rdma_cma.h>
 
 #include "btl/common/cache.h"
-#include "btl/common/tickets.h"
+#include "btl/common/cookies.h"
 #include "btl/verbs/credits.h"
 #include "btl/verbs/ports.h"
 #include "btl/verbs/settings.h"
@@ -22,10 +22,10 @@ enum {
 
 typedef enum {
     TERN_VERBS_IDLE,
-    TERN_VERBS_CALLING,
+    TERN_VERBS_CONNECTING,
     TERN_VERBS_ANSWERED, /* ready to receive, but the peer may not be */
     TERN_VERBS_CONNECTED,
-    TERN_VERBS_CLOSED, /* one end has said goodbye, and errors no longer count */
+    TERN_VERBS_CLOSED, /* one end has disconnected, and errors no longer count */
 } tern_verbs_state_t;
 
 /* A send buffer, or a read, write or atomic under way. */
@@ -50,20 +50,20 @@ typedef struct tern_verbs_endpoint {
     uint32_t slots;                        /* taken in the send queue, posted or not */
     uint32_t inline_limit;
     tern_fifo_t work;
-    bool owes_note, owes_greeting, said_goodbye;
-    tern_fifo_item_t note_link;
+    bool owes_update, owes_rtu, has_disconnected;
+    tern_fifo_item_t update_link;
     tern_depths_t depths;
 
     /* The making of the connection */
-    tern_fifo_item_t calling_link;
-    bool is_calling, has_receives;
-    int64_t next_call, call_interval, silence;
+    tern_fifo_item_t connecting_link;
+    bool is_connecting, has_receives;
+    int64_t next_resend, resend_interval, silence;
     uint32_t first_sequence;
-    struct ibv_ah *way;    /* not on iWARP */
+    struct ibv_ah *route;  /* not on iWARP */
     struct rdma_cm_id *id; /* on iWARP */
     /* On iWARP, the accepting end of the connection of a rank to itself. */
-    struct tern_verbs_endpoint *twin;
-    const char *lost; /* a sign that the peer is gone, unless its goodbye is still to be read */
+    struct tern_verbs_endpoint *loopback;
+    const char *lost; /* shows that the peer is gone, unless its disconnect is still to be read */
 
     /* Constant */
     bool leads; /* this end has the lower name */
@@ -83,23 +83,23 @@ typedef struct tern_verbs_chunk {
 } tern_verbs_chunk_t;
 typedef struct tern_verbs_receive tern_verbs_receive_t;
 
-/* A call that the doorman has taken. */
-typedef struct tern_verbs_visit {
+/* A connection message that the listener has taken. */
+typedef struct tern_verbs_request {
     tern_fifo_item_t link;
-    tern_call_t call;
+    tern_cm_message_t message;
     struct rdma_cm_id *id; /* on iWARP */
     int64_t time;
-} tern_verbs_visit_t;
+} tern_verbs_request_t;
 
-/* A thread that takes calls while the application computes, so that a caller can tell a busy peer
- * from one that it cannot reach. It makes no connections. */
-typedef struct tern_verbs_doorman {
+/* A thread that takes connection requests while the application computes, so that their sender can
+ * tell a busy peer from one that it cannot reach. It makes no connections. */
+typedef struct tern_verbs_listener {
     pthread_t thread;
     bool is_running;
     int stop; /* an eventfd */
     pthread_mutex_t lock;
-    tern_table_t visits; /* the latest of each caller */
-    atomic_bool has_visits;
+    tern_table_t requests; /* the latest of each sender */
+    atomic_bool has_requests;
 
     struct ibv_comp_channel *channel;
     struct ibv_cq *completions;
@@ -108,8 +108,8 @@ typedef struct tern_verbs_doorman {
     struct tern_verbs_datagrams *datagrams;
 
     struct rdma_event_channel *events;
-    struct rdma_cm_id *listeners[TERN_GID_CHOICES];
-} tern_verbs_doorman_t;
+    struct rdma_cm_id *ids[TERN_GID_CHOICES];
+} tern_verbs_listener_t;
 
 typedef struct tern_verbs_rail {
     tern_btl_t btl;
@@ -124,8 +124,8 @@ typedef struct tern_verbs_rail {
     struct ibv_cq *completions;
     struct ibv_srq *receives;
     struct rdma_event_channel *events; /* of the connections, on iWARP */
-    tern_verbs_doorman_t doorman;
-    tern_tickets_t tickets;
+    tern_verbs_listener_t listener;
+    tern_cookies_t cookies;
     tern_lock_t polling;
     atomic_bool in_use;
     bool is_draining; /* the PML is gone */
@@ -134,7 +134,7 @@ typedef struct tern_verbs_rail {
     tern_lock_t lock;
     tern_table_t peers;  /* by job and rank */
     tern_table_t queues; /* endpoints, by the number of their queue pair */
-    tern_fifo_t calling, owing_notes;
+    tern_fifo_t connecting, owing_updates;
     tern_fifo_t chunks, idle_buffers;
     tern_verbs_work_t buffers[TERN_VERBS_SEND_BUFFERS];
     tern_pool_t transfers;
@@ -151,8 +151,8 @@ typedef struct tern_verbs_rail {
 
 typedef struct tern_verbs_counters {
     tern_count_t packets, rma_bytes, atomics, notifications;
-    tern_count_t work_requests, inline_sends, completions, notes;
-    tern_count_t connections, repeated_calls;
+    tern_count_t work_requests, inline_sends, completions, updates;
+    tern_count_t connections, resends;
 } tern_verbs_counters_t;
 
 extern tern_verbs_counters_t tern_verbs_counters;
@@ -189,37 +189,39 @@ bool tern_verbs_make_send_buffers(tern_verbs_rail_t *rail);
 bool tern_verbs_take_receives(tern_verbs_rail_t *rail, size_t count);
 void tern_verbs_post_receive(tern_verbs_rail_t *rail, tern_verbs_receive_t *receive);
 void tern_verbs_free_buffers(tern_verbs_rail_t *rail);
-bool tern_verbs_enroll(tern_btl_t *btl, void *base, size_t size, bool writable,
-                       tern_registration_t *registration);
-void tern_verbs_withdraw(tern_btl_t *btl, tern_registration_t *registration);
+bool tern_verbs_register_memory(tern_btl_t *btl, void *base, size_t size, bool writable,
+                                tern_registration_t *registration);
+void tern_verbs_deregister_memory(tern_btl_t *btl, tern_registration_t *registration);
 
 /* peers.c */
 tern_endpoint_t *tern_verbs_reach(tern_btl_t *btl, opal_proc_t *proc);
 
 /* Null for a process that this one has not been introduced to. */
-tern_verbs_endpoint_t *tern_verbs_caller_of(tern_verbs_rail_t *rail, const tern_call_t *call);
+tern_verbs_endpoint_t *tern_verbs_sender_of(tern_verbs_rail_t *rail,
+                                            const tern_cm_message_t *message);
 
 /* connect.c. The rail is locked for all but the last. */
 void tern_verbs_connect(tern_verbs_endpoint_t *endpoint);
-void tern_verbs_keep_calling(tern_verbs_endpoint_t *endpoint);
+void tern_verbs_keep_connecting(tern_verbs_endpoint_t *endpoint);
 void tern_verbs_make_queue(tern_verbs_endpoint_t *endpoint);
 void tern_verbs_drop_queue(tern_verbs_endpoint_t *endpoint);
-tern_call_t tern_verbs_call_of(const tern_verbs_endpoint_t *endpoint, tern_call_kind_t kind);
+tern_cm_message_t tern_verbs_cm_message_of(const tern_verbs_endpoint_t *endpoint,
+                                           tern_cm_kind_t kind);
 
-/* The end that learns first that both are ready greets the other. */
-void tern_verbs_on_connected(tern_verbs_endpoint_t *endpoint, bool greets);
+/* The end that learns first that both are ready sends an RTU (ready to use). */
+void tern_verbs_on_connected(tern_verbs_endpoint_t *endpoint, bool sends_rtu);
 int tern_verbs_tend_connections(tern_verbs_rail_t *rail);
 
-/* datagram.c, for RoCE and InfiniBand, and iwarp.c. Each has a part that runs in the doorman's
+/* datagram.c, for RoCE and InfiniBand, and iwarp.c. Each has a part that runs in the listener's
  * thread; for the rest the rail is locked, or not yet in use. */
 typedef struct tern_verbs_method {
     const char *(*open)(tern_verbs_rail_t *rail); /* as tern_verbs_rail_open */
     void (*close)(tern_verbs_rail_t *rail);
-    int (*descriptor)(const tern_verbs_rail_t *rail); /* on which the doorman waits */
-    void (*take_calls)(tern_verbs_rail_t *rail);      /* in the doorman's thread */
-    void (*call)(tern_verbs_endpoint_t *endpoint);    /* again and again until it is connected */
-    /* The endpoint is null for a caller that is not known yet. */
-    void (*answer)(tern_verbs_endpoint_t *endpoint, const tern_verbs_visit_t *visit);
+    int (*descriptor)(const tern_verbs_rail_t *rail); /* on which the listener waits */
+    void (*take_requests)(tern_verbs_rail_t *rail);   /* in the listener's thread */
+    void (*connect)(tern_verbs_endpoint_t *endpoint); /* again and again until it is connected */
+    /* The endpoint is null for a sender that is not known yet. */
+    void (*answer)(tern_verbs_endpoint_t *endpoint, const tern_verbs_request_t *request);
     void (*poll)(tern_verbs_rail_t *rail); /* or null */
 } tern_verbs_method_t;
 
@@ -230,14 +232,15 @@ static inline const tern_verbs_method_t *tern_verbs_method(const tern_verbs_rail
     return rail->port->is_iwarp ? &tern_verbs_iwarp_method : &tern_verbs_datagram_method;
 }
 
-/* doorman.c */
-const char *tern_verbs_doorman_start(tern_verbs_rail_t *rail);
-void tern_verbs_doorman_stop(tern_verbs_rail_t *rail);
+/* listener.c */
+const char *tern_verbs_listener_start(tern_verbs_rail_t *rail);
+void tern_verbs_listener_stop(tern_verbs_rail_t *rail);
 
-/* Returns the visit that the new one replaces, or null. Visits are for the caller to free. */
-tern_verbs_visit_t *tern_verbs_doorman_admit(tern_verbs_doorman_t *doorman, const tern_call_t *call,
-                                             struct rdma_cm_id *id);
-tern_fifo_t tern_verbs_doorman_visits(tern_verbs_doorman_t *doorman, int64_t until);
+/* Returns the request that the new one replaces, or null. Requests are for the caller to free. */
+tern_verbs_request_t *tern_verbs_listener_add(tern_verbs_listener_t *listener,
+                                              const tern_cm_message_t *message,
+                                              struct rdma_cm_id *id);
+tern_fifo_t tern_verbs_listener_take(tern_verbs_listener_t *listener, int64_t until);
 
 /* post.c */
 bool tern_verbs_send(tern_endpoint_t *super, uint8_t tag, const void *header, size_t header_size,
@@ -250,10 +253,10 @@ tern_rma_outcome_t tern_verbs_perform(const tern_rma_t *rma);
 bool tern_verbs_post_control(tern_verbs_endpoint_t *endpoint, tern_verbs_packet_kind_t kind);
 
 /* complete.c. The rail is locked for the first. */
-void tern_verbs_owe_note(tern_verbs_endpoint_t *endpoint);
+void tern_verbs_owe_update(tern_verbs_endpoint_t *endpoint);
 int tern_verbs_rail_poll(tern_verbs_rail_t *rail);
 
-/* Says goodbye on every connection, and waits a bounded time for what has been posted. */
+/* Sends a disconnect on every connection, and waits a bounded time for what has been posted. */
 void tern_verbs_drain(tern_verbs_rail_t *rail);
 
 /* failure.c. The first three end the job. The peer may be null. */
@@ -268,7 +271,8 @@ _Noreturn TERN_COLD void tern_verbs_fail_work(const tern_verbs_rail_t *rail,
                                               const struct ibv_wc *completion);
 
 /* For a rail that did not open. */
-tern_verdict_t tern_verbs_verdict_on(const tern_verbs_rail_t *rail, const char *call, int error);
+tern_availability_t tern_verbs_rail_fault(const tern_verbs_rail_t *rail, const char *call,
+                                          int error);
 
 /* Reads the device's events now and then. The rail is locked, and its completion queue empty. */
 void tern_verbs_watch(tern_verbs_rail_t *rail);

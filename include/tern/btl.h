@@ -27,7 +27,7 @@ typedef struct tern_tuning {
     size_t uncached_above; /* with more under way, fragments land past the caches; zero for never */
 } tern_tuning_t;
 
-/* Most bytes in the packet that is left with a ticket. */
+/* Most bytes in the packet that is left with a cookie. */
 enum { TERN_NOTIFICATION_LIMIT = 16 };
 
 /* Non-null once the caller of a poll has what it is waiting for. */
@@ -74,31 +74,31 @@ typedef struct tern_btl_entries {
     /* False while put and get to this peer would only be emulated by copying. */
     bool (*zero_copy)(struct mca_btl_base_endpoint_t *endpoint);
 
-    /* Since 1.1: the notified write, all three or none. The target takes a ticket, or gets zero if
-     * there is none to be had. When the write that names the ticket has landed, the target's BTL
-     * delivers the packet that was left with it. The ticket is returned, used or not. */
+    /* Since 1.1: the notified write, all three or none. The target takes a cookie, or gets zero if
+     * there is none to be had. When the write that names the cookie has landed, the target's BTL
+     * delivers the packet that was left with it. The cookie is returned, used or not. */
     uint32_t (*expect_write)(struct mca_btl_base_endpoint_t *endpoint, uint8_t tag,
                              const void *packet, size_t size);
-    void (*return_ticket)(struct mca_btl_base_endpoint_t *endpoint, uint32_t ticket);
+    void (*release_cookie)(struct mca_btl_base_endpoint_t *endpoint, uint32_t cookie);
     int (*write_and_notify)(struct mca_btl_base_endpoint_t *endpoint, void *local, uint64_t remote,
                             mca_btl_base_registration_handle_t *local_handle,
                             mca_btl_base_registration_handle_t *remote_handle, size_t size,
-                            uint32_t ticket, mca_btl_base_rdma_completion_fn_t callback,
+                            uint32_t cookie, mca_btl_base_rdma_completion_fn_t callback,
                             void *data);
 
     /* Since 1.1, both or none: whether a process is waiting for its sends, and so at hand to do its
      * part of a transfer. `attend` counts this process's waiting threads up or down. */
-    void (*attend)(int change);
-    bool (*is_attending)(struct mca_btl_base_endpoint_t *endpoint);
+    void (*count_waiting)(int change);
+    bool (*is_waiting)(struct mca_btl_base_endpoint_t *endpoint);
 
     /* Since 1.2: a new endpoint for the same peer, with a lock of its own, so that threads can send
      * at the same time. It lasts as long as the first. */
-    struct mca_btl_base_endpoint_t *(*twin_of)(struct mca_btl_base_endpoint_t *endpoint);
+    struct mca_btl_base_endpoint_t *(*new_shard)(struct mca_btl_base_endpoint_t *endpoint);
 
     /* Since 1.3, both or none: a word that a process sets before the modex, and that its peers read
      * with no call to PMIx. It is zero unless set. */
-    void (*set_notice)(uint64_t word);
-    uint64_t (*notice_of)(struct mca_btl_base_endpoint_t *endpoint);
+    void (*set_version)(uint64_t word);
+    uint64_t (*version_of)(struct mca_btl_base_endpoint_t *endpoint);
 
     /* Since 1.3: looks for work so many times, and returns at the first. If that is a packet with
      * this tag, it may be offered to `take`. True if it was taken; all else is left to `poll`. */

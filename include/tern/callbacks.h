@@ -17,11 +17,11 @@ enum {
     TERN_TAG_PUT,
     TERN_TAG_FIN,
     TERN_TAG_BATCH,
-    TERN_TAG_ASK,
-    TERN_TAG_GRANT,
+    TERN_TAG_CREDIT_REQUEST,
+    TERN_TAG_CREDIT_GRANT,
     TERN_TAG_CANCEL,
     TERN_TAG_CANCELLED,
-    TERN_TAG_INQUIRY,
+    TERN_TAG_STALL_QUERY,
     TERN_TAG_BUFFER_REQUEST,
     TERN_TAG_BUFFER_GRANT,
     TERN_TAG_END
@@ -41,12 +41,12 @@ typedef struct tern_callback_table {
             tern_handler_t fragment;
             tern_handler_t put;
             tern_handler_t fin;
-            tern_handler_t batch; /* since 1.1 */
-            tern_handler_t ask;   /* these five since 1.2 */
-            tern_handler_t grant;
+            tern_handler_t batch;          /* since 1.1 */
+            tern_handler_t credit_request; /* these five since 1.2 */
+            tern_handler_t credit_grant;
             tern_handler_t cancel;
             tern_handler_t cancelled;
-            tern_handler_t inquiry;
+            tern_handler_t query;
             tern_handler_t buffer_request; /* these two since 1.3 */
             tern_handler_t buffer_grant;
         };

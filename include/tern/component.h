@@ -2,19 +2,19 @@
 #pragma once
 
 #include "tern/btl.h"
-#include "tern/facts.h"
+#include "tern/info.h"
 
 typedef enum {
-    TERN_VERDICT_ABSENT, /* not needed, not wanted, or with no hardware here */
-    TERN_VERDICT_FAULTY, /* it would have been used */
-    TERN_VERDICT_OPEN,   /* with a cause if one of its rails has failed */
-} tern_outcome_t;
+    TERN_ABSENT,    /* not needed, not wanted, or with no hardware here */
+    TERN_FAULTY,    /* it would have been used */
+    TERN_AVAILABLE, /* with a cause if one of its rails has failed */
+} tern_btl_state_t;
 
 /* The cause is a clause with no full stop, and the remedy a sentence. Both may be empty. */
-typedef struct tern_verdict {
-    tern_outcome_t outcome;
+typedef struct tern_availability {
+    tern_btl_state_t state;
     char cause[320], remedy[320];
-} tern_verdict_t;
+} tern_availability_t;
 
 /* Every BTL component whose name begins with TERN_BTL_PREFIX. A faulty one returns an empty array
  * from its init, and so stays loaded. */
@@ -25,10 +25,11 @@ typedef struct tern_btl_component {
     bool is_network;      /* as against reaching this job's ranks on this node at most */
     /* Why two ranks that have both opened it may not reach each other, with the remedy. */
     const char *no_route;
-    /* In place of init: opens what a job that names it would, sets the verdict, adds what it has
-     * found to `facts` and closes again. Returns whether a job would take it without naming it. */
-    bool (*survey)(tern_fact_t *facts);
-    tern_verdict_t verdict;
+    /* In place of init: opens what a job that names it would, sets the availability, adds what it
+     * has found to `info` and closes again. Returns whether a job would take it without naming it.
+     */
+    bool (*query)(tern_info_t *info);
+    tern_availability_t availability;
 } tern_btl_component_t;
 
 #define TERN_COMPONENT_CONTRACT                                                                    \

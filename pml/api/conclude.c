@@ -3,16 +3,16 @@
 ompi_request_fns_t tern_hosts_request_calls;
 
 /* Of the first requests, as many as have succeeded and need no more than a place in their pool. */
-static size_t conclude_plain(size_t count, ompi_request_t **requests)
+static size_t release_succeeded(size_t count, ompi_request_t **requests)
 {
     size_t i = 0;
     for (; i < count; i++) {
         ompi_request_t *request = requests[i];
         if (request != &ompi_request_empty) {
-            if (TERN_UNLIKELY(!tern_is_plain(request) || !tern_is_complete(request) ||
+            if (TERN_UNLIKELY(!tern_is_own_request(request) || !tern_is_complete(request) ||
                               request->req_status.MPI_ERROR != MPI_SUCCESS))
                 break;
-            tern_request_unreference(tern_request_of(request));
+            tern_request_release(tern_request_of(request));
         }
         requests[i] = MPI_REQUEST_NULL;
     }
@@ -22,7 +22,7 @@ static size_t conclude_plain(size_t count, ompi_request_t **requests)
 int tern_conclude_all(size_t count, ompi_request_t **requests, ompi_status_public_t *statuses)
 {
     int result = MPI_SUCCESS;
-    for (size_t i = statuses ? 0 : conclude_plain(count, requests); i < count; i++) {
+    for (size_t i = statuses ? 0 : release_succeeded(count, requests); i < count; i++) {
         ompi_status_public_t *status = statuses ? &statuses[i] : MPI_STATUS_IGNORE;
         int error = MPI_SUCCESS;
         if (TERN_UNLIKELY(!tern_is_active(requests[i])))

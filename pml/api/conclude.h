@@ -7,7 +7,7 @@
 
 extern ompi_request_fns_t tern_hosts_request_calls;
 
-TERN_INLINE bool tern_is_plain(const ompi_request_t *request)
+TERN_INLINE bool tern_is_own_request(const ompi_request_t *request)
 {
     return request->req_free == tern_request_free;
 }
@@ -32,11 +32,12 @@ TERN_INLINE int tern_conclude(ompi_request_t **handle, ompi_status_public_t *sta
         *handle = MPI_REQUEST_NULL;
         return MPI_SUCCESS;
     }
-    if (TERN_UNLIKELY(!tern_is_plain(request) || request->req_status.MPI_ERROR != MPI_SUCCESS))
+    if (TERN_UNLIKELY(!tern_is_own_request(request) ||
+                      request->req_status.MPI_ERROR != MPI_SUCCESS))
         return tern_hosts_request_calls.req_wait(handle, status);
     tern_status_copy(status, &request->req_status);
     *handle = MPI_REQUEST_NULL;
-    tern_request_unreference(tern_request_of(request));
+    tern_request_release(tern_request_of(request));
     return MPI_SUCCESS;
 }
 

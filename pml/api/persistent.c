@@ -1,7 +1,7 @@
 #include "pml/api/persistent.h"
 
 #include "pml/api/calls.h"
-#include "pml/engine/task.h"
+#include "pml/engine/operation.h"
 #include "util/memory.h"
 
 /* The host's monitoring reads a started request as an mca_pml_base_request_t. */
@@ -105,7 +105,7 @@ static int start_one(persistent_t *persistent)
     mca_pml_base_request_t *base = &persistent->base;
     ompi_request_t *handle = &base->req_ompi;
     if (persistent->latest)
-        tern_request_unreference(persistent->latest);
+        tern_request_release(persistent->latest);
     handle->req_state = OMPI_REQUEST_ACTIVE;
     handle->req_complete = REQUEST_PENDING;
     handle->req_status = ompi_status_empty;

@@ -1,5 +1,5 @@
 #include "pml/api/calls.h"
-#include "pml/api/shortcut.h"
+#include "pml/api/receive_inline.h"
 #include "pml/protocol/receiver.h"
 
 _Static_assert(MPI_ANY_SOURCE == TERN_ANY_SOURCE && MPI_ANY_TAG == TERN_ANY_TAG, "wildcards");
@@ -16,7 +16,7 @@ TERN_INLINE tern_request_t *request_for(void *address, size_t count, ompi_dataty
 TERN_INLINE void receive_message(tern_context_t *context, tern_request_t *request,
                                  tern_message_t *message)
 {
-    if (TERN_LIKELY(tern_message_is_plain(message))) {
+    if (TERN_LIKELY(tern_message_is_inline(message))) {
         size_t record_size = tern_message_record_size(message->payload_size);
         tern_unlock(&context->lock);
         tern_receiver_take_whole(request, message->envelope,
@@ -59,11 +59,11 @@ int tern_recv(void *address, size_t count, ompi_datatype_t *datatype, int source
 {
     const opal_datatype_t *type = &datatype->super;
     if (tern_is_contiguous(datatype, count) &&
-        tern_shortcut_try((tern_shortcut_t){tern_context_of(comm),
-                                            {source, tag},
-                                            tern_displace(address, type->true_lb),
-                                            count * type->size,
-                                            status}))
+        tern_receive_inline((tern_inline_receive_t){tern_context_of(comm),
+                                                    {source, tag},
+                                                    tern_displace(address, type->true_lb),
+                                                    count * type->size,
+                                                    status}))
         return OMPI_SUCCESS;
     tern_request_t *request = request_for(address, count, datatype, comm);
     post(request, source, tag, comm);

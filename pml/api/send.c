@@ -12,15 +12,15 @@ typedef struct send {
     mca_pml_base_send_mode_t mode;
 } send_t;
 
-TERN_INLINE bool try_direct(const send_t *send)
+TERN_INLINE bool try_inject(const send_t *send)
 {
     const opal_datatype_t *type = &send->datatype->super;
-    bool is_sent = TERN_LIKELY(send->mode != MCA_PML_BASE_SEND_SYNCHRONOUS &&
-                               tern_is_contiguous(send->datatype, send->count)) &&
-                   tern_sender_try_direct(tern_context_of(send->comm),
-                                          tern_partner_of(send->comm, send->destination), send->tag,
-                                          tern_displace(send->address, type->true_lb),
-                                          send->count * type->size);
+    bool is_sent =
+        TERN_LIKELY(send->mode != MCA_PML_BASE_SEND_SYNCHRONOUS &&
+                    tern_is_contiguous(send->datatype, send->count)) &&
+        tern_sender_inject(tern_context_of(send->comm),
+                           tern_comm_peer_of(send->comm, send->destination), send->tag,
+                           tern_displace(send->address, type->true_lb), send->count * type->size);
     if (TERN_LIKELY(is_sent))
         tern_tasks_run();
     return is_sent;
@@ -36,7 +36,7 @@ static tern_request_t *request_for(const send_t *send)
 static void start(const send_t *send, tern_request_t *request, void (*free_copy)(void *))
 {
     request->posted.wanted = (tern_envelope_t){send->destination, send->tag};
-    tern_sender_start(request, tern_partner_of(send->comm, send->destination),
+    tern_sender_start(request, tern_comm_peer_of(send->comm, send->destination),
                       send->mode == MCA_PML_BASE_SEND_SYNCHRONOUS, free_copy);
 }
 
@@ -56,7 +56,8 @@ static int send_buffered(const send_t *send)
         copy = mca_pml_base_bsend_request_alloc_buf(size);
     if (!copy) {
         /* A message of one packet usually needs no room, so programs come to rely on that. */
-        const tern_peer_t *peer = tern_partner_peer(tern_partner_of(send->comm, send->destination));
+        const tern_peer_t *peer =
+            tern_peer_behind(tern_comm_peer_of(send->comm, send->destination));
         if (size > peer->tuning.eager_limit)
             return OMPI_ERR_BUFFER;
         copy = tern_malloc(size + 1);
@@ -77,15 +78,14 @@ static __attribute__((noinline)) int send_and_wait(send_t send)
     if (send.mode == MCA_PML_BASE_SEND_BUFFERED)
         return send_buffered(&send);
     tern_request_t *request = request_for(&send);
-    const tern_peer_t *peer = tern_partner_peer(tern_partner_of(send.comm, send.destination));
-    bool may_be_split =
-        peer->shows_attendance && request->buffer.size >= peer->tuning.zero_copy_from;
+    const tern_peer_t *peer = tern_peer_behind(tern_comm_peer_of(send.comm, send.destination));
+    bool may_be_split = peer->shows_waiting && request->buffer.size >= peer->tuning.zero_copy_from;
     if (may_be_split)
-        tern_attend(1);
+        tern_count_waiting_sender(1);
     start(&send, request, NULL);
     int result = tern_wait_and_recycle(request, MPI_STATUS_IGNORE);
     if (may_be_split)
-        tern_attend(-1);
+        tern_count_waiting_sender(-1);
     return result;
 }
 
@@ -93,7 +93,7 @@ int tern_send(const void *address, size_t count, ompi_datatype_t *datatype, int 
               int tag, mca_pml_base_send_mode_t mode, ompi_communicator_t *comm)
 {
     const send_t send = {address, count, datatype, comm, destination, tag, mode};
-    return TERN_LIKELY(try_direct(&send)) ? OMPI_SUCCESS : send_and_wait(send);
+    return TERN_LIKELY(try_inject(&send)) ? OMPI_SUCCESS : send_and_wait(send);
 }
 
 /* Without a handle the request is its own. `*started` is set before anything can complete. */
@@ -123,7 +123,7 @@ int tern_isend(const void *address, size_t count, ompi_datatype_t *datatype, int
                ompi_request_t **handle)
 {
     const send_t send = {address, count, datatype, comm, destination, tag, mode};
-    if (TERN_UNLIKELY(!try_direct(&send)))
+    if (TERN_UNLIKELY(!try_inject(&send)))
         return isend_slowly(send, handle);
     if (TERN_UNLIKELY(tern_host_is_nonblocking_collective(tag)))
         tern_note_collective();
@@ -138,7 +138,7 @@ int tern_send_for(ompi_request_t *handle, const void *address, size_t count,
 {
     const send_t send = {address, count, datatype, comm, destination, tag, mode};
     *started = NULL;
-    bool is_sent = try_direct(&send);
+    bool is_sent = try_inject(&send);
     if (!is_sent && mode != MCA_PML_BASE_SEND_BUFFERED) {
         send_later(&send, handle, started);
         return OMPI_SUCCESS;

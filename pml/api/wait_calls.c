@@ -12,12 +12,12 @@ static ompi_wait_sync_t completions;
 
 TERN_INLINE bool needs_host(const ompi_request_t *request)
 {
-    return !tern_is_plain(request) && !tern_is_persistent(request);
+    return !tern_is_own_request(request) && !tern_is_persistent(request);
 }
 
 static bool has_sends(ompi_request_t *request)
 {
-    if (tern_is_plain(request))
+    if (tern_is_own_request(request))
         return tern_request_of(request)->is_send;
     if (tern_is_persistent(request))
         return ((mca_pml_base_request_t *)request)->req_type == MCA_PML_REQUEST_SEND;
@@ -25,13 +25,13 @@ static bool has_sends(ompi_request_t *request)
 }
 
 /* If it returns true, the caller has to take its attendance back. */
-TERN_INLINE bool attend_to(size_t count, ompi_request_t **requests)
+TERN_INLINE bool count_as_waiting_sender(size_t count, ompi_request_t **requests)
 {
-    if (TERN_LIKELY(!tern_count_get(&tern_open_offers)))
+    if (TERN_LIKELY(!tern_count_get(&tern_unanswered_sends)))
         return false;
     for (size_t i = 0; i < count; i++) {
         if (tern_is_pending(requests[i]) && has_sends(requests[i])) {
-            tern_attend(1);
+            tern_count_waiting_sender(1);
             return true;
         }
     }
@@ -41,7 +41,7 @@ TERN_INLINE bool attend_to(size_t count, ompi_request_t **requests)
 static int wait_one(ompi_request_t **handle, ompi_status_public_t *status)
 {
     const ompi_request_t *request = *handle;
-    bool attends = attend_to(1, handle);
+    bool is_counted = count_as_waiting_sender(1, handle);
     if (tern_is_complete(request))
         tern_tasks_run();
     else if (!needs_host(request))
@@ -50,8 +50,8 @@ static int wait_one(ompi_request_t **handle, ompi_status_public_t *status)
         for (tern_waiter_t waiter = {.needs_host = true, .request = request};
              !tern_is_complete(request);)
             tern_wait_turn(&waiter, NULL);
-    if (attends)
-        tern_attend(-1);
+    if (is_counted)
+        tern_count_waiting_sender(-1);
     return tern_conclude(handle, status);
 }
 
@@ -90,10 +90,10 @@ static void wait_for_all(size_t count, ompi_request_t **requests)
 
 static int wait_all(size_t count, ompi_request_t **requests, ompi_status_public_t *statuses)
 {
-    bool attends = attend_to(count, requests);
+    bool is_counted = count_as_waiting_sender(count, requests);
     wait_for_all(count, requests);
-    if (attends)
-        tern_attend(-1);
+    if (is_counted)
+        tern_count_waiting_sender(-1);
     return tern_conclude_all(count, requests, statuses);
 }
 

@@ -8,10 +8,10 @@
  * the processor's own prefetcher. */
 enum { READ_AHEAD = 1024 };
 
-typedef struct held_piece {
+typedef struct early_piece {
     size_t size;
     char data[];
-} held_piece_t;
+} early_piece_t;
 
 /* Any byte of evenly spaced blocks is found by arithmetic. Other layouts are walked in order. */
 typedef struct tern_layout {
@@ -23,11 +23,11 @@ typedef struct tern_layout {
             ptrdiff_t extent;
         };
         struct {
-            /* A cursor cannot seek, so pieces that come early are held, by offset, until it gets
+            /* A cursor cannot seek, so pieces that come early are kept, by offset, until it gets
              * there. */
             tern_lock_t lock;
             size_t position;
-            tern_table_t held;
+            tern_table_t early;
             tern_cursor_t cursor;
         };
     };
@@ -54,7 +54,7 @@ tern_layout_t *tern_layout_new(const void *address, size_t count, ompi_datatype_
     layout->datatype = datatype;
     atomic_init(&layout->lock.held, false);
     layout->position = 0;
-    layout->held = (tern_table_t){0};
+    layout->early = (tern_table_t){0};
     layout->address = (char *)address;
     tern_cursor_construct(&layout->cursor, datatype, count);
     return layout;
@@ -65,7 +65,7 @@ void tern_layout_release(tern_layout_t *layout)
     if (layout->datatype) {
         tern_cursor_destruct(&layout->cursor);
         OBJ_RELEASE(layout->datatype);
-        tern_table_destruct(&layout->held);
+        tern_table_destruct(&layout->early);
     }
     tern_pool_release(&layouts, layout);
 }
@@ -178,12 +178,12 @@ static void unpack_next(tern_layout_t *layout, const void *from, size_t size)
     move_on(layout, (char *)from, size, false);
 }
 
-static void hold(tern_layout_t *layout, size_t offset, const void *from, size_t size)
+static void keep_early_piece(tern_layout_t *layout, size_t offset, const void *from, size_t size)
 {
-    held_piece_t *piece = tern_malloc(sizeof *piece + size);
+    early_piece_t *piece = tern_malloc(sizeof *piece + size);
     piece->size = size;
     memcpy(piece->data, from, size);
-    tern_table_claim(&layout->held, offset)->value = piece;
+    tern_table_claim(&layout->early, offset)->value = piece;
 }
 
 void tern_layout_unpack(tern_layout_t *layout, size_t offset, const void *from, size_t size)
@@ -196,10 +196,10 @@ void tern_layout_unpack(tern_layout_t *layout, size_t offset, const void *from, 
     if (offset == layout->position)
         unpack_next(layout, from, size);
     else
-        hold(layout, offset, from, size);
-    for (tern_slot_t *slot; (slot = tern_table_find(&layout->held, layout->position));) {
-        held_piece_t *piece = slot->value;
-        tern_table_remove(&layout->held, slot);
+        keep_early_piece(layout, offset, from, size);
+    for (tern_slot_t *slot; (slot = tern_table_find(&layout->early, layout->position));) {
+        early_piece_t *piece = slot->value;
+        tern_table_remove(&layout->early, slot);
         unpack_next(layout, piece->data, piece->size);
         free(piece);
     }

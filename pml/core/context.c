@@ -2,7 +2,7 @@
 
 #include "common/help.h"
 #include "pml/match/epochs.h"
-#include "pml/protocol/strays.h"
+#include "pml/protocol/parked.h"
 #include "util/memory.h"
 
 tern_context_t *_Atomic tern_contexts[TERN_CONTEXTS];
@@ -13,10 +13,10 @@ static tern_store_t stores[TERN_SHARDS];
 
 static tern_epochs_t epochs;
 
-/* The contexts of communicators with an extended id, by name, under the lock of `nameless`. That
+/* The contexts of communicators with an extended id, by name, under the lock of `unknown`. That
  * lock comes before any other context's. */
 static tern_table_t extended;
-static tern_context_t nameless;
+static tern_context_t unknown;
 
 static uint64_t name_of(uint32_t id, uint16_t epoch)
 {
@@ -25,13 +25,13 @@ static uint64_t name_of(uint32_t id, uint16_t epoch)
 
 tern_context_t *tern_context_lock_extended(uint32_t id, uint16_t epoch)
 {
-    tern_lock(&nameless.lock);
+    tern_lock(&unknown.lock);
     const tern_slot_t *slot = tern_table_find(&extended, name_of(id, epoch));
     if (!slot)
-        return &nameless;
+        return &unknown;
     tern_context_t *context = slot->value;
     tern_lock(&context->lock);
-    tern_unlock(&nameless.lock);
+    tern_unlock(&unknown.lock);
     return context;
 }
 
@@ -50,28 +50,28 @@ tern_context_t *tern_context_create(uint32_t id)
     return context;
 }
 
-tern_partner_t *tern_partner_create(tern_context_t *context, int rank)
+tern_comm_peer_t *tern_comm_peer_create(tern_context_t *context, int rank)
 {
-    tern_partner_t *partner = tern_partner_if_known(context, rank);
-    if (!partner) {
-        partner = tern_calloc(1, sizeof *partner);
-        partner->next_to_send = partner->next_to_match = TERN_FIRST_SEQUENCE;
-        atomic_store(&context->partners[rank], partner);
+    tern_comm_peer_t *comm_peer = tern_comm_peer_if_known(context, rank);
+    if (!comm_peer) {
+        comm_peer = tern_calloc(1, sizeof *comm_peer);
+        comm_peer->next_to_send = comm_peer->next_to_match = TERN_FIRST_SEQUENCE;
+        atomic_store(&context->peers[rank], comm_peer);
     }
-    return partner;
+    return comm_peer;
 }
 
-tern_partner_t *tern_partner_connect(ompi_communicator_t *comm, int rank)
+tern_comm_peer_t *tern_comm_peer_connect(ompi_communicator_t *comm, int rank)
 {
     tern_context_t *context = tern_context_of(comm);
-    tern_peer_t *peer = tern_peer_twin(tern_peer_of(ompi_comm_peer_lookup(comm, rank)),
-                                       (size_t)(context->store - stores));
+    tern_peer_t *peer = tern_peer_shard(tern_peer_of(ompi_comm_peer_lookup(comm, rank)),
+                                        (size_t)(context->store - stores));
     tern_lock(&context->lock);
-    tern_partner_t *partner = tern_partner_create(context, rank);
+    tern_comm_peer_t *comm_peer = tern_comm_peer_create(context, rank);
     tern_unlock(&context->lock);
-    tern_count_set(&partner->direct_below, (int64_t)peer->direct_below);
-    atomic_store(&partner->peer, peer);
-    return partner;
+    tern_count_set(&comm_peer->inject_below, (int64_t)peer->inject_below);
+    atomic_store(&comm_peer->peer, peer);
+    return comm_peer;
 }
 
 static uint16_t next_epoch(ompi_communicator_t *comm)
@@ -92,7 +92,7 @@ static tern_fifo_t open_context(ompi_communicator_t *comm, uint32_t index, uint3
     tern_lock(&context->lock);
     context->header =
         (tern_match_header_t){.context = id, .epoch = epoch, .source = ompi_comm_rank(comm)};
-    context->partners = tern_calloc(size + 1, sizeof *context->partners);
+    context->peers = tern_calloc(size + 1, sizeof *context->peers);
     context->size = size;
     tern_fifo_t parked = tern_fifo_take_all(&context->parked);
     context->comm = comm;
@@ -112,22 +112,22 @@ static tern_fifo_t open_extended(ompi_communicator_t *comm, tern_extended_id_t w
     tern_fifo_t own =
         open_context(comm, TERN_MAX_CONTEXT_ID + 1 + tern_host_context_id(comm), id, epoch);
 
-    tern_lock(&nameless.lock);
+    tern_lock(&unknown.lock);
     tern_slot_t *slot = tern_table_claim(&extended, name);
     if (slot->value)
         tern_fatal("context-clash", tern_host_rank(tern_host_self()));
     slot->value = tern_context_of(comm);
-    tern_strays_pick(&nameless.parked, &tern_context_of(comm)->header, &own);
-    tern_unlock(&nameless.lock);
+    tern_parked_pick(&unknown.parked, &tern_context_of(comm)->header, &own);
+    tern_unlock(&unknown.lock);
     return own;
 }
 
 static void forget_extended(const tern_match_header_t *header)
 {
-    tern_lock(&nameless.lock);
+    tern_lock(&unknown.lock);
     tern_table_remove(&extended,
                       tern_table_find(&extended, name_of(header->context, header->epoch)));
-    tern_unlock(&nameless.lock);
+    tern_unlock(&unknown.lock);
 }
 
 int tern_context_attach(ompi_communicator_t *comm)
@@ -147,7 +147,7 @@ int tern_context_attach(ompi_communicator_t *comm)
                              ? open_extended(comm, whole)
                              : open_context(comm, id, id, next_epoch(comm));
 
-    tern_strays_replay(parked);
+    tern_parked_replay(parked);
     return OMPI_SUCCESS;
 }
 
@@ -155,25 +155,25 @@ static void clear(tern_context_t *context)
 {
     for (tern_unexpected_entry_t *entry; (entry = tern_unexpected_any(&context->unexpected));) {
         tern_unexpected_remove(&context->unexpected, entry);
-        tern_strays_drop(context, tern_message_of(entry));
+        tern_drop_unreceived(context, tern_message_of(entry));
     }
     for (uint32_t rank = 0; rank < context->size; rank++) {
-        tern_partner_t *partner = tern_partner_if_known(context, (int)rank);
-        if (!partner)
+        tern_comm_peer_t *comm_peer = tern_comm_peer_if_known(context, (int)rank);
+        if (!comm_peer)
             continue;
-        tern_fifo_t early = tern_cant_match_take_all(&partner->early);
+        tern_fifo_t early = tern_cant_match_take_all(&comm_peer->early);
         for (tern_message_t *message; (message = tern_message_pop(&early));)
-            tern_strays_drop(context, message);
-        free(partner);
+            tern_drop_unreceived(context, message);
+        free(comm_peer);
     }
     tern_lock(&context->store->lock);
     tern_reassembly_destruct(&context->assemblies, &context->store->assemblies);
     tern_unlock(&context->store->lock);
-    tern_table_destruct(&context->offers);
+    tern_table_destruct(&context->by_sequence);
     tern_unexpected_destruct(&context->unexpected);
     tern_posted_destruct(&context->posted);
-    free(context->partners);
-    context->partners = NULL;
+    free(context->peers);
+    context->peers = NULL;
     context->size = 0;
 }
 
@@ -193,14 +193,14 @@ int tern_context_detach(ompi_communicator_t *comm)
 
 void tern_contexts_destruct(void)
 {
-    tern_strays_discard(&nameless.parked);
+    tern_parked_discard(&unknown.parked);
     tern_table_destruct(&extended);
     while (id_bound) {
         tern_context_t *context = atomic_exchange(&tern_contexts[--id_bound], NULL);
         if (!context)
             continue;
         clear(context);
-        tern_strays_discard(&context->parked);
+        tern_parked_discard(&context->parked);
         free(context);
     }
     for (size_t i = 0; i < TERN_COUNT_OF(stores); i++) {
@@ -208,7 +208,7 @@ void tern_contexts_destruct(void)
         tern_assembly_pool_destruct(&stores[i].assemblies);
     }
     tern_epochs_destruct(&epochs);
-    tern_strays_destruct();
+    tern_parked_destruct();
 }
 
 static void visit_all(tern_context_visitor_t visit, void *data, bool locks)
@@ -234,11 +234,11 @@ void tern_contexts_visit_unlocked(tern_context_visitor_t visit, void *data)
     visit_all(visit, data, false);
 }
 
-int64_t tern_stores_held(void)
+int64_t tern_stores_used(void)
 {
     int64_t sum = 0;
     for (size_t i = 0; i < TERN_SHARDS; i++)
-        sum += tern_count_get(&stores[i].held);
+        sum += tern_count_get(&stores[i].used);
     return sum;
 }
 

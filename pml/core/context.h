@@ -5,7 +5,7 @@
 #pragma once
 
 #include "pml/core/peer.h"
-#include "pml/core/signs.h"
+#include "pml/core/progress_counter.h"
 #include "pml/core/wire.h"
 #include "pml/match/cant_match.h"
 #include "pml/match/flow_control.h"
@@ -18,12 +18,12 @@
 enum { TERN_MAX_CONTEXT_ID = 65535, TERN_CONTEXTS = 2 * (TERN_MAX_CONTEXT_ID + 1) };
 
 /* A rank of the communicator with which there has been traffic. */
-typedef struct tern_partner {
+typedef struct tern_comm_peer {
     tern_peer_t *_Atomic peer; /* null until something is sent */
     uint32_t next_to_send;     /* under the peer's lock */
     uint32_t next_to_match;
     int64_t credit;            /* bytes left in the present window, under the peer's lock */
-    tern_count_t direct_below; /* the peer's, or less while the partner is over its budget */
+    tern_count_t inject_below; /* the peer's, or less while the comm_peer is over its budget */
     tern_cant_match_t early;
     bool keeps_internal_tags; /* its latest unexpected message had one of Open MPI's */
     tern_backlog_t backlog;
@@ -32,14 +32,14 @@ typedef struct tern_partner {
     uint32_t window;
     _Atomic uint32_t granted;
     atomic_bool is_over_budget;
-    tern_fifo_t held;
-    tern_count_t held_count;
+    tern_fifo_t throttled;
+    tern_count_t throttled_count;
     void *wanted_sends;
-} tern_partner_t;
+} tern_comm_peer_t;
 
 typedef struct tern_store {
     _Alignas(TERN_CACHE_LINE) tern_lock_t lock;
-    tern_count_t held, peak; /* bytes */
+    tern_count_t used, peak; /* bytes */
     tern_slabs_t slabs;
     tern_assembly_pool_t assemblies;
 } tern_store_t;
@@ -48,12 +48,12 @@ typedef struct mca_pml_comm_t {
     tern_lock_t lock;
     uint32_t size;              /* of the remote group; zero while there is no communicator */
     tern_match_header_t header; /* what all of this rank's messages have in common */
-    tern_partner_t *_Atomic *partners;
+    tern_comm_peer_t *_Atomic *peers;
     tern_store_t *store;
     tern_posted_t posted;
     tern_unexpected_t unexpected;
     tern_reassembly_t assemblies; /* messages of which eager packets are missing */
-    tern_table_t offers;          /* unexpected messages whose senders await an answer, likewise */
+    tern_table_t by_sequence;     /* unexpected messages whose senders await an answer, likewise */
     tern_fifo_t parked;           /* packets that came while there was no communicator */
     ompi_communicator_t *comm;
     tern_count_t sent_messages, sent_bytes; /* only for the page about the traffic */
@@ -72,9 +72,9 @@ TERN_COLD tern_context_t *tern_context_create(uint32_t id);
 tern_context_t *tern_context_lock_extended(uint32_t id, uint16_t epoch);
 
 /* The context is locked. */
-TERN_COLD tern_partner_t *tern_partner_create(tern_context_t *context, int rank);
+TERN_COLD tern_comm_peer_t *tern_comm_peer_create(tern_context_t *context, int rank);
 
-TERN_COLD tern_partner_t *tern_partner_connect(ompi_communicator_t *comm, int rank);
+TERN_COLD tern_comm_peer_t *tern_comm_peer_connect(ompi_communicator_t *comm, int rank);
 
 /* Each context that has a communicator, with its lock held or, at a fatal error, not. */
 typedef void (*tern_context_visitor_t)(tern_context_t *context, void *data);
@@ -82,7 +82,7 @@ void tern_contexts_visit(tern_context_visitor_t visit, void *data);
 void tern_contexts_visit_unlocked(tern_context_visitor_t visit, void *data);
 
 /* The bytes that waiting messages take, now and at most. */
-int64_t tern_stores_held(void);
+int64_t tern_stores_used(void);
 int64_t tern_stores_peak(void);
 
 static inline const char *tern_comm_name(const ompi_communicator_t *comm)
@@ -102,9 +102,9 @@ TERN_INLINE tern_context_t *tern_context_by_id(uint32_t id)
     return TERN_LIKELY(context) ? context : tern_context_create(id);
 }
 
-TERN_INLINE tern_partner_t *tern_partner_if_known(const tern_context_t *context, int rank)
+TERN_INLINE tern_comm_peer_t *tern_comm_peer_if_known(const tern_context_t *context, int rank)
 {
-    return atomic_load_explicit(&context->partners[rank], memory_order_acquire);
+    return atomic_load_explicit(&context->peers[rank], memory_order_acquire);
 }
 
 /* By the name that a packet gives it, which has been checked. */
@@ -124,41 +124,42 @@ static inline bool tern_context_has(const tern_context_t *context, uint16_t epoc
 }
 
 /* Null unless the communicator is there, and has had traffic with such a rank. */
-static inline tern_partner_t *tern_partner_named(const tern_context_t *context, uint16_t epoch,
-                                                 int32_t rank)
+static inline tern_comm_peer_t *tern_comm_peer_named(const tern_context_t *context, uint16_t epoch,
+                                                     int32_t rank)
 {
     return tern_context_has(context, epoch) && (uint32_t)rank < context->size
-               ? tern_partner_if_known(context, rank)
+               ? tern_comm_peer_if_known(context, rank)
                : NULL;
 }
 
 /* The packet's sender, if this is its next message on the context's communicator, none has come
  * early, and the header has no flag. */
-TERN_INLINE tern_partner_t *tern_partner_if_due(const tern_context_t *context,
-                                                const tern_match_header_t *header)
+TERN_INLINE tern_comm_peer_t *tern_comm_peer_if_due(const tern_context_t *context,
+                                                    const tern_match_header_t *header)
 {
     if (TERN_UNLIKELY(memcmp(header, &context->header, offsetof(tern_match_header_t, source)) !=
                           0 ||
                       (uint32_t)header->source >= context->size || header->tag == TERN_ANY_TAG))
         return NULL;
-    tern_partner_t *partner = tern_partner_if_known(context, header->source);
-    return TERN_LIKELY(partner && header->sequence == partner->next_to_match &&
-                       !partner->early.ranges)
-               ? partner
+    tern_comm_peer_t *comm_peer = tern_comm_peer_if_known(context, header->source);
+    return TERN_LIKELY(comm_peer && header->sequence == comm_peer->next_to_match &&
+                       !comm_peer->early.ranges)
+               ? comm_peer
                : NULL;
 }
 
-TERN_INLINE tern_peer_t *tern_partner_peer(const tern_partner_t *partner)
+TERN_INLINE tern_peer_t *tern_peer_behind(const tern_comm_peer_t *comm_peer)
 {
-    return atomic_load_explicit(&partner->peer, memory_order_acquire);
+    return atomic_load_explicit(&comm_peer->peer, memory_order_acquire);
 }
 
 /* With its peer. */
-TERN_INLINE tern_partner_t *tern_partner_of(ompi_communicator_t *comm, int rank)
+TERN_INLINE tern_comm_peer_t *tern_comm_peer_of(ompi_communicator_t *comm, int rank)
 {
-    tern_partner_t *partner = tern_partner_if_known(tern_context_of(comm), rank);
-    return TERN_LIKELY(partner && tern_partner_peer(partner)) ? partner
-                                                              : tern_partner_connect(comm, rank);
+    tern_comm_peer_t *comm_peer = tern_comm_peer_if_known(tern_context_of(comm), rank);
+    return TERN_LIKELY(comm_peer && tern_peer_behind(comm_peer))
+               ? comm_peer
+               : tern_comm_peer_connect(comm, rank);
 }
 
 static inline void *tern_context_alloc(const tern_context_t *context, size_t size)
@@ -166,9 +167,9 @@ static inline void *tern_context_alloc(const tern_context_t *context, size_t siz
     tern_store_t *store = context->store;
     tern_lock(&store->lock);
     void *block = tern_slabs_alloc(&store->slabs, size);
-    int64_t held = tern_count_add_alone(&store->held, (int64_t)size);
-    if (held > tern_count_get(&store->peak))
-        tern_count_set(&store->peak, held);
+    int64_t used = tern_count_add_alone(&store->used, (int64_t)size);
+    if (used > tern_count_get(&store->peak))
+        tern_count_set(&store->peak, used);
     tern_unlock(&store->lock);
     return block;
 }
@@ -177,6 +178,6 @@ static inline void tern_context_release(const tern_context_t *context, void *blo
 {
     tern_lock(&context->store->lock);
     tern_slabs_release(&context->store->slabs, block, size);
-    tern_count_add_alone(&context->store->held, -(int64_t)size);
+    tern_count_add_alone(&context->store->used, -(int64_t)size);
     tern_unlock(&context->store->lock);
 }

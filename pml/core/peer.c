@@ -29,55 +29,54 @@ static _Noreturn void fail_to_reach(const ompi_proc_t *proc)
 }
 
 static union {
-    tern_greeting_t fields;
+    tern_version_t fields;
     uint64_t word;
-} own_greeting;
+} own_version;
 
-void tern_peers_greet(void)
+void tern_version_publish(void)
 {
-    own_greeting.fields = (tern_greeting_t){
+    own_version.fields = (tern_version_t){
         .wire_version = TERN_WIRE_VERSION,
         .features = TERN_FEATURE_BATCH | (tern_settings.report ? TERN_FEATURE_REPORT : 0)};
-    tern_host_publish(&mca_pml_tern_component.pmlm_version, true, &own_greeting,
-                      sizeof own_greeting);
-    tern_transports_set_notice(own_greeting.word);
+    tern_host_publish(&mca_pml_tern_component.pmlm_version, true, &own_version, sizeof own_version);
+    tern_transports_set_version(own_version.word);
 }
 
 /* A lookup in PMIx goes through its thread, and would be most of the cost of a first message. */
-static bool is_seen_to_greet_alike(const ompi_proc_t *proc)
+static bool shows_same_version(const ompi_proc_t *proc)
 {
-    const mca_bml_base_endpoint_t *ways = proc->proc_endpoints[OMPI_PROC_ENDPOINT_TAG_BML];
-    if (!ways || !ways->btl_send.arr_size)
+    const mca_bml_base_endpoint_t *routes = proc->proc_endpoints[OMPI_PROC_ENDPOINT_TAG_BML];
+    if (!routes || !routes->btl_send.arr_size)
         return false;
-    const mca_bml_base_btl_t *way = ways->btl_send.bml_btls;
-    const tern_btl_entries_t *entries = tern_transports_entries(way->btl);
-    return entries && entries->notice_of &&
-           entries->notice_of(way->btl_endpoint) == own_greeting.word;
+    const mca_bml_base_btl_t *route = routes->btl_send.bml_btls;
+    const tern_btl_entries_t *entries = tern_transports_entries(route->btl);
+    return entries && entries->version_of &&
+           entries->version_of(route->btl_endpoint) == own_version.word;
 }
 
 /* Returns the features that the process has. */
-static uint32_t check_greeting(const ompi_proc_t *peer)
+static uint32_t check_version(const ompi_proc_t *peer)
 {
     const opal_proc_t *self = tern_host_self(), *proc = &peer->super;
-    if (proc == self || is_seen_to_greet_alike(peer))
-        return own_greeting.fields.features;
+    if (proc == self || shows_same_version(peer))
+        return own_version.fields.features;
     size_t size;
-    tern_greeting_t *greeting = tern_host_lookup(&mca_pml_tern_component.pmlm_version, proc, &size);
-    if (!greeting || size < sizeof *greeting)
+    tern_version_t *version = tern_host_lookup(&mca_pml_tern_component.pmlm_version, proc, &size);
+    if (!version || size < sizeof *version)
         tern_fatal("peer-without-tern", tern_host_rank(self), tern_host_name(self),
                    tern_host_rank(proc), tern_host_name(proc));
-    if (greeting->wire_version != TERN_WIRE_VERSION)
+    if (version->wire_version != TERN_WIRE_VERSION)
         tern_fatal("wire-version", tern_host_rank(self), tern_host_name(self), TERN_WIRE_VERSION,
-                   tern_host_rank(proc), tern_host_name(proc), (int)greeting->wire_version);
-    uint32_t features = greeting->features;
-    free(greeting);
+                   tern_host_rank(proc), tern_host_name(proc), (int)version->wire_version);
+    uint32_t features = version->features;
+    free(version);
     return features;
 }
 
-uint32_t tern_peers_features_of_job(void)
+uint32_t tern_version_features_of_job(void)
 {
     opal_process_name_t first = {.jobid = tern_host_self()->proc_name.jobid, .vpid = 0};
-    return check_greeting((ompi_proc_t *)ompi_proc_for_name(first));
+    return check_version((ompi_proc_t *)ompi_proc_for_name(first));
 }
 
 /* Memcheck sees no byte that another process or a device writes, and calls it uninitialised. */
@@ -87,19 +86,20 @@ static bool runs_under_memcheck(void)
     return libraries && strstr(libraries, "vgpreload_memcheck");
 }
 
-static void construct_rail(tern_rail_t *rail, const mca_bml_base_btl_t *way, tern_lock_t *own_lock)
+static void construct_rail(tern_rail_t *rail, const mca_bml_base_btl_t *route,
+                           tern_lock_t *own_lock)
 {
-    mca_btl_base_module_t *btl = way->btl;
+    mca_btl_base_module_t *btl = route->btl;
     if (tern_min(btl->btl_eager_limit, btl->btl_max_send_size) < sizeof(tern_rendezvous_header_t) ||
         btl->btl_max_send_size < LEAST_PACKET)
         tern_fatal("packets-too-small", tern_transport_name(btl), btl->btl_eager_limit,
                    btl->btl_max_send_size, sizeof(tern_rendezvous_header_t), (size_t)LEAST_PACKET);
     rail->btl = btl;
-    rail->endpoint = way->btl_endpoint;
+    rail->endpoint = route->btl_endpoint;
     rail->entries = tern_transports_entries(btl);
-    rail->lock = tern_rail_sends_in_place(rail) ? rail->entries->lock_of(rail->endpoint) : own_lock;
-    rail->can_get = way->btl_flags & MCA_BTL_FLAGS_GET && btl->btl_get_alignment <= 1;
-    rail->can_put = way->btl_flags & MCA_BTL_FLAGS_PUT && btl->btl_put_alignment <= 1;
+    rail->lock = tern_rail_can_inject(rail) ? rail->entries->lock_of(rail->endpoint) : own_lock;
+    rail->can_get = route->btl_flags & MCA_BTL_FLAGS_GET && btl->btl_get_alignment <= 1;
+    rail->can_put = route->btl_flags & MCA_BTL_FLAGS_PUT && btl->btl_put_alignment <= 1;
     if (runs_under_memcheck())
         rail->can_get = rail->can_put = false;
     tern_transports_use(btl);
@@ -152,8 +152,8 @@ static void tune(tern_peer_t *peer)
     if (tern_settings.protocol != TERN_PROTOCOL_AUTO)
         force_protocol(peer, tern_settings.protocol);
     else
-        peer->shows_attendance = first->entries && first->entries->is_attending &&
-                                 tern_settings.zero_copy_from == TERN_AUTO;
+        peer->shows_waiting = first->entries && first->entries->is_waiting &&
+                              tern_settings.zero_copy_from == TERN_AUTO;
 
     for (size_t i = 0; i < peer->rail_count; i++) {
         size_t room = peer->rails[i].btl->btl_max_send_size - sizeof(tern_rendezvous_header_t);
@@ -165,25 +165,25 @@ static void tune(tern_peer_t *peer)
     peer->deferred_above = tern_min(first->btl->btl_eager_limit, tuning->eager_limit);
 }
 
-/* With `twin` in place of the first rail's endpoint, unless that is null. */
-static tern_peer_t *peer_new(ompi_proc_t *proc, struct mca_btl_base_endpoint_t *twin)
+/* With `shard` in place of the first rail's endpoint, unless that is null. */
+static tern_peer_t *peer_new(ompi_proc_t *proc, struct mca_btl_base_endpoint_t *shard)
 {
-    uint32_t features = check_greeting(proc);
-    mca_bml_base_endpoint_t *ways = mca_bml_base_get_endpoint(proc);
-    if (!ways || !ways->btl_send.arr_size)
+    uint32_t features = check_version(proc);
+    mca_bml_base_endpoint_t *routes = mca_bml_base_get_endpoint(proc);
+    if (!routes || !routes->btl_send.arr_size)
         fail_to_reach(proc);
-    tern_routes_check(&proc->super, ways->btl_send.bml_btls->btl);
+    tern_routes_check(&proc->super, routes->btl_send.bml_btls->btl);
 
     tern_peer_t *peer = tern_calloc_lines(sizeof *peer);
     peer->proc = proc;
     /* The fastest come first. An equal share on a slower one would hold every message up. */
-    const mca_bml_base_btl_t *all = ways->btl_send.bml_btls;
-    for (size_t i = 0; i < ways->btl_send.arr_size && peer->rail_count < TERN_MAX_RAILS; i++)
+    const mca_bml_base_btl_t *all = routes->btl_send.bml_btls;
+    for (size_t i = 0; i < routes->btl_send.arr_size && peer->rail_count < TERN_MAX_RAILS; i++)
         if (all[i].btl->btl_bandwidth >= all[0].btl->btl_bandwidth)
             construct_rail(&peer->rails[peer->rail_count++], &all[i], &peer->own_lock);
-    if (twin) {
-        peer->rails[0].endpoint = twin;
-        peer->rails[0].lock = peer->rails[0].entries->lock_of(twin);
+    if (shard) {
+        peer->rails[0].endpoint = shard;
+        peer->rails[0].lock = peer->rails[0].entries->lock_of(shard);
     }
     tune(peer);
     if (!(features & TERN_FEATURE_BATCH))
@@ -191,30 +191,30 @@ static tern_peer_t *peer_new(ompi_proc_t *proc, struct mca_btl_base_endpoint_t *
 
     const tern_rail_t *first = &peer->rails[0];
     peer->lock = first->lock;
-    if (tern_rail_sends_in_place(first)) {
+    if (tern_rail_can_inject(first)) {
         peer->send = first->entries->send;
         peer->endpoint = first->endpoint;
-        peer->direct_below = tern_settings.counts_traffic ? 0 : peer->tuning.eager_limit + 1;
+        peer->inject_below = tern_settings.counts_traffic ? 0 : peer->tuning.eager_limit + 1;
     }
     peer->next = peers;
     peers = peer;
     return peer;
 }
 
-tern_peer_t *tern_peer_twin(tern_peer_t *first, size_t shard)
+tern_peer_t *tern_peer_shard(tern_peer_t *first, size_t shard)
 {
     const tern_rail_t *rail = &first->rails[0];
-    if (!tern_rail_sends_in_place(rail) || !rail->entries->twin_of)
+    if (!tern_rail_can_inject(rail) || !rail->entries->new_shard)
         return first;
     tern_lock(&peers_lock);
     tern_peer_t *peer = first;
     while (peer && peer->shard != shard)
-        peer = peer->next_twin;
+        peer = peer->next_shard;
     if (!peer) {
-        peer = peer_new(first->proc, rail->entries->twin_of(rail->endpoint));
+        peer = peer_new(first->proc, rail->entries->new_shard(rail->endpoint));
         peer->shard = shard;
-        peer->next_twin = first->next_twin;
-        first->next_twin = peer;
+        peer->next_shard = first->next_shard;
+        first->next_shard = peer;
     }
     tern_unlock(&peers_lock);
     return peer;
@@ -238,9 +238,10 @@ tern_peer_t *tern_peer_of(ompi_proc_t *proc)
 struct mca_btl_base_endpoint_t *tern_peer_rdma_endpoint(ompi_proc_t *proc,
                                                         mca_btl_base_module_t *btl)
 {
-    mca_bml_base_endpoint_t *ways = mca_bml_base_get_endpoint(proc);
-    const mca_bml_base_btl_t *way = ways ? mca_bml_base_btl_array_find(&ways->btl_rdma, btl) : NULL;
-    return way && !runs_under_memcheck() ? way->btl_endpoint : NULL;
+    mca_bml_base_endpoint_t *routes = mca_bml_base_get_endpoint(proc);
+    const mca_bml_base_btl_t *route =
+        routes ? mca_bml_base_btl_array_find(&routes->btl_rdma, btl) : NULL;
+    return route && !runs_under_memcheck() ? route->btl_endpoint : NULL;
 }
 
 int tern_peers_add(ompi_proc_t **procs, size_t count)

@@ -29,12 +29,12 @@ typedef enum {
 } tern_sent_kind_t;
 
 typedef struct tern_peer {
-    /* A direct send goes to the first rail with no request, and uses this line alone. */
+    /* An injected send goes to the first rail with no request, and uses this line alone. */
     bool (*send)(struct mca_btl_base_endpoint_t *endpoint, uint8_t tag, const void *header,
                  size_t header_size, const void *payload, size_t payload_size);
     struct mca_btl_base_endpoint_t *endpoint;
     tern_lock_t *lock;    /* also guards the sequence numbers for sending */
-    size_t direct_below;  /* bytes; zero if there are no direct sends */
+    size_t inject_below;  /* bytes; zero if there are no injected sends */
     tern_count_t backlog; /* numbered messages that have not left, and must not be overtaken */
     struct {
         tern_count_t messages, bytes;
@@ -42,12 +42,12 @@ typedef struct tern_peer {
 
     tern_tuning_t tuning;
     size_t deferred_above;   /* bytes; see protocol/deferred.h */
-    bool shows_attendance;   /* and no setting has fixed the protocols */
+    bool shows_waiting;      /* and no setting has fixed the protocols */
     tern_count_t runt_bytes; /* under way */
 
     /* The present burst of small sends, under `lock` */
     int64_t last_send;
-    size_t burst_length, held_bytes;
+    size_t burst_length, delayed_bytes;
     size_t rail_count;
     tern_rail_t rails[TERN_MAX_RAILS];
     tern_lock_t own_lock;
@@ -59,7 +59,7 @@ typedef struct tern_peer {
     tern_fifo_t lanes[TERN_LANES];
 
     struct tern_peer *next;
-    struct tern_peer *next_twin;
+    struct tern_peer *next_shard;
     size_t shard;
 } tern_peer_t;
 
@@ -67,7 +67,7 @@ typedef struct tern_peer {
 tern_peer_t *tern_peer_of(ompi_proc_t *proc);
 
 /* The same process, with its own lock and queues where the transport can give it those. */
-tern_peer_t *tern_peer_twin(tern_peer_t *first, size_t shard);
+tern_peer_t *tern_peer_shard(tern_peer_t *first, size_t shard);
 
 /* Null unless this BTL can put to and get from the process, whether or not it carries its messages.
  */
@@ -76,10 +76,10 @@ struct mca_btl_base_endpoint_t *tern_peer_rdma_endpoint(ompi_proc_t *proc,
 
 int tern_peers_add(ompi_proc_t **procs, size_t count);
 int tern_peers_delete(ompi_proc_t **procs, size_t count);
-void tern_peers_greet(void);
+void tern_version_publish(void);
 
-/* Those of the greeting of rank 0, for the settings that a whole job must share. */
-uint32_t tern_peers_features_of_job(void);
+/* Those of the version of rank 0, for the settings that a whole job must share. */
+uint32_t tern_version_features_of_job(void);
 
 void tern_peers_destruct(void);
 void tern_peers_visit(void (*visit)(const tern_peer_t *, void *), void *data);
@@ -113,7 +113,7 @@ static inline tern_rail_t *tern_peer_rail(tern_peer_t *peer, const mca_btl_base_
     return NULL;
 }
 
-static inline bool tern_rail_sends_in_place(const tern_rail_t *rail)
+static inline bool tern_rail_can_inject(const tern_rail_t *rail)
 {
     return rail->entries && rail->entries->send;
 }

@@ -2,7 +2,7 @@
 
 #include "pml/api/persistent.h"
 #include "pml/core/context.h"
-#include "pml/engine/task.h"
+#include "pml/engine/operation.h"
 
 tern_request_pool_t tern_request_pools[TERN_SHARDS];
 tern_count_t tern_orphans, tern_failures, tern_collective_requests;
@@ -63,7 +63,7 @@ void tern_request_abandon(tern_request_t *request)
         request->orphaned = true;
         tern_count_add(&tern_orphans, 1);
     }
-    tern_request_unreference(request);
+    tern_request_release(request);
 }
 
 int tern_request_free(ompi_request_t **handle)
@@ -85,7 +85,7 @@ static void cancel_receive(tern_request_t *request)
     if (removed) {
         super->req_status = ompi_status_empty;
         super->req_status._cancelled = true;
-        tern_request_finish(request);
+        tern_request_complete(request);
     }
 }
 
@@ -105,7 +105,7 @@ static void signal_handle(tern_request_t *request)
     tern_handle_complete(request->handle);
     if (request->super.req_status.MPI_ERROR != MPI_SUCCESS)
         tern_count_add(&tern_failures, 1);
-    tern_request_unreference(request);
+    tern_request_release(request);
 }
 
 static void run_callback(tern_task_t *chore)

@@ -8,14 +8,14 @@
 
 /* The state of a message that takes more than one step. */
 typedef struct tern_transfer {
-    tern_count_t holds;   /* tasks and descriptors, and one while bytes are awaited */
-    tern_count_t awaited; /* bytes to arrive, or for which a sender awaits an answer */
-    uint64_t id;          /* zero unless the peer has been told one */
+    tern_count_t references; /* tasks and descriptors, and one while bytes are awaited */
+    tern_count_t awaited;    /* bytes to arrive, or for which a sender awaits an answer */
+    uint64_t id;             /* zero unless the peer has been told one */
     size_t size, eager_size;
     size_t runt_size; /* taken from the peer's budget */
     tern_peer_t *peer;
     uint32_t sequence; /* of a send */
-    uint32_t tickets[TERN_MAX_RAILS];
+    uint32_t cookies[TERN_MAX_RAILS];
     mca_btl_base_registration_handle_t *registrations[TERN_MAX_RAILS];
     void (*free_copy)(void *copy); /* of a buffered send */
 } tern_transfer_t;
@@ -136,7 +136,7 @@ TERN_INLINE void tern_request_recycle(tern_request_t *request)
     tern_comm_release(comm);
 }
 
-TERN_INLINE void tern_request_unreference(tern_request_t *request)
+TERN_INLINE void tern_request_release(tern_request_t *request)
 {
     /* The last holder needs no atomic operation to know that it is. */
     if (atomic_load_explicit(&request->references, memory_order_acquire) != 1 &&
@@ -169,7 +169,7 @@ TERN_INLINE void tern_handle_complete(ompi_request_t *handle)
 }
 
 /* The status is filled in and the buffer is no longer needed. */
-TERN_INLINE void tern_request_finish(tern_request_t *request)
+TERN_INLINE void tern_request_complete(tern_request_t *request)
 {
     tern_buffer_destruct(&request->buffer);
     ompi_request_t *handle = request->handle;
@@ -178,7 +178,7 @@ TERN_INLINE void tern_request_finish(tern_request_t *request)
     } else if (TERN_LIKELY(handle == &request->super && !handle->req_complete_cb &&
                            !handle->req_status.MPI_ERROR)) {
         tern_handle_complete(handle);
-        tern_request_unreference(request);
+        tern_request_release(request);
     } else {
         tern_request_signal_slowly(request);
     }
@@ -186,7 +186,7 @@ TERN_INLINE void tern_request_finish(tern_request_t *request)
 }
 
 /* Whether finishing it wakes, calls and frees nothing. Nobody can then tell when it is done. */
-TERN_INLINE bool tern_request_is_simple(const tern_request_t *request)
+TERN_INLINE bool tern_request_completes_inline(const tern_request_t *request)
 {
     return !tern_threaded() && !request->buffer.layout &&
            (!request->handle ||
@@ -194,7 +194,7 @@ TERN_INLINE bool tern_request_is_simple(const tern_request_t *request)
              !request->super.req_complete_cb && request->super.req_complete == REQUEST_PENDING));
 }
 
-TERN_INLINE void tern_request_finish_simple(tern_request_t *request)
+TERN_INLINE void tern_request_complete_inline(tern_request_t *request)
 {
     request->super.req_complete = REQUEST_COMPLETED;
     tern_count_set(&request->references, 1);

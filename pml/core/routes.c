@@ -8,7 +8,7 @@
 
 /* What a rank publishes is a list of these, each with a closing null: a network's name, and if it
  * is faulty, a space, the cause and the remedy. */
-enum { ENTRY_LIMIT = sizeof(tern_verdict_t) + 80 };
+enum { ENTRY_LIMIT = sizeof(tern_availability_t) + 80 };
 
 static struct candidate {
     const tern_btl_component_t *component;
@@ -37,34 +37,34 @@ void tern_routes_open(void)
         if (!component || !component->no_route || candidate_count == TERN_MAX_TRANSPORTS)
             continue;
         candidates[candidate_count++] = (struct candidate){.component = component};
-        const tern_verdict_t *verdict = &component->verdict;
+        const tern_availability_t *availability = &component->availability;
         if (component->is_network)
             size += 1 + snprintf(entries + size, ENTRY_LIMIT,
-                                 verdict->outcome == TERN_VERDICT_FAULTY ? "%s %s. %s" : "%s",
-                                 tern_btl_short_name(&component->super), verdict->cause,
-                                 verdict->remedy);
+                                 availability->state == TERN_FAULTY ? "%s %s. %s" : "%s",
+                                 tern_btl_short_name(&component->super), availability->cause,
+                                 availability->remedy);
     }
     mca_base_component_t key = modex_key();
     tern_host_publish(&key, true, entries, size);
 }
 
 /* Sets `fault` if the process has published one. */
-static tern_outcome_t outcome_at(const opal_proc_t *proc, const char *name, char fault[ENTRY_LIMIT])
+static tern_btl_state_t state_at(const opal_proc_t *proc, const char *name, char fault[ENTRY_LIMIT])
 {
     mca_base_component_t key = modex_key();
     size_t size = 0, length = strlen(name);
     char *entries = tern_host_lookup(&key, proc, &size);
-    tern_outcome_t outcome = TERN_VERDICT_ABSENT;
+    tern_btl_state_t state = TERN_ABSENT;
     bool is_sound = entries && size && !entries[size - 1];
     for (char *entry = entries; is_sound && entry < entries + size; entry += strlen(entry) + 1) {
         if (strcspn(entry, " ") != length || strncmp(entry, name, length) != 0)
             continue;
-        outcome = entry[length] ? TERN_VERDICT_FAULTY : TERN_VERDICT_OPEN;
+        state = entry[length] ? TERN_FAULTY : TERN_AVAILABLE;
         if (entry[length])
             snprintf(fault, ENTRY_LIMIT, "%s", entry + length + 1);
     }
     free(entries);
-    return outcome;
+    return state;
 }
 
 static opal_proc_t *proc_of_rank(size_t rank)
@@ -78,7 +78,7 @@ static bool first_node_has_fault_too(const char *name)
     const opal_proc_t *first = proc_of_rank(0);
     char fault[ENTRY_LIMIT];
     return first && first != tern_host_self() && !tern_host_is_on_node(first) &&
-           outcome_at(first, name, fault) == TERN_VERDICT_FAULTY;
+           state_at(first, name, fault) == TERN_FAULTY;
 }
 
 static TERN_COLD void tell(const tern_btl_component_t *better, const opal_proc_t *peer,
@@ -87,15 +87,15 @@ static TERN_COLD void tell(const tern_btl_component_t *better, const opal_proc_t
     const char *name = tern_btl_short_name(&better->super);
     const opal_proc_t *self = tern_host_self();
     char why[ENTRY_LIMIT + 320], fault[ENTRY_LIMIT];
-    bool is_own_fault = better->verdict.outcome == TERN_VERDICT_FAULTY;
-    tern_outcome_t other =
-        is_own_fault || !better->is_network ? TERN_VERDICT_OPEN : outcome_at(peer, name, fault);
+    bool is_own_fault = better->availability.state == TERN_FAULTY;
+    tern_btl_state_t other =
+        is_own_fault || !better->is_network ? TERN_AVAILABLE : state_at(peer, name, fault);
     if (is_own_fault)
-        snprintf(why, sizeof why, "on %s, %s. %s", tern_host_name(self), better->verdict.cause,
-                 better->verdict.remedy);
-    else if (other == TERN_VERDICT_FAULTY)
+        snprintf(why, sizeof why, "on %s, %s. %s", tern_host_name(self), better->availability.cause,
+                 better->availability.remedy);
+    else if (other == TERN_FAULTY)
         snprintf(why, sizeof why, "on %s, %s", tern_host_name(peer), fault);
-    else if (other == TERN_VERDICT_ABSENT)
+    else if (other == TERN_ABSENT)
         snprintf(why, sizeof why, "%s does not offer it. Run tern-info there to see why.",
                  tern_host_name(peer));
     else
@@ -111,11 +111,12 @@ void tern_routes_check(const opal_proc_t *peer, const mca_btl_base_module_t *use
     if (peer == tern_host_self() || tern_settings.slow_path == TERN_SLOW_PATH_IGNORE)
         return;
     const tern_btl_component_t *own = tern_btl_component_of(&used->btl_component->btl_version);
-    if (own && own->verdict.cause[0] && !has_told_of_rail) {
+    if (own && own->availability.cause[0] && !has_told_of_rail) {
         const char *name = tern_btl_short_name(&own->super);
         has_told_of_rail = true;
         tern_slow_path(name, false, "%s lacks a rail: on %s, %s. %s", name,
-                       tern_host_name(tern_host_self()), own->verdict.cause, own->verdict.remedy);
+                       tern_host_name(tern_host_self()), own->availability.cause,
+                       own->availability.remedy);
     }
     struct candidate *best = NULL;
     for (struct candidate *each = candidates; each < candidates + candidate_count; each++)
@@ -131,14 +132,14 @@ void tern_routes_check(const opal_proc_t *peer, const mca_btl_base_module_t *use
 
 static void show_route(opal_proc_t *proc)
 {
-    const mca_bml_base_endpoint_t *ways = mca_bml_base_get_endpoint((ompi_proc_t *)proc);
-    size_t rails = ways ? ways->btl_send.arr_size : 0;
+    const mca_bml_base_endpoint_t *routes = mca_bml_base_get_endpoint((ompi_proc_t *)proc);
+    size_t rails = routes ? routes->btl_send.arr_size : 0;
     char more[32] = "";
     if (rails > 1)
         snprintf(more, sizeof more, ", %zu rails", rails);
     dprintf(STDERR_FILENO, "tern: %s to %s: %s%s\n", tern_host_name(tern_host_self()),
             tern_host_name(proc),
-            rails ? tern_btl_short_name(ways->btl_send.bml_btls->btl->btl_component) : "none",
+            rails ? tern_btl_short_name(routes->btl_send.bml_btls->btl->btl_component) : "none",
             more);
 }
 

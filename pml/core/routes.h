@@ -3,7 +3,7 @@
 
 #include "pml/core/transports.h"
 
-/* Takes the BTLs' verdicts, and publishes those on networks. */
+/* Takes the BTLs' availability, and publishes those on networks. */
 void tern_routes_open(void);
 
 /* Tells of a slow path if a better transport than `used` should have reached the peer. Calls must

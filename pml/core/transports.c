@@ -34,8 +34,8 @@ static void bind_transport(mca_btl_base_module_t *btl)
         tern_transports.await = tern_transports.poll_count ? NULL : entries->await;
         tern_transports.polls[tern_transports.poll_count++] = entries->poll;
     }
-    if (entries->attend)
-        tern_transports.attend = entries->attend;
+    if (entries->count_waiting)
+        tern_transports.count_waiting = entries->count_waiting;
     if (entries->doorbell)
         tern_transports.doorbell = entries->doorbell();
 }
@@ -58,11 +58,11 @@ int tern_transports_open(void)
     return flags;
 }
 
-void tern_transports_set_notice(uint64_t word)
+void tern_transports_set_version(uint64_t word)
 {
     for (size_t i = 0; i < bound_count; i++)
-        if (bound[i].entries.set_notice)
-            bound[i].entries.set_notice(word);
+        if (bound[i].entries.set_version)
+            bound[i].entries.set_version(word);
 }
 
 static void on_error(mca_btl_base_module_t *btl, int32_t flags, opal_proc_t *peer, char *cause)

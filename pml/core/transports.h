@@ -10,7 +10,7 @@ typedef struct tern_transports {
     size_t poll_count;
     int (*polls[TERN_MAX_TRANSPORTS])(tern_until_t until);
     tern_doorbell_t *doorbell;
-    void (*attend)(int change); /* or null */
+    void (*count_waiting)(int change); /* or null */
     /* Null unless it is of the only BTL that has a poll. */
     bool (*await)(unsigned spins, uint8_t tag, size_t likely_size, tern_taker_t take, void *data);
     atomic_bool host_polls;  /* some peer's BTL moves only in opal_progress */
@@ -22,7 +22,7 @@ extern tern_transports_t tern_transports;
 /* Hands the callback table to every BTL. Returns the flags for the PML's module. */
 int tern_transports_open(void);
 
-void tern_transports_set_notice(uint64_t word);
+void tern_transports_set_version(uint64_t word);
 
 /* The part of that which the host allows only after it has added the first peers. */
 int tern_transports_register(void);

@@ -13,10 +13,10 @@ enum { TERN_WIRE_VERSION = 2 };
 enum { TERN_ONE_SIDED_TAG = INT32_MIN + 2 };
 
 /* What each process publishes. */
-typedef struct tern_greeting {
+typedef struct tern_version {
     uint32_t wire_version;
     uint32_t features; /* a feature is used only between two that have its bit */
-} tern_greeting_t;
+} tern_version_t;
 
 enum {
     TERN_FEATURE_BATCH = 1 << 0,
@@ -56,7 +56,7 @@ enum { TERN_KEY_LIMIT = 256 };
 typedef struct tern_region {
     uint64_t address; /* of the message's first byte */
     uint32_t key_size;
-    uint32_t ticket; /* in a put request: for a notified write, or zero */
+    uint32_t cookie; /* in a put request: for a notified write, or zero */
     uint64_t key[TERN_KEY_LIMIT / sizeof(uint64_t)];
 } tern_region_t;
 
@@ -104,7 +104,7 @@ typedef struct tern_batch_header {
 
 enum { TERN_CREDIT_OVER_BUDGET = 1 << 0 };
 
-/* An ask, and the grant that echoes it with another window. */
+/* A credit request, and the grant that echoes it with another window. */
 typedef struct tern_credit_header {
     uint32_t context;
     uint16_t epoch;
@@ -121,16 +121,12 @@ typedef struct tern_send_name {
     uint32_t job, job_rank; /* of the sender */
 } tern_send_name_t;
 
-typedef enum {
-    TERN_INQUIRY_OF_ONE,
-    TERN_INQUIRY_OF_BLOCK,
-    TERN_INQUIRY_ANSWER
-} tern_inquiry_kind_t;
+typedef enum { TERN_QUERY_OF_ONE, TERN_QUERY_OF_BLOCK, TERN_QUERY_REPLY } tern_query_kind_t;
 
 enum { TERN_LINE_SIZE = 232 };
 
 /* A question, or one line of an answer. */
-typedef struct tern_inquiry_header {
+typedef struct tern_query_header {
     uint8_t kind;
     uint8_t is_stalled;
     uint8_t line, line_count;
@@ -139,11 +135,11 @@ typedef struct tern_inquiry_header {
     int32_t awaited;
     int64_t threshold; /* nanoseconds without progress that count as a stall */
     char text[TERN_LINE_SIZE];
-} tern_inquiry_header_t;
+} tern_query_header_t;
 
 _Static_assert(sizeof(tern_credit_header_t) == 24, "wire format");
 _Static_assert(sizeof(tern_send_name_t) == 40, "wire format");
-_Static_assert(sizeof(tern_inquiry_header_t) == 256, "wire format");
+_Static_assert(sizeof(tern_query_header_t) == 256, "wire format");
 _Static_assert(sizeof(tern_batch_header_t) == 8, "wire format");
 _Static_assert(sizeof(tern_match_header_t) == 24, "wire format");
 _Static_assert(sizeof(tern_rendezvous_header_t) == 48, "wire format");

@@ -13,15 +13,16 @@ enum {
     IDLE_HOST_TURN = 32,
     MOST_SPINS = 4096,
     UNTIMED_YIELDS = 8,
-    ABSTINENCE = 32, /* after a yield to a stranger, none for so many times what that one cost */
+    NO_YIELD_FACTOR =
+        32, /* after a yield to a stranger, none for so many times what that one cost */
     /* Nanoseconds */
     SLOW_YIELD = 1500,     /* a yield that took this long ran somebody else */
     COSTLY_YIELD = 500000, /* and this long, somebody who keeps the core for a whole time slice */
     LONGEST_SLICE = 100000000,
     YIELD_TIME = 5000000,
-    FIRST_NAP = 50000,
-    LONGEST_NAP = 1000000,
-    ORPHAN_PATIENCE = 1000000000,
+    FIRST_SLEEP = 50000,
+    LONGEST_SLEEP = 1000000,
+    ORPHAN_TIMEOUT = 1000000000,
 };
 
 typedef struct thread_state {
@@ -46,7 +47,7 @@ TERN_INLINE thread_state_t *this_thread(void)
 
 static tern_count_t yielding_threads;
 
-tern_sign_t tern_activity, tern_motion;
+tern_progress_counter_t tern_poll_progress, tern_message_progress;
 
 TERN_INLINE int poll_all(tern_until_t until)
 {
@@ -55,7 +56,7 @@ TERN_INLINE int poll_all(tern_until_t until)
         events += tern_transports.polls[i](until);
     events += tern_tasks_run_in_poll();
     if (events)
-        tern_sign_give(&tern_activity);
+        tern_progress_count(&tern_poll_progress);
     return events;
 }
 
@@ -157,7 +158,7 @@ static void yield(thread_state_t *thread, int64_t before)
         thread->spin_limit = tern_max(thread->spin_limit, MOST_SPINS / 2);
         if (!opal_progress_yield_when_idle &&
             !tern_cores_are_shared((size_t)tern_count_get(&yielding_threads)))
-            thread->yields_from = before + ABSTINENCE * (int64_t)tern_min(took, LONGEST_SLICE);
+            thread->yields_from = before + NO_YIELD_FACTOR * (int64_t)tern_min(took, LONGEST_SLICE);
     } else if (took > SLOW_YIELD) {
         thread->spin_limit /= 4;
     } else {
@@ -165,25 +166,25 @@ static void yield(thread_state_t *thread, int64_t before)
     }
 }
 
-/* Naps are bounded, because nothing rings for room in a peer's ring, for a file or for a
+/* Sleeps are bounded, because nothing rings for room in a peer's ring, for a file or for a
  * generalized request. */
-static void nap(thread_state_t *thread, tern_waiter_t *waiter)
+static void sleep_on_doorbell(thread_state_t *thread, tern_waiter_t *waiter)
 {
-    bool is_over =
-        waiter->armed && tern_doorbell_sleep(tern_transports.doorbell, waiter->armed, waiter->nap);
+    bool is_over = waiter->armed &&
+                   tern_doorbell_sleep(tern_transports.doorbell, waiter->armed, waiter->sleep_time);
     if (is_over)
-        waiter->nap = (long)tern_min(2 * waiter->nap, LONGEST_NAP);
+        waiter->sleep_time = (long)tern_min(2 * waiter->sleep_time, LONGEST_SLEEP);
     else if (waiter->armed)
         tern_count_add(&tern_counters.wakeups, 1);
     uint32_t armed = tern_doorbell_arm(tern_transports.doorbell);
     if (armed != waiter->armed)
-        waiter->nap = FIRST_NAP;
+        waiter->sleep_time = FIRST_SLEEP;
     waiter->armed = armed;
     host_turn(thread, waiter, 0);
 }
 
-static __attribute__((noinline)) void rest(thread_state_t *thread, tern_waiter_t *waiter,
-                                           bool host_has_yielded)
+static __attribute__((noinline)) void back_off(thread_state_t *thread, tern_waiter_t *waiter,
+                                               bool host_has_yielded)
 {
     /* Most waits among ranks that are known to share cores end after a yield or two, and the clock
      * is slow right after a switch. */
@@ -192,14 +193,14 @@ static __attribute__((noinline)) void rest(thread_state_t *thread, tern_waiter_t
             sched_yield();
         return;
     }
-    int64_t time = tern_now(), seen = tern_sign_watch(&tern_activity);
-    if (!waiter->idle_since || waiter->activity != seen) {
+    int64_t time = tern_now(), seen = tern_progress_watch(&tern_poll_progress);
+    if (!waiter->idle_since || waiter->poll_progress != seen) {
         waiter->idle_since = time;
-        waiter->activity = seen;
+        waiter->poll_progress = seen;
         waiter->armed = 0;
     }
     if (time - waiter->idle_since > YIELD_TIME && !atomic_load(&tern_transports.never_sleep))
-        nap(thread, waiter);
+        sleep_on_doorbell(thread, waiter);
     else if (!host_has_yielded)
         yield(thread, time);
 }
@@ -219,7 +220,7 @@ TERN_INLINE void turn(thread_state_t *thread, tern_waiter_t *waiter, tern_until_
     }
     /* The host sets its flag only after MPI_Init has enabled the PML. */
     if (++waiter->idle_turns > thread->spin_limit || opal_progress_yield_when_idle)
-        rest(thread, waiter, hosts_turn && opal_progress_yield_when_idle);
+        back_off(thread, waiter, hosts_turn && opal_progress_yield_when_idle);
 }
 
 unsigned tern_wait_spins_in_transport(void)
@@ -247,17 +248,17 @@ void tern_wait_slowly(const ompi_request_t *request)
 }
 
 /* This runs after the fence in MPI_Finalize, when every receive has been posted that ever will be.
- * An orphan that nothing moves has no partner, and the program is at fault. */
+ * An orphan that nothing moves has no match, and the program is at fault. */
 void tern_wait_for_orphans(void)
 {
     int64_t last_change = tern_now(), seen = -1;
     tern_waiter_t waiter = {.needs_host = true};
     for (int64_t orphans; (orphans = tern_count_get(&tern_orphans));) {
         tern_wait_turn(&waiter, NULL);
-        int64_t state = tern_sign_watch(&tern_activity) - orphans;
+        int64_t state = tern_progress_watch(&tern_poll_progress) - orphans;
         if (state != seen)
             last_change = tern_now();
-        else if (tern_now() - last_change > ORPHAN_PATIENCE)
+        else if (tern_now() - last_change > ORPHAN_TIMEOUT)
             return;
         seen = state;
     }

@@ -6,16 +6,16 @@
  * It spins, then yields, then sleeps until the doorbell rings. */
 #pragma once
 
-#include "pml/engine/task.h"
+#include "pml/engine/operation.h"
 
 typedef struct tern_waiter {
     unsigned idle_turns;
     bool needs_host; /* what is awaited moves only in opal_progress */
     bool is_polling; /* the call returns whether or not it has come */
     uint32_t armed;
-    int64_t activity;
+    int64_t poll_progress;
     int64_t idle_since;
-    long nap;
+    long sleep_time;
 
     /* What is awaited, for the hang report: a request, or a message on a communicator. */
     const ompi_request_t *request;
@@ -46,10 +46,10 @@ bool tern_is_blocked_by(opal_process_name_t process);
 void tern_wait_turn(tern_waiter_t *waiter, tern_until_t until);
 
 /* Around a wait that ends only when this thread's sends have. */
-static inline void tern_attend(int change)
+static inline void tern_count_waiting_sender(int change)
 {
-    if (tern_transports.attend)
-        tern_transports.attend(change);
+    if (tern_transports.count_waiting)
+        tern_transports.count_waiting(change);
 }
 
 /* For how long a receive may spin in tern_transports.await. Zero if other things need a turn. */

@@ -1,13 +1,13 @@
 #include "pml/match/flow_control.h"
 
-static int64_t patience_at(size_t used, size_t per_byte)
+static int64_t timeout_at(size_t used, size_t per_byte)
 {
-    return (int64_t)tern_max(TERN_LEAST_PATIENCE, per_byte * used);
+    return (int64_t)tern_max(TERN_LEAST_TIMEOUT, per_byte * used);
 }
 
 static size_t in_force(const tern_limit_t *limit, int64_t time)
 {
-    int64_t lifetime = TERN_KEEP_FACTOR * patience_at(limit->bytes, TERN_PATIENCE_PER_BYTE);
+    int64_t lifetime = TERN_KEEP_FACTOR * timeout_at(limit->bytes, TERN_TIMEOUT_PER_BYTE);
     return time - limit->raised_at > lifetime ? 0 : limit->bytes;
 }
 
@@ -42,10 +42,10 @@ static void observe(tern_budget_t *budget, const tern_backlog_t *backlog, tern_d
 }
 
 /* A receiver that takes many senders' messages in order may be long in coming to this one's. */
-static bool is_passed_over(const tern_budget_t *budget, const tern_delay_t *delay, int64_t patience)
+static bool is_passed_over(const tern_budget_t *budget, const tern_delay_t *delay, int64_t timeout)
 {
-    return budget->polled - delay->head_moved_at >= patience ||
-           budget->polled - delay->taken_at >= (int64_t)tern_max(patience, TERN_QUEUED_PATIENCE);
+    return budget->polled - delay->head_moved_at >= timeout ||
+           budget->polled - delay->taken_at >= (int64_t)tern_max(timeout, TERN_QUEUED_TIMEOUT);
 }
 
 tern_credit_answer_t tern_budget_grant_window(tern_budget_t *budget, tern_backlog_t *backlog,
@@ -53,16 +53,15 @@ tern_credit_answer_t tern_budget_grant_window(tern_budget_t *budget, tern_backlo
 {
     /* A sender whose whole last window found its receives adds nothing to the backlog. */
     bool is_harmless = !tern_backlog_length(backlog) ||
-                       (!delay->has_begun && backlog->kept == backlog->kept_at_ask);
+                       (!delay->has_begun && backlog->kept == backlog->kept_at_request);
     if (!delay->has_begun)
-        backlog->kept_at_ask = backlog->kept;
+        backlog->kept_at_request = backlog->kept;
     observe(budget, backlog, delay, sample);
 
     bool is_over = tern_backlog_length(backlog) && !has_room_for_long(budget, sample);
     bool has_room =
         is_harmless || !is_over || sample.used <= in_force(&budget->for_short, sample.time);
-    if (!has_room &&
-        is_passed_over(budget, delay, patience_at(sample.used, TERN_PATIENCE_PER_BYTE)))
+    if (!has_room && is_passed_over(budget, delay, timeout_at(sample.used, TERN_TIMEOUT_PER_BYTE)))
         backlog->awaited_at = backlog->taken + 1;
     /* That finding holds, with no further delay, until one of its messages is taken. */
     bool is_awaited = backlog->awaited_at == backlog->taken + 1;
@@ -79,8 +78,8 @@ bool tern_budget_grant_buffer(tern_budget_t *budget, const tern_backlog_t *backl
     observe(budget, backlog, delay, sample);
     if (has_room_for_long(budget, sample))
         return true;
-    size_t per_byte = is_deadlock ? TERN_PATIENCE_PER_BYTE : TERN_DOUBTFUL_PATIENCE_PER_BYTE;
-    if (!is_passed_over(budget, delay, patience_at(sample.used, per_byte)))
+    size_t per_byte = is_deadlock ? TERN_TIMEOUT_PER_BYTE : TERN_LONG_TIMEOUT_PER_BYTE;
+    if (!is_passed_over(budget, delay, timeout_at(sample.used, per_byte)))
         return false;
     raise_limit(budget, &budget->for_long, sample);
     return true;

@@ -10,13 +10,12 @@
 /* Times are in nanoseconds. */
 enum {
     TERN_LONGEST_POLL = 1000000, /* of a longer gap between two polls, the rest was computing */
-    TERN_LEAST_PATIENCE = 20000000,
-    TERN_QUEUED_PATIENCE =
-        1000000000, /* while the messages ahead of the sender's are being taken */
-    /* Patience grows with the bytes in use, so that a wait of some length has a bounded effect. */
-    TERN_PATIENCE_PER_BYTE = 2,
-    TERN_DOUBTFUL_PATIENCE_PER_BYTE = 128,
-    TERN_KEEP_FACTOR = 100, /* a raised limit lasts so many times its patience */
+    TERN_LEAST_TIMEOUT = 20000000,
+    TERN_QUEUED_TIMEOUT = 1000000000, /* while the messages ahead of the sender's are being taken */
+    /* Timeout grows with the bytes in use, so that a wait of some length has a bounded effect. */
+    TERN_TIMEOUT_PER_BYTE = 2,
+    TERN_LONG_TIMEOUT_PER_BYTE = 128,
+    TERN_KEEP_FACTOR = 100, /* a raised limit lasts so many times its timeout */
 };
 
 typedef struct tern_limit {
@@ -35,7 +34,7 @@ typedef struct tern_budget {
 /* What a receiver knows of one sender's unexpected messages. All zeros is a new one. */
 typedef struct tern_backlog {
     uint64_t kept, taken;
-    uint64_t kept_at_ask;
+    uint64_t kept_at_request;
     uint64_t awaited_at; /* one more than `taken` when the sender was last found to be waited for */
 } tern_backlog_t;
 

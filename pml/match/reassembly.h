@@ -6,14 +6,14 @@
 #include "util/table.h"
 
 struct tern_request;
-struct tern_waiting_offer;
+struct tern_kept_rendezvous;
 
 /* The packets go to the receive if there is one yet, and otherwise to the waiting message. */
 typedef struct tern_assembly {
     size_t missing;
     struct tern_request *receive;
     union {
-        struct tern_waiting_offer *waiting;
+        struct tern_kept_rendezvous *kept;
         struct tern_assembly *next_free;
     };
     bool pooled;

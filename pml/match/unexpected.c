@@ -22,7 +22,7 @@ void tern_unexpected_unindex(tern_unexpected_t *queue, tern_unexpected_entry_t *
             tern_table_probe(&queue->buckets, tern_key_of(entry->envelope, pattern));
         tern_bucket_remove(&queue->buckets, slot, &entry->links[pattern]);
     }
-    tern_unexpected_rest_if_empty(queue, lane);
+    tern_unexpected_trim(queue, lane);
 }
 
 static void build_index(tern_unexpected_t *queue, tern_lane_t *lane, tern_pattern_t pattern)

@@ -82,7 +82,7 @@ TERN_INLINE void tern_unexpected_remove(tern_unexpected_t *queue, tern_unexpecte
         tern_unexpected_unindex(queue, entry);
 }
 
-TERN_INLINE void tern_unexpected_rest_if_empty(tern_unexpected_t *queue, tern_lane_t *lane)
+TERN_INLINE void tern_unexpected_trim(tern_unexpected_t *queue, tern_lane_t *lane)
 {
     if (lane->arrivals)
         return;
@@ -109,6 +109,6 @@ TERN_INLINE tern_unexpected_entry_t *tern_unexpected_take(tern_unexpected_t *que
     tern_unexpected_entry_t *entry = tern_unexpected_entry_of(bucket->value, pattern);
     tern_bucket_remove(&queue->buckets, bucket, bucket->value);
     tern_chain_remove(&lane->arrivals, &entry->links[TERN_PATTERN_ANY]);
-    tern_unexpected_rest_if_empty(queue, lane);
+    tern_unexpected_trim(queue, lane);
     return entry;
 }

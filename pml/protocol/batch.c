@@ -1,5 +1,5 @@
 /* Coalescing: small messages that stand in a peer's queue together leave as one packet. */
-#include "pml/engine/task.h"
+#include "pml/engine/operation.h"
 #include "pml/protocol/handlers.h"
 #include "pml/protocol/transfer.h"
 #include "util/clock.h"
@@ -40,7 +40,7 @@ static bool can_share(const tern_task_t *task)
            task->end < task->request->transfer.peer->tuning.coalesce_limit;
 }
 
-bool tern_batch_holds_back(tern_peer_t *peer, const tern_task_t *task)
+bool tern_batch_delays(tern_peer_t *peer, const tern_task_t *task)
 {
     if (!can_share(task))
         return false;
@@ -49,14 +49,14 @@ bool tern_batch_holds_back(tern_peer_t *peer, const tern_task_t *task)
     peer->last_send = time;
     if (!tern_count_get(&peer->backlog)) {
         /* One that was held back to no purpose shows that this is no stream. */
-        if (peer->held_bytes && peer->held_bytes <= room_for(packet_size(task)))
+        if (peer->delayed_bytes && peer->delayed_bytes <= room_for(packet_size(task)))
             peer->burst_length = 1;
-        peer->held_bytes = 0;
+        peer->delayed_bytes = 0;
     }
     size_t room = room_for(packet_size(task));
-    if (peer->burst_length <= SENT_AT_ONCE || peer->held_bytes + 2 * room > capacity(peer))
+    if (peer->burst_length <= SENT_AT_ONCE || peer->delayed_bytes + 2 * room > capacity(peer))
         return false;
-    peer->held_bytes += room;
+    peer->delayed_bytes += room;
     return true;
 }
 

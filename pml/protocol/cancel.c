@@ -1,13 +1,13 @@
 /* Cancel of a send. One that wants no answer is simply delivered. Of any other the receiver
  * decides: it either has matched the message, and says nothing, or takes it out and says so. */
 #include "pml/protocol/handlers.h"
+#include "pml/protocol/parked.h"
 #include "pml/protocol/sender.h"
-#include "pml/protocol/strays.h"
 #include "pml/protocol/transfer.h"
 #include "util/clock.h"
 
 /* Without the communicator, a message that has been received looks like one still on its way. */
-enum { PATIENCE_SECONDS = 10 };
+enum { TIMEOUT_SECONDS = 10 };
 
 typedef enum { NOT_HERE_YET, MATCHED, TAKEN_OUT } finding_t;
 
@@ -42,7 +42,7 @@ static bool decide(tern_task_t *vigil)
     finding_t finding;
     if (tern_context_has(context, match->epoch))
         finding = take_out(context, header);
-    else if (tern_strays_withdraw(match))
+    else if (tern_parked_cancel(match))
         finding = TAKEN_OUT;
     else
         finding = tern_now() > vigil->header.cancel.deadline ? MATCHED : NOT_HERE_YET;
@@ -58,7 +58,7 @@ void tern_on_cancel(const tern_receive_descriptor_t *arrival)
     tern_send_name_t header = tern_read_send_name(arrival);
     tern_task_t *vigil = tern_task_new(NULL);
     vigil->header.cancel.header = header;
-    vigil->header.cancel.deadline = tern_now() + PATIENCE_SECONDS * TERN_SECOND;
+    vigil->header.cancel.deadline = tern_now() + TIMEOUT_SECONDS * TERN_SECOND;
     tern_vigil_keep(vigil, decide);
 }
 
@@ -70,5 +70,6 @@ void tern_on_cancelled(const tern_receive_descriptor_t *arrival)
     const tern_transfer_t *transfer = &request->transfer;
     request->super.req_status._cancelled = true;
     tern_count_add(&tern_counters.cancelled_sends, 1);
-    tern_transfer_settle(request, arrival->btl, tern_max(transfer->size - transfer->eager_size, 1));
+    tern_transfer_account(request, arrival->btl,
+                          tern_max(transfer->size - transfer->eager_size, 1));
 }

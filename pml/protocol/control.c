@@ -1,5 +1,5 @@
 /* Packets that belong to no message. Each travels as a request that nobody waits for. */
-#include "pml/engine/task.h"
+#include "pml/engine/operation.h"
 #include "pml/protocol/transfer.h"
 
 void tern_control_send(tern_peer_t *peer, uint8_t tag, const void *packet, size_t size)

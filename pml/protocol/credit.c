@@ -22,7 +22,7 @@ static bool is_exempt(const tern_peer_t *peer)
            other->proc_name.jobid != self->proc_name.jobid;
 }
 
-static void ask(tern_partner_t *partner, const tern_task_t *task)
+static void request_credit(tern_comm_peer_t *comm_peer, const tern_task_t *task)
 {
     const tern_match_header_t *match = &task->header.match;
     tern_credit_header_t header = {.context = match->context,
@@ -30,110 +30,110 @@ static void ask(tern_partner_t *partner, const tern_task_t *task)
                                    .source = match->source,
                                    .destination = task->request->posted.wanted.source,
                                    .job_rank = tern_host_self()->proc_name.vpid,
-                                   .window = partner->window};
-    atomic_store(&partner->granted, TERN_NOT_GRANTED);
-    tern_control_send(tern_partner_peer(partner), TERN_TAG_ASK, &header, sizeof header);
+                                   .window = comm_peer->window};
+    atomic_store(&comm_peer->granted, TERN_NOT_GRANTED);
+    tern_control_send(tern_peer_behind(comm_peer), TERN_TAG_CREDIT_REQUEST, &header, sizeof header);
 }
 
 /* Opens the next window, which begins with this task. */
-static bool renew(tern_partner_t *partner, const tern_task_t *task)
+static bool renew(tern_comm_peer_t *comm_peer, const tern_task_t *task)
 {
-    uint32_t granted = atomic_load(&partner->granted);
+    uint32_t granted = atomic_load(&comm_peer->granted);
     if (granted == TERN_NOT_GRANTED)
         return false;
-    bool is_first = !partner->window;
+    bool is_first = !comm_peer->window;
     const tern_context_t *context = tern_context_of(task->request->super.req_mpi_object.comm);
-    partner->window = tern_max(granted, first_window(context));
-    partner->credit = partner->window - tern_charge_for(task->end);
+    comm_peer->window = tern_max(granted, first_window(context));
+    comm_peer->credit = comm_peer->window - tern_charge_for(task->end);
     if (!is_first)
-        ask(partner, task);
+        request_credit(comm_peer, task);
     return true;
 }
 
 /* The credit stays negative while anything is held, which keeps later sends from overtaking. */
-static bool may_leave(tern_partner_t *partner, tern_task_t *task)
+static bool may_leave(tern_comm_peer_t *comm_peer, tern_task_t *task)
 {
     /* An envelope needs no credit, since its send's own request bounds their number. Only a grant
      * can tell that the receiver has room again, so one is always asked for. */
-    if (atomic_load(&partner->is_over_budget) && tern_defer_send(task)) {
-        if (partner->credit < 0)
-            renew(partner, task);
-        else if (atomic_load(&partner->granted) != TERN_NOT_GRANTED)
-            ask(partner, task);
+    if (atomic_load(&comm_peer->is_over_budget) && tern_defer_send(task)) {
+        if (comm_peer->credit < 0)
+            renew(comm_peer, task);
+        else if (atomic_load(&comm_peer->granted) != TERN_NOT_GRANTED)
+            request_credit(comm_peer, task);
         return true;
     }
-    if (partner->credit >= 0)
-        partner->credit -= tern_charge_for(task->end);
-    return partner->credit >= 0 || renew(partner, task);
+    if (comm_peer->credit >= 0)
+        comm_peer->credit -= tern_charge_for(task->end);
+    return comm_peer->credit >= 0 || renew(comm_peer, task);
 }
 
-/* Ends when the last held message has been let go, after which the partner may be freed. */
-static bool let_go_held(tern_task_t *vigil)
+/* Ends when the last held message has been let go, after which the comm_peer may be freed. */
+static bool resume_throttled(tern_task_t *vigil)
 {
-    tern_partner_t *partner = vigil->header.held.partner;
-    if (atomic_load(&partner->granted) == TERN_NOT_GRANTED &&
-        !atomic_load(&partner->is_over_budget))
+    tern_comm_peer_t *comm_peer = vigil->header.throttled.comm_peer;
+    if (atomic_load(&comm_peer->granted) == TERN_NOT_GRANTED &&
+        !atomic_load(&comm_peer->is_over_budget))
         return false;
-    tern_peer_t *peer = tern_partner_peer(partner);
+    tern_peer_t *peer = tern_peer_behind(comm_peer);
     tern_fifo_t going = {0};
     tern_lock(peer->lock);
-    for (tern_task_t *task; (task = (tern_task_t *)partner->held.first);) {
-        if (!may_leave(partner, task))
+    for (tern_task_t *task; (task = (tern_task_t *)comm_peer->throttled.first);) {
+        if (!may_leave(comm_peer, task))
             break;
         tern_sender_count(task);
-        tern_fifo_push(&going, tern_fifo_pop(&partner->held));
-        tern_count_add_alone(&partner->held_count, -1);
+        tern_fifo_push(&going, tern_fifo_pop(&comm_peer->throttled));
+        tern_count_add_alone(&comm_peer->throttled_count, -1);
     }
-    bool is_over = !partner->held.first;
+    bool is_over = !comm_peer->throttled.first;
     for (tern_task_t *task; (task = tern_fifo_pop(&going));) {
         tern_count_add(&peer->backlog, 1);
         tern_task_queue(task, TERN_LANE_ORDERED);
     }
     tern_unlock(peer->lock);
     if (is_over)
-        tern_count_add(&tern_counters.throttled_time, tern_now() - vigil->header.held.since);
+        tern_count_add(&tern_counters.throttled_time, tern_now() - vigil->header.throttled.since);
     return is_over;
 }
 
-bool tern_credit_admits_slowly(tern_partner_t *partner, tern_task_t *task)
+bool tern_credit_admits_slowly(tern_comm_peer_t *comm_peer, tern_task_t *task)
 {
-    if (is_exempt(tern_partner_peer(partner))) {
-        partner->credit = INT64_MAX;
+    if (is_exempt(tern_peer_behind(comm_peer))) {
+        comm_peer->credit = INT64_MAX;
         return true;
     }
-    if (!partner->held.first) {
-        if (may_leave(partner, task))
+    if (!comm_peer->throttled.first) {
+        if (may_leave(comm_peer, task))
             return true;
         tern_task_t *vigil = tern_task_new(NULL);
-        vigil->header.held.partner = partner;
-        vigil->header.held.since = tern_now();
-        tern_vigil_keep(vigil, let_go_held);
+        vigil->header.throttled.comm_peer = comm_peer;
+        vigil->header.throttled.since = tern_now();
+        tern_vigil_keep(vigil, resume_throttled);
     }
-    tern_fifo_push(&partner->held, &task->link);
-    tern_count_add_alone(&partner->held_count, 1);
+    tern_fifo_push(&comm_peer->throttled, &task->link);
+    tern_count_add_alone(&comm_peer->throttled_count, 1);
     return false;
 }
 
-static void take_answer(tern_partner_t *partner, const tern_credit_header_t *header)
+static void take_answer(tern_comm_peer_t *comm_peer, const tern_credit_header_t *header)
 {
-    const tern_peer_t *peer = tern_partner_peer(partner);
+    const tern_peer_t *peer = tern_peer_behind(comm_peer);
     bool is_over = header->flags & TERN_CREDIT_OVER_BUDGET;
-    atomic_store(&partner->is_over_budget, is_over);
+    atomic_store(&comm_peer->is_over_budget, is_over);
     tern_count_set(
-        &partner->direct_below,
-        (int64_t)tern_min(peer->direct_below, is_over ? peer->deferred_above + 1 : SIZE_MAX));
+        &comm_peer->inject_below,
+        (int64_t)tern_min(peer->inject_below, is_over ? peer->deferred_above + 1 : SIZE_MAX));
     if (header->window != TERN_NOT_GRANTED)
-        atomic_store(&partner->granted, header->window);
+        atomic_store(&comm_peer->granted, header->window);
 }
 
-void tern_on_grant(const tern_receive_descriptor_t *arrival)
+void tern_on_credit_grant(const tern_receive_descriptor_t *arrival)
 {
     tern_credit_header_t header;
     tern_read_header(arrival, &header, sizeof header);
     tern_check_context(arrival, header.context);
     tern_context_t *context = tern_context_lock(header.context, header.epoch);
-    tern_partner_t *partner = tern_partner_named(context, header.epoch, header.destination);
-    if (partner && tern_partner_peer(partner))
-        take_answer(partner, &header);
+    tern_comm_peer_t *comm_peer = tern_comm_peer_named(context, header.epoch, header.destination);
+    if (comm_peer && tern_peer_behind(comm_peer))
+        take_answer(comm_peer, &header);
     tern_unlock(&context->lock);
 }

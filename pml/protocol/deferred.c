@@ -6,7 +6,7 @@
 
 tern_count_t tern_deferrals, tern_unwanted_sends;
 
-/* Guards this chain, each partner's `wanted_sends`, and each request's `deferral`. */
+/* Guards this chain, each comm_peer's `wanted_sends`, and each request's `deferral`. */
 static tern_lock_t lock;
 static void *unwanted;
 
@@ -32,16 +32,16 @@ bool tern_defer_send(tern_task_t *task)
     return true;
 }
 
-static tern_partner_t *partner_of(const tern_request_t *request)
+static tern_comm_peer_t *comm_peer_of(const tern_request_t *request)
 {
-    return tern_partner_if_known(tern_context_of(request->super.req_mpi_object.comm),
-                                 request->posted.wanted.source);
+    return tern_comm_peer_if_known(tern_context_of(request->super.req_mpi_object.comm),
+                                   request->posted.wanted.source);
 }
 
 /* Only the oldest is asked for, so that the receiver sees each one's bytes before the next. */
-static void ask_for_oldest(const tern_partner_t *partner)
+static void request_buffer_for_oldest(const tern_comm_peer_t *comm_peer)
 {
-    const tern_request_t *request = partner->wanted_sends;
+    const tern_request_t *request = comm_peer->wanted_sends;
     if (!request)
         return;
     tern_send_name_t name = tern_sender_name(request);
@@ -57,12 +57,12 @@ static void leave_unwanted(tern_request_t *request)
 
 static void want(tern_request_t *request, bool is_blocked)
 {
-    tern_partner_t *partner = partner_of(request);
+    tern_comm_peer_t *comm_peer = comm_peer_of(request);
     leave_unwanted(request);
     request->deferral = is_blocked ? TERN_DEFERRED_BLOCKING : TERN_DEFERRED_WANTED;
-    tern_chain_append(&partner->wanted_sends, &request->posted.link);
-    if (partner->wanted_sends == request)
-        ask_for_oldest(partner);
+    tern_chain_append(&comm_peer->wanted_sends, &request->posted.link);
+    if (comm_peer->wanted_sends == request)
+        request_buffer_for_oldest(comm_peer);
 }
 
 void tern_deferred_want(tern_request_t *request, bool is_blocked)
@@ -83,15 +83,15 @@ void tern_deferred_want_all(void)
 
 void tern_deferred_forget(tern_request_t *request)
 {
-    tern_partner_t *partner = partner_of(request);
+    tern_comm_peer_t *comm_peer = comm_peer_of(request);
     tern_lock(&lock);
     if (request->deferral == TERN_DEFERRED) {
         leave_unwanted(request);
     } else {
-        bool was_oldest = partner->wanted_sends == request;
-        tern_chain_remove(&partner->wanted_sends, &request->posted.link);
+        bool was_oldest = comm_peer->wanted_sends == request;
+        tern_chain_remove(&comm_peer->wanted_sends, &request->posted.link);
         if (was_oldest)
-            ask_for_oldest(partner);
+            request_buffer_for_oldest(comm_peer);
     }
     request->deferral = TERN_NOT_DEFERRED;
     tern_unlock(&lock);
@@ -108,7 +108,7 @@ void tern_on_buffer_grant(const tern_receive_descriptor_t *arrival)
         tern_malformed(arrival->btl, "a buffer for a message that asked for none");
 
     tern_task_t *task = tern_task_new(request);
-    tern_transfer_hold(request);
+    tern_transfer_retain(request);
     task->header.rendezvous = (tern_rendezvous_header_t){.match = tern_sender_name(request).match,
                                                          .size = transfer->size,
                                                          .eager_size = transfer->size};
@@ -116,7 +116,7 @@ void tern_on_buffer_grant(const tern_receive_descriptor_t *arrival)
                           sizeof task->header.rendezvous, 0, transfer->size);
     tern_count_add(&transfer->peer->backlog, 1);
     tern_task_queue(task, TERN_LANE_ORDERED);
-    tern_transfer_settle(request, arrival->btl, transfer->size);
+    tern_transfer_account(request, arrival->btl, transfer->size);
 }
 
 void tern_deferred_destruct(void)

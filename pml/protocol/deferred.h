@@ -5,7 +5,7 @@
  * application waits for it, the sender asks the receiver to buffer it after all. */
 #pragma once
 
-#include "pml/engine/task.h"
+#include "pml/engine/operation.h"
 
 /* It changes whenever a send has been deferred. */
 extern tern_count_t tern_deferrals;

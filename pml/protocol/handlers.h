@@ -24,8 +24,8 @@ void tern_on_batch(const tern_receive_descriptor_t *arrival);
 void tern_on_fin(const tern_receive_descriptor_t *arrival);
 
 /* budget.c, credit.c and deferred.c */
-void tern_on_ask(const tern_receive_descriptor_t *arrival);
-void tern_on_grant(const tern_receive_descriptor_t *arrival);
+void tern_on_credit_request(const tern_receive_descriptor_t *arrival);
+void tern_on_credit_grant(const tern_receive_descriptor_t *arrival);
 void tern_on_buffer_request(const tern_receive_descriptor_t *arrival);
 void tern_on_buffer_grant(const tern_receive_descriptor_t *arrival);
 
@@ -34,7 +34,7 @@ void tern_on_cancel(const tern_receive_descriptor_t *arrival);
 void tern_on_cancelled(const tern_receive_descriptor_t *arrival);
 
 /* report/stall.c */
-void tern_on_inquiry(const tern_receive_descriptor_t *arrival);
+void tern_on_stall_query(const tern_receive_descriptor_t *arrival);
 
 TERN_INLINE void tern_check_context(const tern_receive_descriptor_t *arrival, uint32_t id)
 {

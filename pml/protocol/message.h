@@ -5,17 +5,17 @@
 #include "pml/core/request.h"
 #include "pml/core/settings.h"
 
-/* The sender's terms for a message that is more than one plain packet. */
-typedef struct tern_offer {
+/* The sender's terms for a message that is more than one match packet. */
+typedef struct tern_rendezvous {
     mca_btl_base_module_t *btl;
     bool readable; /* the header has a region */
     tern_get_header_t header;
-} tern_offer_t;
+} tern_rendezvous_t;
 
-static inline size_t tern_offer_size(const tern_offer_t *offer)
+static inline size_t tern_rendezvous_size(const tern_rendezvous_t *rndv)
 {
-    return offsetof(tern_offer_t, header.region) +
-           (offer->readable ? tern_region_size(&offer->header.region) : 0);
+    return offsetof(tern_rendezvous_t, header.region) +
+           (rndv->readable ? tern_region_size(&rndv->header.region) : 0);
 }
 
 /* An eager packet, after the first, of a message that waits. */
@@ -25,11 +25,11 @@ typedef struct tern_piece {
     char data[];
 } tern_piece_t;
 
-typedef struct tern_waiting_offer {
+typedef struct tern_kept_rendezvous {
     tern_fifo_t pieces;
     tern_assembly_t *assembly; /* null once all eager packets are there */
-    tern_offer_t offer;        /* cut to its size */
-} tern_waiting_offer_t;
+    tern_rendezvous_t rndv;    /* cut to its size */
+} tern_kept_rendezvous_t;
 
 typedef struct tern_message {
     union {
@@ -40,7 +40,7 @@ typedef struct tern_message {
             tern_request_t *receive;
         };
     };
-    tern_waiting_offer_t *waiting; /* null for one plain packet */
+    tern_kept_rendezvous_t *kept; /* null for one match packet */
     uint32_t sequence;
     uint32_t payload_size;
     char tail[]; /* the payload or, above the unexpected limit, a pointer to it */
@@ -69,22 +69,21 @@ TERN_INLINE size_t tern_message_record_size(size_t payload_size)
 }
 
 /* One packet, whose payload is the tail. */
-TERN_INLINE bool tern_message_is_plain(const tern_message_t *message)
+TERN_INLINE bool tern_message_is_inline(const tern_message_t *message)
 {
-    return !message->waiting && tern_payload_is_inline(message->payload_size);
+    return !message->kept && tern_payload_is_inline(message->payload_size);
 }
 
 /* Of the whole message. */
 static inline size_t tern_message_size(const tern_message_t *message)
 {
-    return message->waiting ? message->waiting->offer.header.rendezvous.size
-                            : message->payload_size;
+    return message->kept ? message->kept->rndv.header.rendezvous.size : message->payload_size;
 }
 
 /* Its sender may yet cancel it, or ask for a buffer. */
 TERN_INLINE bool tern_message_awaits_answer(const tern_message_t *message)
 {
-    return message->waiting && message->waiting->offer.header.rendezvous.send_id;
+    return message->kept && message->kept->rndv.header.rendezvous.send_id;
 }
 
 /* The context is locked for the functions from here to tern_message_claim. */
@@ -93,11 +92,11 @@ TERN_INLINE bool tern_message_awaits_answer(const tern_message_t *message)
 void tern_message_index(tern_context_t *context, tern_message_t *message);
 void tern_message_unindex(tern_context_t *context, const tern_message_t *message);
 
-TERN_INLINE void tern_message_enqueue(tern_context_t *context, tern_partner_t *partner,
+TERN_INLINE void tern_message_enqueue(tern_context_t *context, tern_comm_peer_t *comm_peer,
                                       tern_message_t *message)
 {
-    partner->backlog.kept++;
-    partner->keeps_internal_tags = message->envelope.tag < 0;
+    comm_peer->backlog.kept++;
+    comm_peer->keeps_internal_tags = message->envelope.tag < 0;
     tern_unexpected_add(&context->unexpected, &message->queued);
     if (tern_message_awaits_answer(message))
         tern_message_index(context, message);
@@ -106,8 +105,8 @@ TERN_INLINE void tern_message_enqueue(tern_context_t *context, tern_partner_t *p
 /* For a message that has left the unexpected queue. */
 TERN_INLINE void tern_message_count_taken(tern_context_t *context, const tern_message_t *message)
 {
-    tern_partner_if_known(context, message->envelope.source)->backlog.taken++;
-    tern_sign_give(&tern_motion);
+    tern_comm_peer_if_known(context, message->envelope.source)->backlog.taken++;
+    tern_progress_count(&tern_message_progress);
     if (tern_message_awaits_answer(message))
         tern_message_unindex(context, message);
 }
@@ -126,9 +125,9 @@ bool tern_message_find(tern_context_t *context, const tern_send_name_t *name,
 /* Turns a message that has come with no payload into a medium one, whose bytes are on their way. */
 void tern_message_expect_payload(tern_context_t *context, tern_message_t *message);
 
-/* The offer is null for one plain packet. */
+/* `rndv` is null for one match packet. */
 tern_message_t *tern_message_new(tern_context_t *context, const tern_match_header_t *header,
-                                 const tern_offer_t *offer, tern_segment_t payload);
+                                 const tern_rendezvous_t *rndv, tern_segment_t payload);
 void tern_message_claim(tern_message_t *message, tern_request_t *receive);
 
 /* It need not be for these. Delivery releases the message. */
@@ -138,13 +137,13 @@ void tern_message_release(tern_context_t *context, tern_message_t *message);
 /* assembly.c, with the context locked */
 
 /* After a message's first packet. Null if that was its only eager one. */
-tern_assembly_t *tern_assembly_begin(tern_context_t *context, const tern_offer_t *offer,
+tern_assembly_t *tern_assembly_begin(tern_context_t *context, const tern_rendezvous_t *rndv,
                                      size_t payload_size);
 
 /* The assembly, if any, holds the receive until its last packet, whatever a fin may claim. */
 void tern_assembly_attach(tern_assembly_t *assembly, tern_request_t *receive);
 
 /* False if this is the first packet of its message. Otherwise the payload has been kept, or is for
- * the caller to give to `*receive`, on which it then has a hold. */
-bool tern_assembly_continue(tern_context_t *context, const tern_offer_t *offer,
+ * the caller to give to `*receive`, on which it then has a reference. */
+bool tern_assembly_continue(tern_context_t *context, const tern_rendezvous_t *rndv,
                             tern_segment_t payload, tern_request_t **receive);

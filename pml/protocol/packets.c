@@ -1,14 +1,14 @@
 /* Tasks that send packets, through tern's entries or a stock BTL's descriptors. */
-#include "pml/engine/task.h"
+#include "pml/engine/operation.h"
 #include "pml/protocol/transfer.h"
 
 enum {
     BYTES_PER_TURN = 256 << 10,
-    STOCK_WINDOW = 64,      /* descriptors under way on one rail; tcp would take any number */
+    MOST_DESCRIPTORS = 64,  /* descriptors under way on one rail; tcp would take any number */
     STOCK_COPY_LIMIT = 512, /* up to here a copy is cheaper than a convertor and a second segment */
 };
 
-static bool send_natively(tern_task_t *task, const tern_rail_t *rail, size_t size)
+static bool inject(tern_task_t *task, const tern_rail_t *rail, size_t size)
 {
     const tern_buffer_t *buffer = &task->request->buffer;
     const tern_btl_entries_t *entries = rail->entries;
@@ -39,7 +39,7 @@ static void on_stock_sent(mca_btl_base_module_t *btl, struct mca_btl_base_endpoi
     if (status != OPAL_SUCCESS)
         tern_transport_failed(btl, &request->transfer.peer->proc->super, opal_strerror(status));
     tern_count_add(&rail->in_flight, -1);
-    tern_transfer_let_go(request);
+    tern_transfer_release(request);
 }
 
 static void convert_bytes(opal_convertor_t *convertor, const tern_task_t *task, size_t size)
@@ -102,7 +102,7 @@ static bool send_stock(tern_task_t *task, tern_rail_t *rail, size_t *size)
 {
     mca_btl_base_descriptor_t *descriptor = task->refused;
     if (!descriptor) {
-        if (tern_count_get(&rail->in_flight) >= STOCK_WINDOW)
+        if (tern_count_get(&rail->in_flight) >= MOST_DESCRIPTORS)
             return false;
         if (send_stock_at_once(task, rail, *size))
             return true;
@@ -117,7 +117,7 @@ static bool send_stock(tern_task_t *task, tern_rail_t *rail, size_t *size)
     descriptor->des_cbdata = request;
     descriptor->des_context = rail;
     descriptor->des_flags |= MCA_BTL_DES_SEND_ALWAYS_CALLBACK;
-    tern_transfer_hold(request);
+    tern_transfer_retain(request);
     tern_count_add(&rail->in_flight, 1);
 
     int result = rail->btl->btl_send(rail->btl, rail->endpoint, descriptor, task->tag);
@@ -129,7 +129,7 @@ static bool send_stock(tern_task_t *task, tern_rail_t *rail, size_t *size)
                               opal_strerror(result));
     task->refused = descriptor;
     tern_count_add(&rail->in_flight, -1);
-    tern_transfer_let_go(request);
+    tern_transfer_release(request);
     return false;
 }
 
@@ -153,15 +153,15 @@ static tern_task_outcome_t advance_packets(tern_task_t *task)
         tern_rail_t *rail =
             task->rail ? task->rail : &peer->rails[task->packets % peer->rail_count];
         size_t size = tern_min(task->piece_size, task->end - task->offset);
-        if (!(tern_rail_sends_in_place(rail) ? send_natively(task, rail, size)
-                                             : send_stock(task, rail, &size))) {
+        if (!(tern_rail_can_inject(rail) ? inject(task, rail, size)
+                                         : send_stock(task, rail, &size))) {
             tern_count_add(&tern_counters.retries, 1);
             return TERN_TASK_BLOCKED;
         }
         task->offset += size;
         task->packets++;
-        if (task->tag < TERN_TAG_ASK)
-            tern_sign_give(&tern_motion);
+        if (task->tag < TERN_TAG_CREDIT_REQUEST)
+            tern_progress_count(&tern_message_progress);
     } while (task->offset < task->end);
 
     if (carries_match_header(task->tag))

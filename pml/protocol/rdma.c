@@ -1,6 +1,6 @@
 /* Tasks that put or get a range. Each turns into the fin that follows or, if the rail could not do
  * it, into the task that has the range copied. */
-#include "pml/engine/task.h"
+#include "pml/engine/operation.h"
 #include "pml/protocol/transfer.h"
 
 /* Below every BTL's own limits on one operation, stated or not. */
@@ -15,13 +15,13 @@ static void conclude(tern_task_t *task)
     if (!atomic_load(&task->failed)) {
         tern_count_add(request->is_send ? &tern_counters.put_bytes : &tern_counters.got_bytes,
                        (int64_t)range.length);
-        if (task->header.put.region.ticket) {
+        if (task->header.put.region.cookie) {
             tern_count_add(&tern_counters.notified_writes, 1);
             tern_task_end(task);
             return;
         }
         if (!request->is_send)
-            tern_transfer_settle(request, task->rail->btl, range.length);
+            tern_transfer_account(request, task->rail->btl, range.length);
         task->header.fin = (tern_fin_header_t){
             .id = request->is_send ? range.receive_id : range.send_id, .length = range.length};
         /* On the same rail, because tcp reports a put when it has left, not when it has landed. */
@@ -76,10 +76,10 @@ static int issue_piece(tern_task_t *task, size_t *size)
     /* Pieces may land in any order, so only a range that goes in one can speak for itself. */
     if (!request->is_send || *size < task->header.put.range.length || !rail->entries ||
         !rail->entries->write_and_notify)
-        region->ticket = 0;
-    if (region->ticket)
+        region->cookie = 0;
+    if (region->cookie)
         return rail->entries->write_and_notify(rail->endpoint, local, remote, local_key, remote_key,
-                                               *size, region->ticket, on_completion, task);
+                                               *size, region->cookie, on_completion, task);
     return (request->is_send ? btl->btl_put : btl->btl_get)(
         btl, rail->endpoint, local, remote, local_key, remote_key, *size, 0, MCA_BTL_NO_ORDER,
         on_completion, NULL, task);

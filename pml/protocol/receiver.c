@@ -1,6 +1,6 @@
 #include "pml/protocol/receiver.h"
 
-#include "pml/engine/task.h"
+#include "pml/engine/operation.h"
 #include "pml/protocol/handlers.h"
 
 /* A message is divided at multiples of this, and only into parts that are worth an operation. */
@@ -9,9 +9,9 @@ enum { STRIPE_UNIT = 4096, LEAST_STRIPE = 64 << 10 };
 /* Bytes between two looks for an absent sender. */
 enum { READ_ALONE = 512 << 10 };
 
-void tern_receiver_open(tern_request_t *receive, const tern_offer_t *offer)
+void tern_receiver_open(tern_request_t *receive, const tern_rendezvous_t *rndv)
 {
-    const tern_rendezvous_header_t *header = &offer->header.rendezvous;
+    const tern_rendezvous_header_t *header = &rndv->header.rendezvous;
     tern_receiver_set_status(receive, (tern_envelope_t){header->match.source, header->match.tag},
                              header->size);
     tern_transfer_open(receive, header->size, header->eager_size, header->size);
@@ -20,30 +20,30 @@ void tern_receiver_open(tern_request_t *receive, const tern_offer_t *offer)
 static tern_task_t *task_for(tern_request_t *receive, tern_ack_header_t range)
 {
     tern_task_t *task = tern_task_new(receive);
-    tern_transfer_hold(receive);
+    tern_transfer_retain(receive);
     task->header.put.range = range;
     return task;
 }
 
 /* Leaves with the BTL the fin that the sender then need not send. */
-static uint32_t take_ticket(tern_request_t *receive, tern_ack_header_t range,
+static uint32_t take_cookie(tern_request_t *receive, tern_ack_header_t range,
                             const tern_rail_t *rail)
 {
     if (!rail->entries || !rail->entries->expect_write)
         return 0;
     tern_fin_header_t fin = {.id = range.receive_id, .length = range.length};
-    uint32_t *ticket = &receive->transfer.tickets[rail - receive->transfer.peer->rails];
-    *ticket = rail->entries->expect_write(rail->endpoint, TERN_TAG_FIN, &fin, sizeof fin);
-    return *ticket;
+    uint32_t *cookie = &receive->transfer.cookies[rail - receive->transfer.peer->rails];
+    *cookie = rail->entries->expect_write(rail->endpoint, TERN_TAG_FIN, &fin, sizeof fin);
+    return *cookie;
 }
 
 /* Asks the sender to put the range over this rail or, without one, to copy it. */
-static void ask_for(tern_request_t *receive, tern_ack_header_t range, tern_rail_t *rail)
+static void request_range(tern_request_t *receive, tern_ack_header_t range, tern_rail_t *rail)
 {
     tern_task_t *task = task_for(receive, range);
     tern_put_header_t *header = &task->header.put;
     if (rail && rail->can_put && tern_transfer_expose(receive, rail, &header->region)) {
-        header->region.ticket = take_ticket(receive, range, rail);
+        header->region.cookie = take_cookie(receive, range, rail);
         tern_task_set_packets(task, rail, TERN_TAG_PUT,
                               sizeof header->range + tern_region_size(&header->region), 0, 0);
     } else {
@@ -83,19 +83,19 @@ static void split(tern_request_t *receive, tern_ack_header_t range, tern_rail_t 
                   const tern_region_t *region)
 {
     tern_ack_header_t front = cut(&range, 2);
-    ask_for(receive, range, rail);
+    request_range(receive, range, rail);
     tern_task_queue(get_task(receive, front, rail, region), TERN_LANE_BULK);
 }
 
 /* Copying and splitting are faster than a get, but only if the sender is there to do its part. So
  * this reads alone until it is, and shares out what is left then. */
-static tern_task_outcome_t read_until_attended(tern_task_t *task)
+static tern_task_outcome_t read_until_sender_waits(tern_task_t *task)
 {
     tern_request_t *receive = task->request;
     tern_rail_t *rail = task->rail;
     tern_ack_header_t range = task->header.put.range;
     const tern_region_t *region = &task->header.put.region;
-    while (range.length && !rail->entries->is_attending(rail->endpoint)) {
+    while (range.length && !rail->entries->is_waiting(rail->endpoint)) {
         tern_ack_header_t piece = cut_bytes(&range, tern_min(range.length, READ_ALONE));
         tern_task_start(get_task(receive, piece, rail, region));
     }
@@ -103,27 +103,27 @@ static tern_task_outcome_t read_until_attended(tern_task_t *task)
         receive->transfer.size >= receive->transfer.peer->tuning.zero_copy_from)
         split(receive, range, rail, region);
     else if (range.length)
-        ask_for(receive, range, NULL);
+        request_range(receive, range, NULL);
     tern_task_end(task);
     return TERN_TASK_DONE;
 }
 
-static void choose_protocol(tern_request_t *receive, const tern_offer_t *offer,
+static void choose_protocol(tern_request_t *receive, const tern_rendezvous_t *rndv,
                             tern_ack_header_t range)
 {
     tern_peer_t *peer = receive->transfer.peer;
-    tern_rail_t *rail = tern_peer_rail(peer, offer->btl);
-    const tern_region_t *region = &offer->header.region;
+    tern_rail_t *rail = tern_peer_rail(peer, rndv->btl);
+    const tern_region_t *region = &rndv->header.region;
     /* A message that does not fit is copied whole, and its end dropped on arrival. */
     bool in_place = rail && range.length && !receive->buffer.layout &&
                     receive->transfer.size <= receive->buffer.size;
-    bool can_get = in_place && offer->readable && rail->can_get && tern_rail_is_zero_copy(rail);
-    bool can_put = in_place && offer->header.rendezvous.match.flags & TERN_FLAG_CAN_PUT;
+    bool can_get = in_place && rndv->readable && rail->can_get && tern_rail_is_zero_copy(rail);
+    bool can_put = in_place && rndv->header.rendezvous.match.flags & TERN_FLAG_CAN_PUT;
 
-    if (can_get && peer->shows_attendance && rail == peer->rails) {
-        if (!rail->entries->is_attending(rail->endpoint)) {
+    if (can_get && peer->shows_waiting && rail == peer->rails) {
+        if (!rail->entries->is_waiting(rail->endpoint)) {
             tern_task_t *task = get_task(receive, range, rail, region);
-            task->advance = read_until_attended;
+            task->advance = read_until_sender_waits;
             tern_task_queue(task, TERN_LANE_BULK);
             return;
         }
@@ -132,40 +132,40 @@ static void choose_protocol(tern_request_t *receive, const tern_offer_t *offer,
 
     if (can_put && peer->rail_count > 1 && range.length >= peer->rail_count * LEAST_STRIPE) {
         for (size_t i = 0; i < peer->rail_count; i++)
-            ask_for(receive, cut(&range, peer->rail_count - i), &peer->rails[i]);
+            request_range(receive, cut(&range, peer->rail_count - i), &peer->rails[i]);
     } else if (can_get && can_put && range.length >= 2 * (size_t)STRIPE_UNIT &&
                receive->transfer.size >= peer->tuning.split_from) {
         split(receive, range, rail, region);
     } else if (can_get) {
         tern_task_queue(get_task(receive, range, rail, region), TERN_LANE_BULK);
     } else {
-        ask_for(receive, range, can_put ? rail : NULL);
+        request_range(receive, range, can_put ? rail : NULL);
     }
 }
 
 static void answer(tern_task_t *chore)
 {
     tern_request_t *receive = chore->request;
-    const tern_offer_t *offer = &chore->header.offer;
-    const tern_rendezvous_header_t *header = &offer->header.rendezvous;
-    receive->transfer.peer = tern_partner_peer(
-        tern_partner_of(receive->super.req_mpi_object.comm, header->match.source));
+    const tern_rendezvous_t *rndv = &chore->header.rndv;
+    const tern_rendezvous_header_t *header = &rndv->header.rendezvous;
+    receive->transfer.peer = tern_peer_behind(
+        tern_comm_peer_of(receive->super.req_mpi_object.comm, header->match.source));
     tern_ack_header_t range = {.send_id = header->send_id,
                                .offset = header->eager_size,
                                .length = header->size - header->eager_size};
     if (range.length)
         range.receive_id = tern_transfer_assign_id(receive);
-    choose_protocol(receive, offer, range);
-    tern_transfer_let_go(receive);
+    choose_protocol(receive, rndv, range);
+    tern_transfer_release(receive);
 }
 
-void tern_receiver_answer(tern_request_t *receive, const tern_offer_t *offer)
+void tern_receiver_answer(tern_request_t *receive, const tern_rendezvous_t *rndv)
 {
-    if (!offer->header.rendezvous.send_id)
+    if (!rndv->header.rendezvous.send_id)
         return;
     tern_task_t *chore = tern_task_new(receive);
-    memcpy(&chore->header.offer, offer, tern_offer_size(offer));
-    tern_transfer_hold(receive);
+    memcpy(&chore->header.rndv, rndv, tern_rendezvous_size(rndv));
+    tern_transfer_retain(receive);
     tern_chore_defer(chore, answer);
 }
 
@@ -179,7 +179,7 @@ void tern_on_fragment(const tern_receive_descriptor_t *arrival)
     if (tern_transfer_overflows_cache(receive) && !buffer->layout &&
         receive->transfer.size <= buffer->size) {
         tern_copy_streaming(buffer->base + header.offset, payload.data, payload.size);
-        tern_transfer_settle(receive, arrival->btl, payload.size);
+        tern_transfer_account(receive, arrival->btl, payload.size);
     } else {
         tern_receiver_take(receive, arrival->btl, header.offset, payload);
     }

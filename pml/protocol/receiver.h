@@ -17,16 +17,17 @@ TERN_INLINE void tern_receiver_set_status(tern_request_t *receive, tern_envelope
     }
 }
 
-/* These two complete the receive with a message of one plain packet. The first does nothing unless
+/* These two complete the receive with a message of one match packet. The first does nothing unless
  * that is simple, and copies last, so that its caller can end with the jump to memcpy. */
-TERN_INLINE bool tern_receiver_take_simply(tern_request_t *receive, tern_envelope_t envelope,
+TERN_INLINE bool tern_receiver_take_inline(tern_request_t *receive, tern_envelope_t envelope,
                                            tern_segment_t payload)
 {
     char *base = receive->buffer.base;
-    if (TERN_UNLIKELY(payload.size > receive->buffer.size || !tern_request_is_simple(receive)))
+    if (TERN_UNLIKELY(payload.size > receive->buffer.size ||
+                      !tern_request_completes_inline(receive)))
         return false;
     tern_receiver_set_status(receive, envelope, payload.size);
-    tern_request_finish_simple(receive);
+    tern_request_complete_inline(receive);
     tern_copy(base, payload.data, payload.size);
     return true;
 }
@@ -34,21 +35,21 @@ TERN_INLINE bool tern_receiver_take_simply(tern_request_t *receive, tern_envelop
 TERN_INLINE void tern_receiver_take_whole(tern_request_t *receive, tern_envelope_t envelope,
                                           tern_segment_t payload)
 {
-    if (tern_receiver_take_simply(receive, envelope, payload))
+    if (tern_receiver_take_inline(receive, envelope, payload))
         return;
     tern_receiver_set_status(receive, envelope, payload.size);
     tern_buffer_unpack(&receive->buffer, 0, payload.data, payload.size);
-    tern_request_finish(receive);
+    tern_request_complete(receive);
 }
 
 /* Any other message is opened while the context is still locked, since its next packet may be in
- * another thread's hands. The caller then has a hold, and answers before it lets go. */
-void tern_receiver_open(tern_request_t *receive, const tern_offer_t *offer);
-void tern_receiver_answer(tern_request_t *receive, const tern_offer_t *offer);
+ * another thread's hands. The caller then has a reference, and answers before it releases that. */
+void tern_receiver_open(tern_request_t *receive, const tern_rendezvous_t *rndv);
+void tern_receiver_answer(tern_request_t *receive, const tern_rendezvous_t *rndv);
 
 static inline void tern_receiver_take(tern_request_t *receive, const mca_btl_base_module_t *btl,
                                       size_t offset, tern_segment_t payload)
 {
     tern_buffer_unpack(&receive->buffer, offset, payload.data, payload.size);
-    tern_transfer_settle(receive, btl, payload.size);
+    tern_transfer_account(receive, btl, payload.size);
 }

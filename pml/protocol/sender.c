@@ -1,6 +1,6 @@
 #include "pml/protocol/sender.h"
 
-#include "pml/engine/task.h"
+#include "pml/engine/operation.h"
 #include "pml/engine/wait.h"
 #include "pml/protocol/handlers.h"
 #include "pml/protocol/transfer.h"
@@ -40,7 +40,7 @@ static plan_t plan_for(const tern_request_t *request, tern_peer_t *peer, bool sy
         bool prefers_put = rail->can_put && tuning->put_from && buffer->size >= tuning->put_from;
         plan.offers_get = rail->can_get && !prefers_put;
         plan.offers_put = rail->can_put;
-    } else if (peer->shows_attendance && request->handle) {
+    } else if (peer->shows_waiting && request->handle) {
         /* The application may be computing by the time that the receiver wants the message. */
         plan.offers_get = rail->can_get && tern_rail_is_zero_copy(rail);
     }
@@ -54,7 +54,7 @@ static plan_t plan_for(const tern_request_t *request, tern_peer_t *peer, bool sy
     return plan;
 }
 
-static void set_offer(tern_task_t *task, plan_t plan)
+static void set_rendezvous(tern_task_t *task, plan_t plan)
 {
     tern_request_t *request = task->request;
     tern_rail_t *rail = &request->transfer.peer->rails[0];
@@ -81,9 +81,9 @@ void tern_sender_drop_payload(tern_task_t *task)
     tern_transfer_t *transfer = &request->transfer;
     const tern_rail_t *rail = &transfer->peer->rails[0];
     if (!transfer->id) {
-        tern_transfer_hold(request);
+        tern_transfer_retain(request);
         bool offers_get = !request->buffer.layout && rail->can_get && tern_rail_is_zero_copy(rail);
-        set_offer(task, (plan_t){.wants_answer = true, .offers_get = offers_get});
+        set_rendezvous(task, (plan_t){.wants_answer = true, .offers_get = offers_get});
     }
     tern_count_set(&transfer->awaited, (int64_t)transfer->size);
     transfer->eager_size = task->header.rendezvous.eager_size = 0;
@@ -115,18 +115,18 @@ tern_send_name_t tern_sender_name(const tern_request_t *request)
     return name;
 }
 
-void tern_sender_start(tern_request_t *request, tern_partner_t *partner, bool synchronous,
+void tern_sender_start(tern_request_t *request, tern_comm_peer_t *comm_peer, bool synchronous,
                        void (*free_copy)(void *copy))
 {
     tern_context_t *context = tern_context_of(request->super.req_mpi_object.comm);
     int tag = request->posted.wanted.tag;
-    tern_peer_t *peer = tern_partner_peer(partner);
+    tern_peer_t *peer = tern_peer_behind(comm_peer);
     size_t size = request->buffer.size;
     request->super.req_status.MPI_SOURCE = context->header.source;
     request->super.req_status.MPI_TAG = tag;
     request->super.req_status._ucount = size;
 
-    /* An answer that asks for no bytes counts as one. The task inherits the opening hold. */
+    /* An answer that asks for no bytes counts as one. The task inherits the first reference. */
     plan_t plan = plan_for(request, peer, synchronous);
     tern_transfer_open(request, size, plan.eager_size,
                        plan.wants_answer ? tern_max(size - plan.eager_size, 1) : 0);
@@ -142,13 +142,13 @@ void tern_sender_start(tern_request_t *request, tern_partner_t *partner, bool sy
         tern_task_set_packets(task, &peer->rails[0], TERN_TAG_MATCH, sizeof task->header.match, 0,
                               size);
     else
-        set_offer(task, plan);
+        set_rendezvous(task, plan);
     if (tern_settings.counts_traffic)
         tern_traffic_count(context, size);
 
     tern_lock(peer->lock);
-    request->transfer.sequence = task->header.match.sequence = partner->next_to_send++;
-    if (TERN_UNLIKELY(!tern_credit_admits(partner, task))) {
+    request->transfer.sequence = task->header.match.sequence = comm_peer->next_to_send++;
+    if (TERN_UNLIKELY(!tern_credit_admits(comm_peer, task))) {
         tern_unlock(peer->lock);
         tern_poll(); /* the grant may be there already */
         return;
@@ -156,18 +156,18 @@ void tern_sender_start(tern_request_t *request, tern_partner_t *partner, bool sy
     tern_sender_count(task);
     /* A held send leaves at the application's next call, which must therefore be one of tern's. */
     bool may_wait_elsewhere = tern_host_has_windows_or_files();
-    bool is_held =
-        request->handle && !free_copy && !may_wait_elsewhere && tern_batch_holds_back(peer, task);
+    bool is_delayed =
+        request->handle && !free_copy && !may_wait_elsewhere && tern_batch_delays(peer, task);
     /* It could not leave directly. Outside the lock, other threads' sends would overtake it. */
     bool keeps_place = tern_threaded() && is_eager && !request->buffer.layout;
-    bool starts_now = tern_count_add(&peer->backlog, 1) == 1 && !is_held && !keeps_place;
+    bool starts_now = tern_count_add(&peer->backlog, 1) == 1 && !is_delayed && !keeps_place;
     if (!starts_now)
         tern_task_queue(task, TERN_LANE_ORDERED);
     tern_unlock(peer->lock);
     if (starts_now)
         tern_task_start(task);
     /* Gets the backlog moving, or the answer to a message that this rank has sent itself. */
-    if (!is_held)
+    if (!is_delayed)
         tern_tasks_run();
     /* A network learns only in a poll that it has room again. */
     if (may_wait_elsewhere && tern_count_get(&peer->backlog))
@@ -193,11 +193,11 @@ void tern_on_ack(const tern_receive_descriptor_t *arrival)
     tern_request_t *request = find_sender(arrival, &range);
     if (range.length) {
         tern_task_t *task = tern_task_new(request);
-        tern_transfer_hold(request);
+        tern_transfer_retain(request);
         tern_task_set_fragments(task, range);
         tern_task_queue(task, TERN_LANE_BULK);
     }
-    tern_transfer_settle(request, arrival->btl, tern_max(range.length, 1));
+    tern_transfer_account(request, arrival->btl, tern_max(range.length, 1));
 }
 
 void tern_on_put(const tern_receive_descriptor_t *arrival)
@@ -209,8 +209,8 @@ void tern_on_put(const tern_receive_descriptor_t *arrival)
     size_t length = header->range.length;
     if (request->buffer.layout || !length)
         tern_malformed(arrival->btl, "a put that its sender did not offer");
-    tern_transfer_hold(request);
+    tern_transfer_retain(request);
     tern_task_set_rdma(task, tern_peer_rail(request->transfer.peer, arrival->btl));
     tern_task_queue(task, TERN_LANE_BULK);
-    tern_transfer_settle(request, arrival->btl, length);
+    tern_transfer_account(request, arrival->btl, length);
 }

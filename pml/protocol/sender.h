@@ -15,22 +15,22 @@ TERN_INLINE void tern_match_header_write(uint64_t words[3], const tern_match_hea
 
 /* Sends a message of one packet with no request, if it can leave now. The number is taken under the
  * same lock as the room, so threads cannot overtake each other.
- * Budget: one call, into the BTL; no allocation, convertor, atomic or lock without threads. */
-TERN_INLINE bool tern_sender_try_direct(const tern_context_t *context, tern_partner_t *partner,
-                                        int tag, const void *payload, size_t size)
+ * Cost: one call, into the BTL; no allocation, convertor, atomic or lock without threads. */
+TERN_INLINE bool tern_sender_inject(const tern_context_t *context, tern_comm_peer_t *comm_peer,
+                                    int tag, const void *payload, size_t size)
 {
-    tern_peer_t *peer = tern_partner_peer(partner);
-    if (TERN_UNLIKELY(size >= (size_t)tern_count_get(&partner->direct_below)))
+    tern_peer_t *peer = tern_peer_behind(comm_peer);
+    if (TERN_UNLIKELY(size >= (size_t)tern_count_get(&comm_peer->inject_below)))
         return false;
     tern_lock(peer->lock);
     uint64_t header[3];
-    tern_match_header_write(header, &context->header, tag, partner->next_to_send);
-    bool sent =
-        TERN_LIKELY(partner->credit >= tern_charge_for(size) && !tern_count_get(&peer->backlog)) &&
-        peer->send(peer->endpoint, TERN_TAG_MATCH, header, sizeof header, payload, size);
+    tern_match_header_write(header, &context->header, tag, comm_peer->next_to_send);
+    bool sent = TERN_LIKELY(comm_peer->credit >= tern_charge_for(size) &&
+                            !tern_count_get(&peer->backlog)) &&
+                peer->send(peer->endpoint, TERN_TAG_MATCH, header, sizeof header, payload, size);
     if (TERN_LIKELY(sent)) {
-        partner->next_to_send++;
-        partner->credit -= tern_charge_for(size);
+        comm_peer->next_to_send++;
+        comm_peer->credit -= tern_charge_for(size);
         tern_peer_count(peer, TERN_SENT_EAGER, size);
     }
     tern_unlock(peer->lock);
@@ -38,7 +38,7 @@ TERN_INLINE bool tern_sender_try_direct(const tern_context_t *context, tern_part
 }
 
 /* Sends the request's buffer. If that is a copy, `free_copy` gets it back at the end. */
-void tern_sender_start(tern_request_t *request, tern_partner_t *partner, bool synchronous,
+void tern_sender_start(tern_request_t *request, tern_comm_peer_t *comm_peer, bool synchronous,
                        void (*free_copy)(void *copy));
 
 /* These two are for a message that is about to enter its peer's lane. The peer is locked. */

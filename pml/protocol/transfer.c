@@ -4,7 +4,7 @@
 #include "pml/protocol/deferred.h"
 #include "pml/protocol/handlers.h"
 
-tern_count_t tern_open_offers;
+tern_count_t tern_unanswered_sends;
 
 static tern_ids_t ids;
 
@@ -13,7 +13,7 @@ static tern_count_t inflow, inflow_peak;
 
 void tern_transfer_open(tern_request_t *request, size_t size, size_t eager_size, size_t awaited)
 {
-    request->transfer = (tern_transfer_t){.holds = awaited ? 2 : 1,
+    request->transfer = (tern_transfer_t){.references = awaited ? 2 : 1,
                                           .awaited = (int64_t)awaited,
                                           .size = size,
                                           .eager_size = eager_size};
@@ -26,10 +26,10 @@ static void release_rails_and_close(tern_task_t *chore)
         const tern_rail_t *rail = &transfer->peer->rails[i];
         if (transfer->registrations[i])
             rail->btl->btl_deregister_mem(rail->btl, transfer->registrations[i]);
-        if (transfer->tickets[i])
-            rail->entries->return_ticket(rail->endpoint, transfer->tickets[i]);
+        if (transfer->cookies[i])
+            rail->entries->release_cookie(rail->endpoint, transfer->cookies[i]);
         transfer->registrations[i] = NULL;
-        transfer->tickets[i] = 0;
+        transfer->cookies[i] = 0;
     }
     tern_transfer_close(chore->request);
 }
@@ -38,7 +38,7 @@ void tern_transfer_close(tern_request_t *request)
 {
     tern_transfer_t *transfer = &request->transfer;
     for (size_t i = 0; i < TERN_MAX_RAILS; i++) {
-        if (transfer->registrations[i] || transfer->tickets[i]) {
+        if (transfer->registrations[i] || transfer->cookies[i]) {
             tern_chore_defer(tern_task_new(request), release_rails_and_close);
             return;
         }
@@ -50,31 +50,31 @@ void tern_transfer_close(tern_request_t *request)
     if (transfer->id) {
         tern_ids_remove(&ids, transfer->id);
         if (request->is_send)
-            tern_count_add(&tern_open_offers, -1);
+            tern_count_add(&tern_unanswered_sends, -1);
         else if (!tern_count_add(&inflow, -(int64_t)transfer->size))
             tern_count_set(&inflow_peak, 0);
     }
     if (transfer->free_copy)
         transfer->free_copy(request->buffer.base);
-    tern_request_finish(request);
+    tern_request_complete(request);
 }
 
-void tern_transfer_settle(tern_request_t *request, const mca_btl_base_module_t *btl, size_t size)
+void tern_transfer_account(tern_request_t *request, const mca_btl_base_module_t *btl, size_t size)
 {
     if (!size)
         return;
-    tern_sign_give(&tern_motion);
+    tern_progress_count(&tern_message_progress);
     int64_t left = tern_count_add(&request->transfer.awaited, -(int64_t)size);
     if (left < 0)
         tern_malformed(btl, "more bytes than its message has left");
     if (!left)
-        tern_transfer_let_go(request);
+        tern_transfer_release(request);
 }
 
 uint64_t tern_transfer_assign_id(tern_request_t *request)
 {
     if (request->is_send)
-        tern_count_add(&tern_open_offers, 1);
+        tern_count_add(&tern_unanswered_sends, 1);
     else
         tern_count_set(&inflow_peak,
                        (int64_t)tern_max(tern_count_get(&inflow_peak),
@@ -133,7 +133,7 @@ void tern_on_fin(const tern_receive_descriptor_t *arrival)
     tern_request_t *request = find(arrival, fin.id);
     if (fin.length > request->transfer.size)
         tern_malformed(arrival->btl, "a range outside its message");
-    tern_transfer_settle(request, arrival->btl, fin.length);
+    tern_transfer_account(request, arrival->btl, fin.length);
 }
 
 bool tern_transfer_register(tern_request_t *request, const tern_rail_t *rail)

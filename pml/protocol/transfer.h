@@ -4,24 +4,24 @@
 #include "pml/core/request.h"
 #include "pml/core/wire.h"
 
-/* The caller has a hold. */
+/* The caller has a reference. */
 void tern_transfer_open(tern_request_t *request, size_t size, size_t eager_size, size_t awaited);
 
 void tern_transfer_close(tern_request_t *request);
 
-static inline void tern_transfer_hold(tern_request_t *request)
+static inline void tern_transfer_retain(tern_request_t *request)
 {
-    tern_count_add(&request->transfer.holds, 1);
+    tern_count_add(&request->transfer.references, 1);
 }
 
-static inline void tern_transfer_let_go(tern_request_t *request)
+static inline void tern_transfer_release(tern_request_t *request)
 {
-    if (!tern_count_add(&request->transfer.holds, -1))
+    if (!tern_count_add(&request->transfer.references, -1))
         tern_transfer_close(request);
 }
 
 /* Takes bytes off those awaited. `btl` brought the news. */
-void tern_transfer_settle(tern_request_t *request, const mca_btl_base_module_t *btl, size_t size);
+void tern_transfer_account(tern_request_t *request, const mca_btl_base_module_t *btl, size_t size);
 
 uint64_t tern_transfer_assign_id(tern_request_t *request);
 
@@ -52,6 +52,6 @@ tern_transfer_registration(tern_request_t *request, const tern_rail_t *rail)
 bool tern_transfer_expose(tern_request_t *request, const tern_rail_t *rail, tern_region_t *region);
 
 /* Sends that await an answer, or are still at work on one. */
-extern tern_count_t tern_open_offers;
+extern tern_count_t tern_unanswered_sends;
 
 void tern_transfers_destruct(void);

@@ -44,8 +44,8 @@ static void add_posted(tern_context_t *context, void *sum)
 static void add_unexpected(tern_context_t *context, void *sum)
 {
     for (int rank = 0; rank < (int)context->size; rank++) {
-        const tern_partner_t *partner = tern_partner_if_known(context, rank);
-        *(int64_t *)sum += partner ? (int64_t)tern_backlog_length(&partner->backlog) : 0;
+        const tern_comm_peer_t *comm_peer = tern_comm_peer_if_known(context, rank);
+        *(int64_t *)sum += comm_peer ? (int64_t)tern_backlog_length(&comm_peer->backlog) : 0;
     }
 }
 
@@ -58,7 +58,7 @@ static int64_t count_in_contexts(const void *visitor)
 
 static int64_t count_stored(const void *is_peak)
 {
-    return *(const bool *)is_peak ? tern_stores_peak() : tern_stores_held();
+    return *(const bool *)is_peak ? tern_stores_peak() : tern_stores_used();
 }
 
 static const tern_counter_t counters[] = {

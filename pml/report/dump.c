@@ -40,12 +40,12 @@ int tern_dump(ompi_communicator_t *comm, int verbose)
     tern_posted_visit(&context->posted, dump_posted, stream);
     tern_unexpected_visit(&context->unexpected, dump_unexpected, stream);
     for (int rank = 0; rank < (int)context->size; rank++) {
-        const tern_partner_t *partner = tern_partner_if_known(context, rank);
-        if (!partner || !partner->early.ranges)
+        const tern_comm_peer_t *comm_peer = tern_comm_peer_if_known(context, rank);
+        if (!comm_peer || !comm_peer->early.ranges)
             continue;
         fprintf(stream, "  cant-match: source %d, awaiting %" PRIu32 ", holding", rank,
-                partner->next_to_match);
-        tern_cant_match_visit(&partner->early, dump_range, stream);
+                comm_peer->next_to_match);
+        tern_cant_match_visit(&comm_peer->early, dump_range, stream);
         fputc('\n', stream);
     }
     tern_unlock(&context->lock);

@@ -1,5 +1,5 @@
 /* One text from the situations of many ranks. */
-#include "pml/report/situation.h"
+#include "pml/report/rank_state.h"
 #include "util/memory.h"
 
 enum {
@@ -35,22 +35,22 @@ static void write_ranks(FILE *stream, int32_t *ranks, size_t count)
     }
 }
 
-static int by_rank(const void *rank, const void *situation)
+static int by_rank(const void *rank, const void *rank_state)
 {
-    return by_value(rank, &(*(tern_situation_t *const *)situation)->rank);
+    return by_value(rank, &(*(tern_rank_state_t *const *)rank_state)->rank);
 }
 
 /* The position of the rank that this one waits for, or `count`. */
-static size_t next_of(tern_situation_t *const *all, size_t count, size_t at)
+static size_t next_of(tern_rank_state_t *const *all, size_t count, size_t at)
 {
-    tern_situation_t *const *next =
+    tern_rank_state_t *const *next =
         all[at]->state == TERN_STALLED
-            ? bsearch(&all[at]->awaited, all, count, sizeof(tern_situation_t *), by_rank)
+            ? bsearch(&all[at]->awaited, all, count, sizeof(tern_rank_state_t *), by_rank)
             : NULL;
     return next ? (size_t)(next - all) : count;
 }
 
-static void write_cycle(FILE *stream, tern_situation_t *const *all, size_t count, size_t start)
+static void write_cycle(FILE *stream, tern_rank_state_t *const *all, size_t count, size_t start)
 {
     size_t length = 0, at = start;
     fputs("  These ranks wait for each other: ", stream);
@@ -68,7 +68,7 @@ static void write_cycle(FILE *stream, tern_situation_t *const *all, size_t count
     fputc('\n', stream);
 }
 
-static void write_cycles(FILE *stream, tern_situation_t *const *all, size_t count)
+static void write_cycles(FILE *stream, tern_rank_state_t *const *all, size_t count)
 {
     size_t *walk_of = tern_calloc(count, sizeof *walk_of), cycles = 0;
     for (size_t walk = 1; walk <= count; walk++) {
@@ -94,19 +94,20 @@ static bool differ_only_in_numbers(const char *a, const char *b)
     }
 }
 
-static bool are_alike(const tern_situation_t *a, const tern_situation_t *b)
+static bool are_alike(const tern_rank_state_t *a, const tern_rank_state_t *b)
 {
     return a->line_count == b->line_count && differ_only_in_numbers(a->lines[0], b->lines[0]);
 }
 
-static void write_in_full(FILE *stream, const tern_situation_t *situation)
+static void write_in_full(FILE *stream, const tern_rank_state_t *rank_state)
 {
-    fprintf(stream, "  Rank %d %s\n", situation->rank, situation->lines[0]);
-    for (size_t i = 1; i < situation->line_count; i++)
-        fprintf(stream, "    %s\n", situation->lines[i]);
+    fprintf(stream, "  Rank %d %s\n", rank_state->rank, rank_state->lines[0]);
+    for (size_t i = 1; i < rank_state->line_count; i++)
+        fprintf(stream, "    %s\n", rank_state->lines[i]);
 }
 
-static void write_kind(FILE *stream, tern_situation_t *const *members, size_t count, int32_t *ranks)
+static void write_kind(FILE *stream, tern_rank_state_t *const *members, size_t count,
+                       int32_t *ranks)
 {
     for (size_t i = 0; i < (count <= ALL_IN_FULL ? count : 1); i++)
         write_in_full(stream, members[i]);
@@ -127,8 +128,8 @@ static void write_kind(FILE *stream, tern_situation_t *const *members, size_t co
     fputc('\n', stream);
 }
 
-static void write_others(FILE *stream, const char *lead, tern_situation_t *const *all, size_t count,
-                         tern_rank_state_t state, int32_t *ranks)
+static void write_others(FILE *stream, const char *lead, tern_rank_state_t *const *all,
+                         size_t count, tern_rank_status_t state, int32_t *ranks)
 {
     size_t found = 0;
     for (size_t i = 0; i < count; i++)
@@ -141,18 +142,18 @@ static void write_others(FILE *stream, const char *lead, tern_situation_t *const
     fputc('\n', stream);
 }
 
-void tern_situations_write(FILE *stream, tern_situation_t *const *all, size_t count)
+void tern_rank_states_write(FILE *stream, tern_rank_state_t *const *all, size_t count)
 {
     write_cycles(stream, all, count);
     int32_t *ranks = tern_calloc(count, sizeof *ranks);
-    tern_situation_t **left = tern_calloc(2 * count, sizeof(tern_situation_t *));
-    tern_situation_t **members = left + count;
+    tern_rank_state_t **left = tern_calloc(2 * count, sizeof(tern_rank_state_t *));
+    tern_rank_state_t **members = left + count;
     size_t left_count = 0;
     for (size_t i = 0; i < count; i++)
         if (all[i]->state == TERN_STALLED)
             left[left_count++] = all[i];
     for (size_t kinds = 0; left_count && kinds < MOST_KINDS; kinds++) {
-        const tern_situation_t *model = left[0];
+        const tern_rank_state_t *model = left[0];
         size_t member_count = 0, kept = 0;
         for (size_t i = 0; i < left_count; i++)
             *(are_alike(model, left[i]) ? &members[member_count++] : &left[kept++]) = left[i];

@@ -2,11 +2,11 @@
 
 #include <unistd.h>
 
-#include "pml/core/signs.h"
+#include "pml/core/progress_counter.h"
 #include "pml/protocol/handlers.h"
-#include "pml/report/inquiry.h"
+#include "pml/report/query.h"
 #include "util/clock.h"
-#include "util/hotline.h"
+#include "util/control_socket.h"
 #include "util/memory.h"
 
 /* Nanoseconds */
@@ -19,68 +19,68 @@ enum {
     ASKED_THRESHOLD = 300 * MILLISECOND, /* for tern-info */
 };
 
-typedef struct letter {
+typedef struct packet {
     tern_fifo_item_t link;
-    tern_inquiry_header_t header;
-} letter_t;
+    tern_query_header_t header;
+} packet_t;
 
-atomic_bool tern_stall_has_mail;
-static tern_lock_t mail_lock;
-static tern_fifo_t mail;
+atomic_bool tern_stall_has_packets;
+static tern_lock_t inbox_lock;
+static tern_fifo_t inbox;
 
 static tern_count_t last_look;
 static struct {
     tern_lock_t lock;
     bool is_open;
-    int64_t motion, activity, idle;
-    /* An inquiry's own packets are activity, but no progress. Some come before its first letter,
-     * to connect, so the idle time that mere activity has ended is kept for a moment. */
-    int64_t last_letter, ended_idle, ended_at;
+    int64_t message_progress, poll_progress, idle;
+    /* A query's own packets show in the polls, but are no progress. Some come before its first
+     * packet, to connect, so the idle time that mere polling has ended is kept for a moment. */
+    int64_t last_packet, ended_idle, ended_at;
     bool is_reported; /* this stall */
-    bool is_inquiring;
-    int hotline, caller;
+    bool is_querying;
+    int control_socket, client;
 } stall;
 
 void tern_stall_open(void)
 {
     stall.is_open = true;
     stall.idle = stall.ended_idle = 0;
-    stall.caller = -1;
+    stall.client = -1;
     /* Without it only tern-info --pid fails, and says so. */
     struct sockaddr_un address;
-    socklen_t size = tern_hotline_address(&address, getpid());
-    stall.hotline = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    if (bind(stall.hotline, (struct sockaddr *)&address, size) == 0)
-        listen(stall.hotline, SOMAXCONN);
+    socklen_t size = tern_control_socket_address(&address, getpid());
+    stall.control_socket = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (bind(stall.control_socket, (struct sockaddr *)&address, size) == 0)
+        listen(stall.control_socket, SOMAXCONN);
 }
 
 void tern_stall_close(void)
 {
     if (!stall.is_open)
         return;
-    tern_inquiry_end(NULL);
-    stall.is_open = stall.is_inquiring = false;
-    close(stall.hotline);
-    close(stall.caller);
-    while (mail.first)
-        free(tern_fifo_pop(&mail));
-    atomic_store(&tern_stall_has_mail, false);
+    tern_query_end(NULL);
+    stall.is_open = stall.is_querying = false;
+    close(stall.control_socket);
+    close(stall.client);
+    while (inbox.first)
+        free(tern_fifo_pop(&inbox));
+    atomic_store(&tern_stall_has_packets, false);
 }
 
-void tern_on_inquiry(const tern_receive_descriptor_t *arrival)
+void tern_on_stall_query(const tern_receive_descriptor_t *arrival)
 {
-    tern_inquiry_header_t header;
+    tern_query_header_t header;
     tern_read_header(arrival, &header, sizeof header);
-    if (header.kind > TERN_INQUIRY_ANSWER || header.rank >= tern_host_job_size())
+    if (header.kind > TERN_QUERY_REPLY || header.rank >= tern_host_job_size())
         tern_malformed(arrival->btl, "an inquiry of an unknown kind, or from no rank of this job");
     if (!stall.is_open)
         return;
-    letter_t *letter = tern_malloc(sizeof *letter);
-    letter->header = header;
-    tern_lock(&mail_lock);
-    tern_fifo_push(&mail, &letter->link);
-    atomic_store(&tern_stall_has_mail, true);
-    tern_unlock(&mail_lock);
+    packet_t *packet = tern_malloc(sizeof *packet);
+    packet->header = header;
+    tern_lock(&inbox_lock);
+    tern_fifo_push(&inbox, &packet->link);
+    atomic_store(&tern_stall_has_packets, true);
+    tern_unlock(&inbox_lock);
 }
 
 static void add_sent(const tern_peer_t *peer, void *sum)
@@ -90,14 +90,14 @@ static void add_sent(const tern_peer_t *peer, void *sum)
 
 static void count_idle_time(int64_t time, int64_t gap)
 {
-    int64_t motion = tern_sign_watch(&tern_motion);
-    tern_peers_visit(add_sent, &motion);
-    int64_t activity = tern_sign_watch(&tern_activity);
+    int64_t message_progress = tern_progress_watch(&tern_message_progress);
+    tern_peers_visit(add_sent, &message_progress);
+    int64_t poll_progress = tern_progress_watch(&tern_poll_progress);
     /* To wait in MPI_Init for a rank that is slow to start is no stall. */
-    bool has_moved = motion != stall.motion || tern_host_is_starting();
-    bool was_active = activity != stall.activity && time - stall.last_letter > ABSENCE;
-    stall.motion = motion;
-    stall.activity = activity;
+    bool has_moved = message_progress != stall.message_progress || tern_host_is_starting();
+    bool was_active = poll_progress != stall.poll_progress && time - stall.last_packet > ABSENCE;
+    stall.message_progress = message_progress;
+    stall.poll_progress = poll_progress;
     if (has_moved || time - stall.ended_at > ABSENCE)
         stall.ended_idle = 0;
     if (!has_moved && !was_active) {
@@ -112,16 +112,16 @@ static void count_idle_time(int64_t time, int64_t gap)
     stall.is_reported = false;
 }
 
-static void begin_inquiry(const tern_waiter_t *waiter, bool of_block, int64_t threshold)
+static void begin_query(const tern_waiter_t *waiter, bool of_block, int64_t threshold)
 {
-    tern_situation_t own;
-    tern_situation_describe(&own, waiter);
+    tern_rank_state_t own;
+    tern_rank_state_describe(&own, waiter);
     own.state = TERN_STALLED;
-    tern_inquiry_begin(&own, of_block, threshold);
-    stall.is_inquiring = true;
+    tern_query_begin(&own, of_block, threshold);
+    stall.is_querying = true;
 }
 
-static void end_inquiry(void)
+static void end_query(void)
 {
     /* Written in one piece, so that it does not mix with other output. */
     char *text;
@@ -131,68 +131,68 @@ static void end_inquiry(void)
     fprintf(stream, "tern: rank %d on %s has made no progress for %d.%d s. The job goes on.\n",
             tern_host_rank(tern_host_self()), tern_host_name(tern_host_self()), (int)(tenths / 10),
             (int)(tenths % 10));
-    tern_inquiry_end(stream);
+    tern_query_end(stream);
     fclose(stream);
-    if (stall.caller >= 0) {
-        send(stall.caller, text, size, MSG_DONTWAIT | MSG_NOSIGNAL);
-        close(stall.caller);
+    if (stall.client >= 0) {
+        send(stall.client, text, size, MSG_DONTWAIT | MSG_NOSIGNAL);
+        close(stall.client);
     } else if (stall.is_reported) {
         fputs(text, stderr);
     }
     free(text);
-    stall.caller = -1;
-    stall.is_inquiring = false;
+    stall.client = -1;
+    stall.is_querying = false;
 }
 
-static void answer(const tern_inquiry_header_t *question, const tern_waiter_t *waiter)
+static void answer(const tern_query_header_t *question, const tern_waiter_t *waiter)
 {
-    tern_situation_t own = {.rank = tern_host_rank(tern_host_self()), .state = TERN_MOVING};
+    tern_rank_state_t own = {.rank = tern_host_rank(tern_host_self()), .state = TERN_MOVING};
     if (stall.idle >= question->threshold) {
-        tern_situation_describe(&own, waiter);
+        tern_rank_state_describe(&own, waiter);
         own.state = TERN_STALLED;
     }
-    tern_inquiry_answer(question, &own);
-    if (question->kind != TERN_INQUIRY_OF_BLOCK || own.state != TERN_STALLED)
+    tern_query_reply(question, &own);
+    if (question->kind != TERN_QUERY_OF_BLOCK || own.state != TERN_STALLED)
         return;
     stall.is_reported = true;
-    if (stall.is_inquiring && stall.caller < 0 && question->rank < (uint32_t)own.rank) {
-        tern_inquiry_end(NULL);
-        stall.is_inquiring = false;
+    if (stall.is_querying && stall.client < 0 && question->rank < (uint32_t)own.rank) {
+        tern_query_end(NULL);
+        stall.is_querying = false;
     }
 }
 
-static void read_mail(const tern_waiter_t *waiter, bool is_out_of_date)
+static void read_inbox(const tern_waiter_t *waiter, bool is_out_of_date)
 {
-    tern_lock(&mail_lock);
-    tern_fifo_t letters = tern_fifo_take_all(&mail);
-    atomic_store(&tern_stall_has_mail, false);
-    tern_unlock(&mail_lock);
-    for (letter_t *letter; (letter = tern_fifo_pop(&letters)); free(letter)) {
-        if (letter->header.kind == TERN_INQUIRY_ANSWER)
-            tern_inquiry_take(&letter->header);
+    tern_lock(&inbox_lock);
+    tern_fifo_t packets = tern_fifo_take_all(&inbox);
+    atomic_store(&tern_stall_has_packets, false);
+    tern_unlock(&inbox_lock);
+    for (packet_t *packet; (packet = tern_fifo_pop(&packets)); free(packet)) {
+        if (packet->header.kind == TERN_QUERY_REPLY)
+            tern_query_take(&packet->header);
         else if (!is_out_of_date)
-            answer(&letter->header, waiter);
+            answer(&packet->header, waiter);
     }
 }
 
-/* Of this user or root, and still on the line. */
-static bool take_call(void)
+/* Of this user or root, and still connected. */
+static bool accept_client(void)
 {
-    stall.caller = accept4(stall.hotline, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
-    if (stall.caller < 0)
+    stall.client = accept4(stall.control_socket, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    if (stall.client < 0)
         return false;
-    uid_t user = tern_hotline_peer(stall.caller).uid;
-    if ((user == geteuid() || user == 0) && recv(stall.caller, &(char){0}, 1, 0) < 0)
+    uid_t user = tern_control_socket_peer(stall.client).uid;
+    if ((user == geteuid() || user == 0) && recv(stall.client, &(char){0}, 1, 0) < 0)
         return true;
-    close(stall.caller);
-    stall.caller = -1;
+    close(stall.client);
+    stall.client = -1;
     return false;
 }
 
 /* The lowest stalled rank of a block goes first, and speaks for the others. */
 static bool is_due(void)
 {
-    size_t place = (size_t)tern_host_rank(tern_host_self()) % TERN_INQUIRY_BLOCK;
+    size_t place = (size_t)tern_host_rank(tern_host_self()) % TERN_QUERY_BLOCK;
     int64_t head_start = (int64_t)tern_log2(place + 1) * 2 * LOOK_INTERVAL;
     return tern_settings.stall && !stall.is_reported && !tern_host_is_finalizing() &&
            stall.idle >= (int64_t)tern_settings.stall * MILLISECOND + head_start;
@@ -201,26 +201,26 @@ static bool is_due(void)
 void tern_stall_look(const tern_waiter_t *waiter)
 {
     int64_t time = tern_roughly_now(), gap = time - tern_count_get(&last_look);
-    bool has_mail = atomic_load(&tern_stall_has_mail);
-    if ((gap < LOOK_INTERVAL && !has_mail) || !stall.is_open || !tern_enter(&stall.lock))
+    bool has_packets = atomic_load(&tern_stall_has_packets);
+    if ((gap < LOOK_INTERVAL && !has_packets) || !stall.is_open || !tern_enter(&stall.lock))
         return;
     tern_count_set(&last_look, time);
-    if (has_mail || stall.is_inquiring)
-        stall.last_letter = time;
+    if (has_packets || stall.is_querying)
+        stall.last_packet = time;
     count_idle_time(time, gap);
-    if (has_mail) {
+    if (has_packets) {
         stall.idle += stall.ended_idle;
         stall.ended_idle = 0;
     }
-    read_mail(waiter, gap > ABSENCE);
-    if (stall.is_inquiring) {
-        if (tern_inquiry_is_over())
-            end_inquiry();
-    } else if (take_call()) {
-        begin_inquiry(waiter, false, ASKED_THRESHOLD);
+    read_inbox(waiter, gap > ABSENCE);
+    if (stall.is_querying) {
+        if (tern_query_is_over())
+            end_query();
+    } else if (accept_client()) {
+        begin_query(waiter, false, ASKED_THRESHOLD);
     } else if (is_due()) {
         stall.is_reported = true;
-        begin_inquiry(waiter, true, (int64_t)tern_settings.stall * MILLISECOND / 2);
+        begin_query(waiter, true, (int64_t)tern_settings.stall * MILLISECOND / 2);
     }
     tern_unlock(&stall.lock);
 }

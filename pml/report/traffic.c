@@ -21,15 +21,16 @@ static struct {
     tern_named_amount_t communicators[MOST_COMMUNICATORS];
 } traffic;
 
-/* A spawned job inherits the setting, and the application may change its folder. */
+/* A spawned job inherits the setting, and the application may change its directory. */
 static char *path_of(const char *setting)
 {
-    char *folder = setting[0] == '/' ? NULL : getcwd(NULL, 0), *path, job[16] = "";
+    char *directory = setting[0] == '/' ? NULL : getcwd(NULL, 0), *path, job[16] = "";
     if (getenv("OMPI_PARENT_PORT"))
         snprintf(job, sizeof job, ".%u.html", tern_host_self()->proc_name.jobid % 65536);
-    if (asprintf(&path, "%s%s%s%s", folder ? folder : "", folder ? "/" : "", setting, job) < 0)
+    if (asprintf(&path, "%s%s%s%s", directory ? directory : "", directory ? "/" : "", setting,
+                 job) < 0)
         tern_out_of_memory(strlen(setting));
-    free(folder);
+    free(directory);
     return path;
 }
 
@@ -59,7 +60,7 @@ void tern_traffic_join(void)
         return;
     traffic.is_decided = true;
     traffic.is_due = tern_settings.counts_traffic =
-        tern_peers_features_of_job() & TERN_FEATURE_REPORT;
+        tern_version_features_of_job() & TERN_FEATURE_REPORT;
     if (tern_settings.report && !traffic.is_due &&
         tern_is_first_on_node(opal_process_info.job_session_dir, "report"))
         tern_notice("report-unwritten", tern_settings.report,
@@ -103,9 +104,9 @@ static void add_peer(const tern_peer_t *peer, void *data)
         return;
     if (tern_host_is_on_node(other) && btl->btl_exclusivity < MCA_BTL_EXCLUSIVITY_HIGH)
         own->detoured_bytes += amount.bytes;
-    /* The first of a process's twins speaks for all. */
-    for (const tern_peer_t *twin = peer->next_twin; twin; twin = twin->next_twin) {
-        sent = tern_peer_sent(twin);
+    /* The first of a process's shards speaks for all. */
+    for (const tern_peer_t *shard = peer->next_shard; shard; shard = shard->next_shard) {
+        sent = tern_peer_sent(shard);
         tern_amount_add(&amount, (tern_amount_t){sent.messages, sent.bytes});
     }
     if (amount.messages && amount.bytes >= own->to_favourite.bytes) {

@@ -1,6 +1,6 @@
 /* What pml_tern_report records, and how it gets to rank 0.
  *
- * A job with that setting makes no direct sends, so the others pay nothing for it. */
+ * A job with that setting makes no injected sends, so the others pay nothing for it. */
 #pragma once
 
 #include "pml/core/context.h"

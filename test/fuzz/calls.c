@@ -146,14 +146,14 @@ int ibv_modify_qp(struct ibv_qp *queue, struct ibv_qp_attr *change, int mask)
     return change->dest_qp_num >> 24 ? EINVAL : 0;
 }
 
-struct ibv_ah *ibv_create_ah(struct ibv_pd *domain, struct ibv_ah_attr *way)
+struct ibv_ah *ibv_create_ah(struct ibv_pd *domain, struct ibv_ah_attr *route)
 {
     return make(sizeof(struct ibv_ah));
 }
 
-int ibv_destroy_ah(struct ibv_ah *way)
+int ibv_destroy_ah(struct ibv_ah *route)
 {
-    return destroy(way);
+    return destroy(route);
 }
 
 int rdma_get_cm_event(struct rdma_event_channel *channel, struct rdma_cm_event **found)
@@ -239,7 +239,7 @@ static void set_up(void)
                                 .address = {.secret = SECRET, .choices.count = 2},
                                 .depths = {DEPTH, DEPTH},
                                 .events = &channels[0],
-                                .doorman.events = &channels[1],
+                                .listener.events = &channels[1],
                                 .spare_receives = 1000};
     if (!port.is_iwarp)
         tern_verbs_datagram_method.open(rail);
@@ -252,17 +252,17 @@ static void set_up(void)
     }
 }
 
-static void receive_datagram(tern_call_t call, size_t size)
+static void receive_datagram(tern_cm_message_t message, size_t size)
 {
     // NOLINTNEXTLINE(performance-no-int-to-ptr)
-    memcpy((char *)(uintptr_t)posted_piece.addr + sizeof(struct ibv_grh), &call, size);
+    memcpy((char *)(uintptr_t)posted_piece.addr + sizeof(struct ibv_grh), &message, size);
     arrival = (struct ibv_wc){.wr_id = posted.wr_id, .byte_len = sizeof(struct ibv_grh) + size};
     arrivals = 1;
-    tern_verbs_datagram_method.take_calls(rail);
+    tern_verbs_datagram_method.take_requests(rail);
 }
 
 /* The kernel's own events come in their order, whatever a peer sends. */
-static void receive_event(tern_verbs_endpoint_t *peer, tern_call_t call, size_t size)
+static void receive_event(tern_verbs_endpoint_t *peer, tern_cm_message_t message, size_t size)
 {
     static const enum rdma_cm_event_type replies[] = {
         RDMA_CM_EVENT_ESTABLISHED, RDMA_CM_EVENT_REJECTED, RDMA_CM_EVENT_DISCONNECTED};
@@ -270,7 +270,7 @@ static void receive_event(tern_verbs_endpoint_t *peer, tern_call_t call, size_t 
     event = (struct rdma_cm_event){
         .id = peer->id,
         .event = peer->queue ? replies[choice / 2 % 3] : RDMA_CM_EVENT_ROUTE_RESOLVED,
-        .param.conn = {.private_data = memcpy(make(size + !size), &call, size),
+        .param.conn = {.private_data = memcpy(make(size + !size), &message, size),
                        .private_data_len = size}};
     if (choice % 2 && peer->id) {
         event_channel = rail->events;
@@ -279,28 +279,28 @@ static void receive_event(tern_verbs_endpoint_t *peer, tern_call_t call, size_t 
     }
     event.event = RDMA_CM_EVENT_CONNECT_REQUEST;
     rdma_create_id(NULL, &event.id, NULL, RDMA_PS_TCP);
-    event_channel = rail->doorman.events;
-    tern_verbs_iwarp_method.take_calls(rail);
+    event_channel = rail->listener.events;
+    tern_verbs_iwarp_method.take_requests(rail);
 }
 
-static void receive_call(tern_verbs_endpoint_t *peer)
+static void receive_message(tern_verbs_endpoint_t *peer)
 {
-    tern_call_t call = {.secret = SECRET,
-                        .caller_secret = peer->address.secret,
-                        .job = OTHER_JOB,
-                        .rank = peer - peers,
-                        .kind = TERN_CALL_REQUEST + fuzz_byte() % 3};
-    fuzz_bytes(&call.depths, sizeof call.depths);
-    fuzz_damage(&call, sizeof call);
-    size_t size = fuzz_byte() < 250 ? sizeof call : fuzz_byte() % sizeof call;
-    bool is_stranger = call.secret != SECRET && !peer->id;
-    size_t visits = rail->doorman.visits.count, objects_before = object_count;
+    tern_cm_message_t message = {.secret = SECRET,
+                                 .sender_secret = peer->address.secret,
+                                 .job = OTHER_JOB,
+                                 .rank = peer - peers,
+                                 .kind = TERN_CM_REQUEST + fuzz_byte() % 3};
+    fuzz_bytes(&message.depths, sizeof message.depths);
+    fuzz_damage(&message, sizeof message);
+    size_t size = fuzz_byte() < 250 ? sizeof message : fuzz_byte() % sizeof message;
+    bool is_stranger = message.secret != SECRET && !peer->id;
+    size_t requests = rail->listener.requests.count, objects_before = object_count;
     if (port.is_iwarp)
-        receive_event(peer, call, size);
+        receive_event(peer, message, size);
     else
-        receive_datagram(call, size);
+        receive_datagram(message, size);
     fuzz_require(!is_stranger ||
-                     (rail->doorman.visits.count <= visits && object_count <= objects_before),
+                     (rail->listener.requests.count <= requests && object_count <= objects_before),
                  "a call from another job is turned away");
 }
 
@@ -310,7 +310,7 @@ void fuzz_run(void)
         uint8_t step = fuzz_byte();
         tern_verbs_endpoint_t *peer = &peers[step / 4 % PEERS];
         if (step % 4 < 2)
-            receive_call(peer);
+            receive_message(peer);
         else if (step % 4 == 2)
             tern_verbs_tend_connections(rail);
         else if (peer->state == TERN_VERBS_IDLE)
@@ -324,10 +324,10 @@ void fuzz_run(void)
 
 void fuzz_reset(void)
 {
-    tern_fifo_t visits = tern_verbs_doorman_visits(&rail->doorman, INT64_MAX);
-    while (visits.first)
-        free(tern_fifo_pop(&visits));
-    free(rail->doorman.datagrams);
+    tern_fifo_t requests = tern_verbs_listener_take(&rail->listener, INT64_MAX);
+    while (requests.first)
+        free(tern_fifo_pop(&requests));
+    free(rail->listener.datagrams);
     tern_table_destruct(&rail->peers);
     tern_table_destruct(&rail->queues);
     while (object_count)

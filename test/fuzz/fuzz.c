@@ -47,11 +47,11 @@ void tern_notice(const char *topic, ...)
     (void)topic;
 }
 
-void tern_let_first_rank_speak(void)
+void tern_wait_for_first_rank(void)
 {
 }
 
-void tern_let_another_rank_speak(void)
+void tern_wait_for_abort(void)
 {
 }
 

@@ -7,7 +7,7 @@ enum { WIRE = 2 * TERN_MOST_WINDOW };
 typedef struct packet {
     unsigned flags;
     uint32_t repaid;
-    bool is_note;
+    bool is_update;
 } packet_t;
 
 typedef struct end {
@@ -20,16 +20,16 @@ typedef struct end {
 static void transmit(end_t *to, packet_t packet)
 {
     to->inbox[to->arrived++ % WIRE] = packet;
-    /* The other spare receive is the goodbye's. */
+    /* The other spare receive is the disconnect's. */
     assert_true(to->arrived - to->taken <= to->credits.window + TERN_SPARE_RECEIVES - 1);
 }
 
 static bool send_data(end_t *from, end_t *to)
 {
-    if (!from->to_send || !from->credits.held)
+    if (!from->to_send || !from->credits.available)
         return false;
     from->to_send--;
-    from->credits.held--;
+    from->credits.available--;
     unsigned flags = tern_credits_flags(&from->credits, false);
     /* A notified write has no room for credits. */
     uint32_t repaid = random_below(4) ? tern_credits_repay(&from->credits) : 0;
@@ -37,9 +37,9 @@ static bool send_data(end_t *from, end_t *to)
     return true;
 }
 
-static bool send_note(end_t *from, end_t *to)
+static bool send_update(end_t *from, end_t *to)
 {
-    if (!tern_credits_need_note(&from->credits))
+    if (!tern_credits_need_update(&from->credits))
         return false;
     unsigned flags = tern_credits_flags(&from->credits, true);
     transmit(to, (packet_t){flags, tern_credits_repay(&from->credits), true});
@@ -51,8 +51,8 @@ static bool receive(end_t *end, end_t *other)
     if (end->taken == end->arrived)
         return false;
     packet_t packet = end->inbox[end->taken++ % WIRE];
-    tern_credits_on_arrival(&end->credits, packet.flags, packet.repaid, packet.is_note);
-    assert_true(end->credits.held <= other->credits.window);
+    tern_credits_on_arrival(&end->credits, packet.flags, packet.repaid, packet.is_update);
+    assert_true(end->credits.available <= other->credits.window);
     uint32_t wanted = tern_credits_wanted(&end->credits, packet.flags);
     if (wanted <= end->surplus) {
         end->surplus -= wanted;
@@ -62,7 +62,7 @@ static bool receive(end_t *end, end_t *other)
     return true;
 }
 
-static bool (*const actions[])(end_t *, end_t *) = {send_data, send_note, receive};
+static bool (*const actions[])(end_t *, end_t *) = {send_data, send_update, receive};
 enum { CHOICES = 2 * TERN_COUNT_OF(actions) };
 
 /* A bias makes one action run far ahead of the others. False if none is possible. */

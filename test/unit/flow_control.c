@@ -84,7 +84,7 @@ TEST(an_awaited_sender_is_held_once_whatever_else_flows)
             receiver_t receiver = new_receiver();
             sender_t sender = {0};
             assert_in_range(flood_until(&receiver, &sender, size, has_trickle), 1,
-                            TERN_LEAST_PATIENCE + MILLISECOND);
+                            TERN_LEAST_TIMEOUT + MILLISECOND);
             assert_true(sender.is_over_budget);
         }
 }
@@ -112,7 +112,7 @@ TEST(a_slow_receiver_keeps_to_its_budget)
         receiver_t receiver = new_receiver();
         sender_t sender = {0};
         for (int i = 0; i < 2000; i++) {
-            /* It polls for less than its patience, and may compute for any time in between. */
+            /* It polls for less than its timeout, and may compute for any time in between. */
             for (size_t polls = 1 + random_below(15); polls; polls--) {
                 while (flood(&receiver, &sender))
                     continue;
@@ -136,8 +136,8 @@ TEST(a_sender_whose_turn_will_come_waits_for_it_but_not_for_ever)
         receiver.now.time += MILLISECOND;
         take_one(&receiver, &ahead, true);
     }
-    assert_in_range(receiver.now.time - start, TERN_QUEUED_PATIENCE,
-                    TERN_QUEUED_PATIENCE + 2 * MILLISECOND);
+    assert_in_range(receiver.now.time - start, TERN_QUEUED_TIMEOUT,
+                    TERN_QUEUED_TIMEOUT + 2 * MILLISECOND);
 }
 
 TEST(a_sender_whose_messages_find_their_receives_is_never_held)
@@ -146,7 +146,7 @@ TEST(a_sender_whose_messages_find_their_receives_is_never_held)
     sender_t flooder = {0}, other = {0};
     keep(&receiver, &flooder, 2 * (size_t)BUDGET);
     keep(&receiver, &other, MESSAGE);
-    other.backlog.kept_at_ask = other.backlog.kept;
+    other.backlog.kept_at_request = other.backlog.kept;
     for (int i = 0; i < 100; i++)
         assert_true(tern_budget_grant_window(&receiver.budget, &other.backlog, &(tern_delay_t){0},
                                              receiver.now)

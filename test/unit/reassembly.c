@@ -29,7 +29,7 @@ static void begin(size_t message)
 {
     tern_assembly_t *entry =
         tern_reassembly_begin(&map, &pool, key_of(message), model[message].missing);
-    assert_true(!entry->receive && !entry->waiting);
+    assert_true(!entry->receive && !entry->kept);
     assert_int_equal(entry->pooled, pooled_in_use < pool.capacity);
     assert_true(pool.made <= pool.capacity);
     ++*(entry->pooled ? &pooled_in_use : &overflows);

@@ -5,33 +5,34 @@
 
 /* A packet the other way, then one the preferred way. The costs are nanoseconds for 4 KiB, and
  * the second packet is twice as long. */
-static bool compare(tern_stream_judge_t *judge, uint64_t cached, uint64_t streamed)
+static bool compare(tern_stream_tuner_t *tuner, uint64_t cached, uint64_t streamed)
 {
-    bool streams = judge->prefers_streaming;
-    assert_false(tern_judge_record(judge, !streams, streams ? cached : streamed, 4096));
-    bool changed = tern_judge_record(judge, streams, 2 * (streams ? streamed : cached), 8192);
-    assert_int_equal(changed, judge->prefers_streaming != streams);
+    bool streams = tuner->prefers_streaming;
+    assert_false(tern_stream_tuner_record(tuner, !streams, streams ? cached : streamed, 4096));
+    bool changed =
+        tern_stream_tuner_record(tuner, streams, 2 * (streams ? streamed : cached), 8192);
+    assert_int_equal(changed, tuner->prefers_streaming != streams);
     return changed;
 }
 
-TEST(only_trials_in_a_row_change_the_preference)
+TEST(only_probes_in_a_row_change_the_preference)
 {
-    tern_stream_judge_t judge = {0};
-    for (int i = 1; i < 10 * TERN_TRIALS_TO_CHANGE; i++)
-        assert_false(compare(&judge, i % TERN_TRIALS_TO_CHANGE ? 3000 : 300, 1000));
-    assert_true(compare(&judge, 3000, 1000));
-    for (int i = 1; i <= TERN_TRIALS_TO_CHANGE; i++)
-        assert_int_equal(compare(&judge, 300, 1000), i == TERN_TRIALS_TO_CHANGE);
+    tern_stream_tuner_t tuner = {0};
+    for (int i = 1; i < 10 * TERN_PROBES_TO_CHANGE; i++)
+        assert_false(compare(&tuner, i % TERN_PROBES_TO_CHANGE ? 3000 : 300, 1000));
+    assert_true(compare(&tuner, 3000, 1000));
+    for (int i = 1; i <= TERN_PROBES_TO_CHANGE; i++)
+        assert_int_equal(compare(&tuner, 300, 1000), i == TERN_PROBES_TO_CHANGE);
 }
 
 static bool settles_on_streaming(bool at_first, uint64_t cached, uint64_t streamed)
 {
-    tern_stream_judge_t judge = {.prefers_streaming = at_first};
+    tern_stream_tuner_t tuner = {.prefers_streaming = at_first};
     int changes = 0;
     for (int i = 0; i < 300; i++)
-        changes += compare(&judge, cached, streamed);
+        changes += compare(&tuner, cached, streamed);
     assert_true(changes <= 1);
-    return judge.prefers_streaming;
+    return tuner.prefers_streaming;
 }
 
 TEST(a_clear_lead_wins_and_a_slight_one_changes_nothing)
@@ -78,7 +79,7 @@ TEST(the_cached_copy_is_exact_at_any_size_and_place)
     }
 }
 
-RUN_CASES(CASE(only_trials_in_a_row_change_the_preference),
+RUN_CASES(CASE(only_probes_in_a_row_change_the_preference),
           CASE(a_clear_lead_wins_and_a_slight_one_changes_nothing),
           CASE(the_streaming_copy_is_exact_at_any_size_and_place),
           CASE(the_cached_copy_is_exact_at_any_size_and_place))

@@ -1,4 +1,4 @@
-#include "pml/report/situation.h"
+#include "pml/report/rank_state.h"
 
 #include <inttypes.h>
 #include <stdarg.h>
@@ -26,20 +26,20 @@ typedef struct list {
     operation_t first[LISTED];
 } list_t;
 
-typedef struct survey {
-    tern_situation_t *situation;
+typedef struct scan {
+    tern_rank_state_t *rank_state;
     tern_context_t *context; /* that is being visited */
     const operation_t *wanted;
     list_t receives, sends, near;
-    size_t unexpected, gaps, held;
-} survey_t;
+    size_t unexpected, gaps, throttled;
+} scan_t;
 
-__attribute__((format(printf, 2, 3))) static void say(tern_situation_t *situation,
+__attribute__((format(printf, 2, 3))) static void say(tern_rank_state_t *rank_state,
                                                       const char *format, ...)
 {
-    if (situation->line_count == TERN_MOST_LINES)
+    if (rank_state->line_count == TERN_MOST_LINES)
         return;
-    char *line = situation->lines[situation->line_count++];
+    char *line = rank_state->lines[rank_state->line_count++];
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(line, TERN_LINE_SIZE, format, arguments);
@@ -91,7 +91,7 @@ static const char *owner_of(int tag)
                                                               : "a collective call";
 }
 
-static void say_operation(tern_situation_t *situation, const char *lead,
+static void say_operation(tern_rank_state_t *rank_state, const char *lead,
                           const operation_t *operation)
 {
     char peer[64] = "any rank", tag[48] = "any tag", size[48] = "";
@@ -110,53 +110,53 @@ static void say_operation(tern_situation_t *situation, const char *lead,
     if (operation->kind != PROBE)
         snprintf(size, sizeof size, ", %s%zu bytes", operation->kind == RECEIVE ? "up to " : "",
                  operation->size);
-    say(situation, "%s %s %s, %s%s, on %s", lead, operation->kind == SEND ? "to" : "from", peer,
+    say(rank_state, "%s %s %s, %s%s, on %s", lead, operation->kind == SEND ? "to" : "from", peer,
         tag, size, operation->comm);
 }
 
-static void say_list(tern_situation_t *situation, const char *lead, const list_t *list)
+static void say_list(tern_rank_state_t *rank_state, const char *lead, const list_t *list)
 {
     for (size_t i = 0; i < tern_min(list->count, LISTED); i++)
-        say_operation(situation, lead, &list->first[i]);
+        say_operation(rank_state, lead, &list->first[i]);
     if (list->count > LISTED)
-        say(situation, "%s and %zu more", lead, list->count - LISTED);
+        say(rank_state, "%s and %zu more", lead, list->count - LISTED);
 }
 
 static void list_request(const tern_request_t *request, void *data)
 {
-    survey_t *survey = data;
-    list_t *list = request->is_send ? &survey->sends : &survey->receives;
+    scan_t *scan = data;
+    list_t *list = request->is_send ? &scan->sends : &scan->receives;
     if (list->count++ < LISTED)
         list->first[list->count - 1] = operation_of_request(request);
 }
 
-static void list_posted(const tern_posted_entry_t *entry, void *survey)
+static void list_posted(const tern_posted_entry_t *entry, void *scan)
 {
     /* Every window has such a receive at all times. */
     if (entry->wanted.tag != TERN_ONE_SIDED_TAG)
-        list_request((const tern_request_t *)entry, survey);
+        list_request((const tern_request_t *)entry, scan);
 }
 
-static void find_posted(tern_context_t *context, void *survey)
+static void find_posted(tern_context_t *context, void *scan)
 {
-    tern_posted_visit(&context->posted, list_posted, survey);
+    tern_posted_visit(&context->posted, list_posted, scan);
 }
 
 /* It differs in one of communicator, source and tag. */
 static void list_if_near(const tern_unexpected_entry_t *entry, void *data)
 {
-    survey_t *survey = data;
-    survey->unexpected++;
-    if (!survey->wanted)
+    scan_t *scan = data;
+    scan->unexpected++;
+    if (!scan->wanted)
         return;
-    tern_envelope_t wanted = survey->wanted->envelope, message = entry->envelope;
+    tern_envelope_t wanted = scan->wanted->envelope, message = entry->envelope;
     int differences =
-        (survey->context != survey->wanted->context) +
+        (scan->context != scan->wanted->context) +
         !tern_envelope_matches((tern_envelope_t){wanted.source, message.tag}, message) +
         !tern_envelope_matches((tern_envelope_t){message.source, wanted.tag}, message);
-    if (differences == 1 && survey->near.count++ < LISTED)
-        survey->near.first[survey->near.count - 1] =
-            operation_of(ARRIVED, survey->context->comm, message,
+    if (differences == 1 && scan->near.count++ < LISTED)
+        scan->near.first[scan->near.count - 1] =
+            operation_of(ARRIVED, scan->context->comm, message,
                          tern_message_size((const tern_message_t *)entry));
 }
 
@@ -168,41 +168,41 @@ static void note_first_range(uint32_t first, uint32_t last, void *data)
         *earliest = first;
 }
 
-static void say_partner(survey_t *survey, int rank, const tern_partner_t *partner)
+static void say_comm_peer(scan_t *scan, int rank, const tern_comm_peer_t *comm_peer)
 {
-    operation_t where = operation_of(PROBE, survey->context->comm, (tern_envelope_t){rank, 0}, 0);
-    int64_t earliest = -1, held = tern_count_get(&partner->held_count);
-    tern_cant_match_visit(&partner->early, note_first_range, &earliest);
-    if (earliest >= 0 && survey->gaps++ < LISTED)
-        say(survey->situation,
+    operation_t where = operation_of(PROBE, scan->context->comm, (tern_envelope_t){rank, 0}, 0);
+    int64_t earliest = -1, throttled = tern_count_get(&comm_peer->throttled_count);
+    tern_cant_match_visit(&comm_peer->early, note_first_range, &earliest);
+    if (earliest >= 0 && scan->gaps++ < LISTED)
+        say(scan->rank_state,
             "gap: numbers %" PRIu32 " to %" PRIu32 " from rank %d on %s are missing, and later "
             "messages wait for them",
-            partner->next_to_match, (uint32_t)earliest - 1, rank, where.comm);
-    if (held && survey->held++ < LISTED)
-        say(survey->situation,
+            comm_peer->next_to_match, (uint32_t)earliest - 1, rank, where.comm);
+    if (throttled && scan->throttled++ < LISTED)
+        say(scan->rank_state,
             "held back: %" PRId64 " messages to rank %d on %s, until it has taken earlier ones",
-            held, rank, where.comm);
+            throttled, rank, where.comm);
 }
 
 static void find_rest(tern_context_t *context, void *data)
 {
-    survey_t *survey = data;
-    survey->context = context;
-    tern_unexpected_visit(&context->unexpected, list_if_near, survey);
+    scan_t *scan = data;
+    scan->context = context;
+    tern_unexpected_visit(&context->unexpected, list_if_near, scan);
     for (int rank = 0; rank < (int)context->size; rank++) {
-        const tern_partner_t *partner = tern_partner_if_known(context, rank);
-        if (partner && (partner->early.ranges || tern_count_get(&partner->held_count)))
-            say_partner(survey, rank, partner);
+        const tern_comm_peer_t *comm_peer = tern_comm_peer_if_known(context, rank);
+        if (comm_peer && (comm_peer->early.ranges || tern_count_get(&comm_peer->throttled_count)))
+            say_comm_peer(scan, rank, comm_peer);
     }
 }
 
 static void say_backlog(const tern_peer_t *peer, void *data)
 {
-    survey_t *survey = data;
+    scan_t *scan = data;
     int64_t backlog = tern_count_get(&peer->backlog);
-    if (backlog && survey->held++ < LISTED)
-        say(survey->situation, "held back: %" PRId64 " messages to rank %d, for room in %s",
-            backlog, tern_host_rank(&peer->proc->super), tern_transport_name(peer->rails[0].btl));
+    if (backlog && scan->throttled++ < LISTED)
+        say(scan->rank_state, "held back: %" PRId64 " messages to rank %d, for room in %s", backlog,
+            tern_host_rank(&peer->proc->super), tern_transport_name(peer->rails[0].btl));
 }
 
 /* False if the rank waits for nothing that is tern's. */
@@ -230,40 +230,40 @@ static const char *other_wait(const tern_waiter_t *waiter)
                : "waits for a request that is no send or receive";
 }
 
-void tern_situation_describe(tern_situation_t *situation, const tern_waiter_t *waiter)
+void tern_rank_state_describe(tern_rank_state_t *rank_state, const tern_waiter_t *waiter)
 {
     static const char *const waits[] = {
         [RECEIVE] = "waits to receive", [SEND] = "waits to send", [PROBE] = "probes for a message"};
-    survey_t survey = {.situation = situation};
-    tern_contexts_visit(find_posted, &survey);
-    tern_transfers_visit(list_request, &survey);
+    scan_t scan = {.rank_state = rank_state};
+    tern_contexts_visit(find_posted, &scan);
+    tern_transfers_visit(list_request, &scan);
 
     operation_t awaited = {.kind = SEND, .job_rank = TERN_NOBODY};
-    situation->line_count = 0;
+    rank_state->line_count = 0;
     if (find_awaited(waiter, &awaited)) {
-        say_operation(situation, waits[awaited.kind], &awaited);
+        say_operation(rank_state, waits[awaited.kind], &awaited);
         /* The only one of its kind is the one just named. */
-        list_t *own = awaited.kind == SEND ? &survey.sends : &survey.receives;
+        list_t *own = awaited.kind == SEND ? &scan.sends : &scan.receives;
         if (own->count == 1 && own->first->context == awaited.context && awaited.kind != PROBE &&
             memcmp(&own->first->envelope, &awaited.envelope, sizeof awaited.envelope) == 0)
             own->count = 0;
     } else {
-        say(situation, "%s", other_wait(waiter));
-        if (survey.receives.count || survey.sends.count)
-            awaited = survey.receives.count ? survey.receives.first[0] : survey.sends.first[0];
+        say(rank_state, "%s", other_wait(waiter));
+        if (scan.receives.count || scan.sends.count)
+            awaited = scan.receives.count ? scan.receives.first[0] : scan.sends.first[0];
     }
-    situation->rank = tern_host_rank(tern_host_self());
-    situation->awaited = waiter && waiter->has_choice ? TERN_NOBODY : awaited.job_rank;
-    say_list(situation, "posted receive:", &survey.receives);
-    say_list(situation, "pending send:", &survey.sends);
+    rank_state->rank = tern_host_rank(tern_host_self());
+    rank_state->awaited = waiter && waiter->has_choice ? TERN_NOBODY : awaited.job_rank;
+    say_list(rank_state, "posted receive:", &scan.receives);
+    say_list(rank_state, "pending send:", &scan.sends);
 
-    survey.wanted = awaited.kind == SEND ? NULL : &awaited;
-    tern_contexts_visit(find_rest, &survey);
-    tern_peers_visit(say_backlog, &survey);
-    say_list(situation, "arrived, and nearly matches:", &survey.near);
-    if (survey.unexpected > survey.near.count)
-        say(situation, "arrived and not received: %zu messages in all", survey.unexpected);
-    if (survey.gaps > LISTED || survey.held > LISTED)
-        say(situation, "in all: gaps from %zu ranks, and messages held back for %zu", survey.gaps,
-            survey.held);
+    scan.wanted = awaited.kind == SEND ? NULL : &awaited;
+    tern_contexts_visit(find_rest, &scan);
+    tern_peers_visit(say_backlog, &scan);
+    say_list(rank_state, "arrived, and nearly matches:", &scan.near);
+    if (scan.unexpected > scan.near.count)
+        say(rank_state, "arrived and not received: %zu messages in all", scan.unexpected);
+    if (scan.gaps > LISTED || scan.throttled > LISTED)
+        say(rank_state, "in all: gaps from %zu ranks, and messages held back for %zu", scan.gaps,
+            scan.throttled);
 }

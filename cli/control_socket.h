@@ -2,4 +2,4 @@
 #pragma once
 
 /* Prints the answer, and returns the exit status. */
-int tern_hotline_ask(const char *process);
+int tern_query_rank(const char *process);

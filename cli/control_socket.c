@@ -1,4 +1,4 @@
-#include "cli/hotline.h"
+#include "cli/control_socket.h"
 
 #include <errno.h>
 #include <limits.h>
@@ -7,31 +7,32 @@
 #include <unistd.h>
 
 #include "cli/text.h"
-#include "util/hotline.h"
+#include "util/control_socket.h"
 #include "util/parse.h"
 
-enum { PATIENCE_SECONDS = 5 };
+enum { TIMEOUT_SECONDS = 5 };
 
 static int call(pid_t pid)
 {
     if (kill(pid, 0) != 0 && errno == ESRCH)
         tern_refuse("there is no process %d on this node. Run tern-info where the rank runs.", pid);
     struct sockaddr_un address;
-    socklen_t size = tern_hotline_address(&address, pid);
+    socklen_t size = tern_control_socket_address(&address, pid);
     int line = socket(AF_UNIX, SOCK_STREAM, 0);
-    struct timeval patience = {.tv_sec = PATIENCE_SECONDS};
-    setsockopt(line, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
-    setsockopt(line, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience);
-    if (connect(line, (struct sockaddr *)&address, size) != 0 || tern_hotline_peer(line).pid != pid)
+    struct timeval timeout = {.tv_sec = TIMEOUT_SECONDS};
+    setsockopt(line, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof timeout);
+    setsockopt(line, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof timeout);
+    if (connect(line, (struct sockaddr *)&address, size) != 0 ||
+        tern_control_socket_peer(line).pid != pid)
         tern_refuse("process %d is no rank of a job on tern, or is not between MPI_Init and "
                     "MPI_Finalize. Give the number of the program itself, not that of mpirun.",
                     pid);
-    if (geteuid() && tern_hotline_peer(line).uid != geteuid())
+    if (geteuid() && tern_control_socket_peer(line).uid != geteuid())
         tern_refuse("process %d is another user's. Ask as that user, or as root.", pid);
     return line;
 }
 
-int tern_hotline_ask(const char *process)
+int tern_query_rank(const char *process)
 {
     size_t pid;
     if (process[strspn(process, " 0123456789")] || !tern_parse_size(process, &pid) || !pid ||
@@ -46,7 +47,7 @@ int tern_hotline_ask(const char *process)
     if (!has_answered)
         printf("Process %zu has not waited in MPI for %d s: it computes, or is stuck outside MPI. "
                "A debugger shows where: gdb -p %zu\n",
-               pid, PATIENCE_SECONDS, pid);
+               pid, TIMEOUT_SECONDS, pid);
     tern_flush_output();
     return !has_answered;
 }

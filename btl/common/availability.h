@@ -11,15 +11,15 @@ typedef enum { TERN_USE_AUTO, TERN_USE_ALWAYS, TERN_USE_HARDWARE } tern_use_t;
 
 bool tern_btl_is_required(tern_use_t use, const char *component);
 
-tern_verdict_t tern_verdict(tern_outcome_t outcome, const char *remedy, const char *cause, ...)
-    __attribute__((format(printf, 3, 4)));
+tern_availability_t tern_availability(tern_btl_state_t state, const char *remedy, const char *cause,
+                                      ...) __attribute__((format(printf, 3, 4)));
 
 /* Whether the kernel shows anything under a pattern of paths. */
 bool tern_system_has(const char *pattern);
 
 /* Ends the job. */
 _Noreturn TERN_COLD void tern_btl_refuse(const tern_btl_component_t *component,
-                                         const tern_verdict_t *verdict);
+                                         const tern_availability_t *availability);
 
 /* For the end of a network's init, which has opened so many rails. Returns the array for their
  * modules, or null if the host may unload the component. */

@@ -4,22 +4,22 @@
 #include "pml/protocol/message.h"
 
 /* Keeps or drops a packet that is not for the context's communicator. The context is locked. */
-TERN_COLD void tern_strays_turn_away(tern_context_t *context, const tern_match_header_t *header,
-                                     const tern_receive_descriptor_t *arrival);
+TERN_COLD void tern_park_or_drop(tern_context_t *context, const tern_match_header_t *header,
+                                 const tern_receive_descriptor_t *arrival);
 
 /* Moves the packets for this communicator from one list of parked ones to another. */
-void tern_strays_pick(tern_fifo_t *parked, const tern_match_header_t *name, tern_fifo_t *picked);
+void tern_parked_pick(tern_fifo_t *parked, const tern_match_header_t *name, tern_fifo_t *picked);
 
 /* With no lock held, once their communicator is there. */
-void tern_strays_replay(tern_fifo_t parked);
+void tern_parked_replay(tern_fifo_t parked);
 
 /* Releases a message that is left in a communicator that goes. The context is locked. */
-void tern_strays_drop(tern_context_t *context, tern_message_t *message);
+void tern_drop_unreceived(tern_context_t *context, tern_message_t *message);
 
 /* True, once, if this message is here and will now never be matched. Its context is locked. */
-bool tern_strays_withdraw(const tern_match_header_t *header);
+bool tern_parked_cancel(const tern_match_header_t *header);
 
-void tern_strays_discard(tern_fifo_t *parked);
+void tern_parked_discard(tern_fifo_t *parked);
 
 /* Mentions the messages that were left when MPI ended. */
-void tern_strays_destruct(void);
+void tern_parked_destruct(void);

@@ -1,4 +1,4 @@
-#include "pml/engine/task.h"
+#include "pml/engine/operation.h"
 
 #include "pml/protocol/transfer.h"
 
@@ -29,7 +29,7 @@ void tern_task_end(tern_task_t *task)
 {
     tern_request_t *request = task->request;
     tern_pool_release(&tasks, task);
-    tern_transfer_let_go(request);
+    tern_transfer_release(request);
 }
 
 void tern_task_queue(tern_task_t *task, tern_task_lane_t lane)

@@ -6,7 +6,7 @@
 #include <sys/socket.h>
 #include <sys/un.h>
 
-static inline socklen_t tern_hotline_address(struct sockaddr_un *address, pid_t pid)
+static inline socklen_t tern_control_socket_address(struct sockaddr_un *address, pid_t pid)
 {
     *address = (struct sockaddr_un){.sun_family = AF_UNIX};
     int length = snprintf(address->sun_path + 1, sizeof address->sun_path - 1, "tern-%d", pid);
@@ -14,7 +14,7 @@ static inline socklen_t tern_hotline_address(struct sockaddr_un *address, pid_t 
 }
 
 /* The process at the other end. Its id is zero if that cannot be told. */
-static inline struct ucred tern_hotline_peer(int connection)
+static inline struct ucred tern_control_socket_peer(int connection)
 {
     struct ucred peer = {.uid = (uid_t)-1};
     getsockopt(connection, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer});

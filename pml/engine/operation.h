@@ -41,23 +41,23 @@ typedef struct tern_task {
         tern_fragment_header_t fragment;
         tern_fin_header_t fin;
         tern_batch_header_t batch;
-        tern_inquiry_header_t inquiry;
+        tern_query_header_t query;
 
         /* What chores and vigils work on */
         void *context;
-        tern_offer_t offer;
+        tern_rendezvous_t rndv;
         struct {
             tern_credit_header_t header;
             tern_delay_t delay;
-        } ask;
+        } credit_request;
         struct {
             tern_send_name_t name;
             tern_delay_t delay;
         } buffer_request;
         struct {
-            tern_partner_t *partner;
+            tern_comm_peer_t *comm_peer;
             int64_t since;
-        } held;
+        } throttled;
         struct {
             tern_send_name_t header;
             int64_t deadline;
@@ -69,7 +69,7 @@ extern tern_count_t tern_tasks_waiting; /* chores, callbacks, vigils, and peers 
 
 tern_task_t *tern_task_new(tern_request_t *request);
 
-/* Releases a task that has a hold on its transfer. */
+/* Releases a task that has a reference on its transfer. */
 void tern_task_end(tern_task_t *task);
 
 /* These two may be called from a handler. A chore runs once, beneath no BTL and with no lock. */
@@ -130,7 +130,7 @@ void tern_budget_explain(void);
 /* batch.c */
 
 /* Whether a send should wait for the ones that will follow it. The peer is locked. */
-bool tern_batch_holds_back(tern_peer_t *peer, const tern_task_t *task);
+bool tern_batch_delays(tern_peer_t *peer, const tern_task_t *task);
 
 /* Moves from the head of the lane to `members` the tasks that can share one packet, if there are
  * several. The lane is locked. */

@@ -1,4 +1,4 @@
-#include "pml/protocol/strays.h"
+#include "pml/protocol/parked.h"
 
 #include "common/help.h"
 #include "pml/protocol/handlers.h"
@@ -21,7 +21,7 @@ static tern_lock_t lock;
 /* The dropped and parked messages whose senders may await an answer. Each value is the address of
  * one of the two marks. */
 static tern_table_t unanswered;
-static char is_unanswered, is_withdrawn;
+static char is_unanswered, is_cancelled;
 
 static struct {
     size_t count;
@@ -50,11 +50,11 @@ static void remember_unanswered(const tern_match_header_t *header)
 }
 
 /* For a packet that is no longer parked. */
-static void apply_withdrawal(tern_match_header_t *header)
+static void apply_cancel(tern_match_header_t *header)
 {
     tern_lock(&lock);
     tern_slot_t *slot = tern_table_find(&unanswered, key_of(header));
-    if (slot && slot->value == &is_withdrawn)
+    if (slot && slot->value == &is_cancelled)
         header->tag = VOID_TAG;
     if (slot)
         tern_table_remove(&unanswered, slot);
@@ -85,8 +85,8 @@ static void note_unreceived(tern_envelope_t envelope, const ompi_communicator_t 
 
 /* An id is given out only while it is free on all members. So a packet for a live id with another
  * epoch is stale, and one for a free id is sorted out when the id is next used. */
-void tern_strays_turn_away(tern_context_t *context, const tern_match_header_t *header,
-                           const tern_receive_descriptor_t *arrival)
+void tern_park_or_drop(tern_context_t *context, const tern_match_header_t *header,
+                       const tern_receive_descriptor_t *arrival)
 {
     if (tern_context_has(context, header->epoch))
         tern_malformed(arrival->btl, "a source that is not in its communicator");
@@ -110,7 +110,7 @@ void tern_strays_turn_away(tern_context_t *context, const tern_match_header_t *h
     tern_count_add(&tern_counters.parked, 1);
 }
 
-void tern_strays_pick(tern_fifo_t *parked, const tern_match_header_t *name, tern_fifo_t *picked)
+void tern_parked_pick(tern_fifo_t *parked, const tern_match_header_t *name, tern_fifo_t *picked)
 {
     tern_fifo_t all = tern_fifo_take_all(parked);
     for (parked_packet_t *packet; (packet = tern_fifo_pop(&all));)
@@ -119,46 +119,46 @@ void tern_strays_pick(tern_fifo_t *parked, const tern_match_header_t *name, tern
 }
 
 /* Should a newer packet get in between, the sequence numbers put it right. */
-void tern_strays_replay(tern_fifo_t parked)
+void tern_parked_replay(tern_fifo_t parked)
 {
     for (parked_packet_t *packet; (packet = tern_fifo_pop(&parked)); free(packet)) {
-        apply_withdrawal(&packet->header);
+        apply_cancel(&packet->header);
         tern_callbacks_find(&tern_callbacks, packet->arrival.tag)(&packet->arrival);
     }
 }
 
-void tern_strays_drop(tern_context_t *context, tern_message_t *message)
+void tern_drop_unreceived(tern_context_t *context, tern_message_t *message)
 {
     note_unreceived(message->envelope, context->comm);
     if (tern_message_awaits_answer(message))
-        remember_unanswered(&message->waiting->offer.header.rendezvous.match);
+        remember_unanswered(&message->kept->rndv.header.rendezvous.match);
     tern_message_release(context, message);
 }
 
-bool tern_strays_withdraw(const tern_match_header_t *header)
+bool tern_parked_cancel(const tern_match_header_t *header)
 {
     tern_lock(&lock);
     tern_slot_t *slot = tern_table_find(&unanswered, key_of(header));
     bool found = slot && slot->value == &is_unanswered;
     if (found)
-        slot->value = &is_withdrawn;
+        slot->value = &is_cancelled;
     tern_unlock(&lock);
     return found;
 }
 
-void tern_strays_discard(tern_fifo_t *parked)
+void tern_parked_discard(tern_fifo_t *parked)
 {
     uint64_t previous = 0;
     for (parked_packet_t *packet; (packet = tern_fifo_pop(parked)); free(packet)) {
         uint64_t key = key_of(&packet->header);
-        apply_withdrawal(&packet->header);
+        apply_cancel(&packet->header);
         if (key != previous)
             note_unreceived((tern_envelope_t){packet->header.source, packet->header.tag}, NULL);
         previous = key;
     }
 }
 
-void tern_strays_destruct(void)
+void tern_parked_destruct(void)
 {
     if (left_at_end.count)
         tern_notice("unreceived-at-end", tern_host_rank(tern_host_self()), left_at_end.count,

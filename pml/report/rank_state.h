@@ -8,23 +8,23 @@
 
 enum { TERN_MOST_LINES = 24, TERN_NOBODY = -1 };
 
-typedef enum { TERN_SILENT, TERN_MOVING, TERN_STALLED } tern_rank_state_t;
+typedef enum { TERN_SILENT, TERN_MOVING, TERN_STALLED } tern_rank_status_t;
 
-typedef struct tern_situation {
+typedef struct tern_rank_state {
     int32_t rank, awaited; /* in the job */
-    tern_rank_state_t state;
+    tern_rank_status_t state;
     size_t line_count;
     char lines[TERN_MOST_LINES][TERN_LINE_SIZE]; /* the first goes on from "Rank N" */
-} tern_situation_t;
+} tern_rank_state_t;
 
 struct tern_waiter;
 
 /* situation.c. Of this rank, with no lock held. The waiter is null in a call that only polls. */
-void tern_situation_describe(tern_situation_t *situation, const struct tern_waiter *waiter);
+void tern_rank_state_describe(tern_rank_state_t *rank_state, const struct tern_waiter *waiter);
 
 /* fold.c. Names the cycles, and gives ranks that wait alike one entry. `all` is in order of rank.
  */
-void tern_situations_write(FILE *stream, tern_situation_t *const *all, size_t count);
+void tern_rank_states_write(FILE *stream, tern_rank_state_t *const *all, size_t count);
 
 /* Replaces what a terminal would take for a command. */
 static inline void tern_make_printable(char *text)

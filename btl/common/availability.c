@@ -1,4 +1,4 @@
-#include "btl/common/verdict.h"
+#include "btl/common/availability.h"
 
 #include <glob.h>
 #include <stdarg.h>
@@ -21,15 +21,16 @@ bool tern_btl_is_required(tern_use_t use, const char *component)
            (use == TERN_USE_AUTO && tern_host_btl_is_named(component) && !is_default_list());
 }
 
-tern_verdict_t tern_verdict(tern_outcome_t outcome, const char *remedy, const char *cause, ...)
+tern_availability_t tern_availability(tern_btl_state_t state, const char *remedy, const char *cause,
+                                      ...)
 {
-    tern_verdict_t verdict = {.outcome = outcome};
+    tern_availability_t availability = {.state = state};
     va_list arguments;
     va_start(arguments, cause);
-    vsnprintf(verdict.cause, sizeof verdict.cause, cause, arguments);
+    vsnprintf(availability.cause, sizeof availability.cause, cause, arguments);
     va_end(arguments);
-    snprintf(verdict.remedy, sizeof verdict.remedy, "%s", remedy);
-    return verdict;
+    snprintf(availability.remedy, sizeof availability.remedy, "%s", remedy);
+    return availability;
 }
 
 bool tern_system_has(const char *pattern)
@@ -40,11 +41,11 @@ bool tern_system_has(const char *pattern)
     return has;
 }
 
-void tern_btl_refuse(const tern_btl_component_t *component, const tern_verdict_t *verdict)
+void tern_btl_refuse(const tern_btl_component_t *component, const tern_availability_t *availability)
 {
-    tern_let_first_rank_speak();
+    tern_wait_for_first_rank();
     tern_fatal("transport-unusable", tern_btl_short_name(&component->super),
-               tern_host_name(tern_host_self()), verdict->cause, verdict->remedy);
+               tern_host_name(tern_host_self()), availability->cause, availability->remedy);
 }
 
 /* Open MPI 4.1 starts the BTLs before it has read the parameter. */
@@ -59,20 +60,20 @@ static bool runs_under_tern(void)
 mca_btl_base_module_t **tern_btl_conclude(tern_btl_component_t *component, size_t rails,
                                           bool required)
 {
-    tern_verdict_t *verdict = &component->verdict;
+    tern_availability_t *availability = &component->availability;
     const char *name = tern_btl_short_name(&component->super);
-    if (required && verdict->outcome != TERN_VERDICT_OPEN)
-        tern_btl_refuse(component, verdict);
+    if (required && availability->state != TERN_AVAILABLE)
+        tern_btl_refuse(component, availability);
     if (!rails)
         tern_host_publish(&component->super.btl_version, true, NULL, 0);
-    if (verdict->outcome == TERN_VERDICT_ABSENT)
+    if (availability->state == TERN_ABSENT)
         return NULL;
     /* Otherwise tern's PML tells of it, and knows what is used instead. */
-    if (verdict->outcome == TERN_VERDICT_FAULTY && !runs_under_tern())
+    if (availability->state == TERN_FAULTY && !runs_under_tern())
         tern_slow_path(name, false, "%s %s: on %s, %s. %s", name,
                        rails ? "lacks a rail" : "is not used", tern_host_name(tern_host_self()),
-                       verdict->cause, verdict->remedy);
+                       availability->cause, availability->remedy);
     if (rails)
-        verdict->outcome = TERN_VERDICT_OPEN;
+        availability->state = TERN_AVAILABLE;
     return tern_calloc(rails + 1, sizeof(mca_btl_base_module_t *));
 }

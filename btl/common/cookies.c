@@ -1,0 +1,69 @@
+#include "btl/common/cookies.h"
+
+_Static_assert((uint32_t)(UINT16_MAX + 1) * TERN_COOKIES <= 1U << TERN_COOKIE_BITS, "numbers fit");
+
+uint32_t tern_cookies_take(tern_endpoint_t *endpoint, uint8_t tag, const void *packet, size_t size)
+{
+    tern_cookies_t *cookies = endpoint->cookies;
+    if (!cookies || size > TERN_NOTIFICATION_LIMIT)
+        return 0;
+    uint32_t number = 0;
+    tern_lock(&cookies->lock);
+    for (size_t tried = 0; tried < TERN_COOKIES && !number; tried++) {
+        size_t position = cookies->next++ % TERN_COOKIES;
+        tern_cookie_t *cookie = &cookies->all[position];
+        if (cookie->taken)
+            continue;
+        uint32_t uses = cookie->number / TERN_COOKIES % UINT16_MAX + 1;
+        number = uses * TERN_COOKIES + position;
+        *cookie = (tern_cookie_t){.number = number,
+                                  .taken = true,
+                                  .awaited = true,
+                                  .tag = tag,
+                                  .size = (uint8_t)size,
+                                  .endpoint = endpoint};
+        memcpy(cookie->packet, packet, size);
+    }
+    tern_unlock(&cookies->lock);
+    return number;
+}
+
+void tern_cookies_release(tern_endpoint_t *endpoint, uint32_t number)
+{
+    tern_cookies_t *cookies = endpoint->cookies;
+    tern_cookie_t *cookie = &cookies->all[number % TERN_COOKIES];
+    tern_lock(&cookies->lock);
+    cookie->taken = cookie->awaited = false;
+    tern_unlock(&cookies->lock);
+}
+
+int tern_cookies_write(tern_endpoint_t *endpoint, void *local, uint64_t remote,
+                       mca_btl_base_registration_handle_t *local_handle,
+                       mca_btl_base_registration_handle_t *remote_handle, size_t size,
+                       uint32_t cookie, mca_btl_base_rdma_completion_fn_t callback, void *data)
+{
+    if (!endpoint->cookies || cookie >> TERN_COOKIE_BITS)
+        return OPAL_ERR_NOT_SUPPORTED;
+    tern_rma_t rma = {.kind = TERN_RMA_PUT,
+                      .endpoint = endpoint,
+                      .local = local,
+                      .local_handle = local_handle,
+                      .remote = remote,
+                      .cookie = cookie,
+                      .size = size,
+                      .callback = callback,
+                      .data = data};
+    return tern_rma_start(endpoint->btl, rma, remote_handle);
+}
+
+void tern_cookies_deliver(tern_btl_t *btl, tern_cookies_t *cookies, uint32_t number)
+{
+    tern_lock(&cookies->lock);
+    tern_cookie_t cookie = cookies->all[number % TERN_COOKIES];
+    cookies->all[number % TERN_COOKIES].awaited = false;
+    tern_unlock(&cookies->lock);
+    if (!cookie.awaited || cookie.number != number)
+        tern_btl_malformed(btl, "the ticket of no write that is expected");
+    tern_btl_deliver(btl, cookie.endpoint, cookie.tag, (tern_segment_t){cookie.packet, cookie.size},
+                     (tern_segment_t){0});
+}

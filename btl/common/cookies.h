@@ -1,0 +1,33 @@
+/* The notified write. The target gives out a cookie for each, which comes back as the write's
+ * completion data. With no cookie left a write is followed by a packet as usual, so there are never
+ * more notifications than a completion queue has room for. */
+#pragma once
+
+#include "btl/common/rma.h"
+
+enum { TERN_COOKIES = 256, TERN_COOKIE_BITS = 24 };
+
+typedef struct tern_cookie {
+    uint32_t number; /* its position, and above that how often it has been taken */
+    bool taken, awaited;
+    uint8_t tag, size;
+    tern_endpoint_t *endpoint;
+    char packet[TERN_NOTIFICATION_LIMIT];
+} tern_cookie_t;
+
+typedef struct tern_cookies {
+    tern_lock_t lock;
+    size_t next;
+    tern_cookie_t all[TERN_COOKIES];
+} tern_cookies_t;
+
+/* For the table of entries. They serve endpoints that have `cookies`. */
+uint32_t tern_cookies_take(tern_endpoint_t *endpoint, uint8_t tag, const void *packet, size_t size);
+void tern_cookies_release(tern_endpoint_t *endpoint, uint32_t number);
+int tern_cookies_write(tern_endpoint_t *endpoint, void *local, uint64_t remote,
+                       mca_btl_base_registration_handle_t *local_handle,
+                       mca_btl_base_registration_handle_t *remote_handle, size_t size,
+                       uint32_t cookie, mca_btl_base_rdma_completion_fn_t callback, void *data);
+
+/* Delivers the packet that was left with the cookie. */
+void tern_cookies_deliver(tern_btl_t *btl, tern_cookies_t *cookies, uint32_t number);

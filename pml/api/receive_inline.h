@@ -1,0 +1,68 @@
+/* A blocking receive that takes a short message straight from the transport, with no request.
+ *
+ * It counts as posted only at the moment of the arrival, and only if it would then match at once.
+ * In every other case the packet stays where it is, and the receive goes the usual way. */
+#pragma once
+
+#include "pml/core/context.h"
+#include "pml/core/request.h"
+#include "pml/engine/wait.h"
+
+/* Bytes. A longer buffer would mostly wait here in vain, and then be posted late. */
+enum { TERN_INLINE_RECEIVE_LIMIT = 1024 };
+
+typedef struct tern_inline_receive {
+    tern_context_t *context;
+    tern_envelope_t wanted;
+    char *base;
+    size_t size;
+    ompi_status_public_t *status;
+} tern_inline_receive_t;
+
+/* The context is locked. */
+TERN_INLINE bool tern_inline_receive_is_first(const tern_inline_receive_t *receive)
+{
+    return tern_posted_is_empty(&receive->context->posted) &&
+           !tern_unexpected_may_match(&receive->context->unexpected, receive->wanted);
+}
+
+/* Cost from the arrival to the return of the receive: the packet's lines, 145 instructions. */
+static inline bool tern_inline_receive_take(const void *packet, size_t size, void *data)
+{
+    const tern_inline_receive_t *receive = data;
+    tern_context_t *context = receive->context;
+    const tern_match_header_t *header = packet;
+    if (size < sizeof *header || (size -= sizeof *header) > receive->size)
+        return false;
+    tern_envelope_t envelope = {header->source, header->tag};
+    tern_lock(&context->lock);
+    tern_comm_peer_t *comm_peer = tern_comm_peer_if_due(context, header);
+    bool is_due = comm_peer && tern_envelope_matches(receive->wanted, envelope) &&
+                  (!tern_threaded() || tern_inline_receive_is_first(receive));
+    if (is_due)
+        comm_peer->next_to_match++;
+    tern_unlock(&context->lock);
+    if (!is_due)
+        return false;
+
+    tern_copy(receive->base, header + 1, size);
+    tern_status_copy(receive->status, &(ompi_status_public_t){.MPI_SOURCE = envelope.source,
+                                                              .MPI_TAG = envelope.tag,
+                                                              ._ucount = size});
+    tern_progress_count(&tern_message_progress);
+    tern_progress_count(&tern_poll_progress);
+    return true;
+}
+
+TERN_INLINE bool tern_receive_inline(tern_inline_receive_t receive)
+{
+    if (receive.size > TERN_INLINE_RECEIVE_LIMIT)
+        return false;
+    tern_lock(&receive.context->lock);
+    bool is_free = tern_inline_receive_is_first(&receive);
+    tern_unlock(&receive.context->lock);
+    unsigned spins = is_free ? tern_wait_spins_in_transport() : 0;
+    return spins &&
+           tern_transports.await(spins, TERN_TAG_MATCH, sizeof(tern_match_header_t) + receive.size,
+                                 tern_inline_receive_take, &receive);
+}
