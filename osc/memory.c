@@ -37,14 +37,14 @@ static bool is_network(const mca_btl_base_module_t *btl)
 static bool reaches_all(const tern_osc_window_t *window, mca_btl_base_module_t *btl,
                         bool *has_device_atomics)
 {
-    const tern_btl_entries_t *entries = tern_transports_entries(btl);
-    *has_device_atomics = entries->has_device_atomics;
+    const tern_btl_rma_t *rma = &tern_transport_of(btl)->rma;
+    *has_device_atomics = rma->has_device_atomics;
     for (int rank = 0; rank < ompi_comm_size(window->comm); rank++) {
         struct mca_btl_base_endpoint_t *endpoint =
             tern_peer_rdma_endpoint(ompi_comm_peer_lookup(window->comm, rank), btl);
-        if (!endpoint || (entries->peer_module_of && entries->peer_module_of(endpoint)))
+        if (!endpoint || (rma->peer_module_of && rma->peer_module_of(endpoint)))
             return false;
-        *has_device_atomics = *has_device_atomics && entries->has_device_atomics(endpoint);
+        *has_device_atomics = *has_device_atomics && rma->has_device_atomics(endpoint);
     }
     return true;
 }
@@ -60,7 +60,7 @@ static mca_btl_base_module_t *best_transport(const tern_osc_window_t *window, vo
         mca_btl_base_module_t *btl = selected->btl_module;
         bool is_first = btl->btl_component != previous, has_device_atomics;
         previous = btl->btl_component;
-        if (is_first && tern_transports_entries(btl) &&
+        if (is_first && tern_transport_of(btl)->entries.bind &&
             btl->btl_registration_handle_size <= sizeof window->addresses->key &&
             (!best || btl->btl_exclusivity > best->btl_exclusivity) &&
             !(window->is_dynamic && is_network(btl)) &&

@@ -3,7 +3,10 @@
 #include "common/help.h"
 #include "pml/api/calls.h"
 #include "pml/api/persistent.h"
+#include "pml/core/routes.h"
+#include "pml/core/version.h"
 #include "pml/engine/cores.h"
+#include "pml/protocol/handlers.h"
 #include "pml/protocol/transfer.h"
 #include "pml/report/stall.h"
 #include "pml/report/traffic.h"
@@ -34,9 +37,13 @@ static int pml_enable(bool enable)
 
 static int pml_add_procs(ompi_proc_t **procs, size_t count)
 {
-    int result = tern_peers_add(procs, count);
-    if (result == OMPI_SUCCESS)
+    int result = count ? mca_pml_base_pml_check_selected("tern", procs, count) : OMPI_SUCCESS;
+    if (count && result == OMPI_SUCCESS)
+        result = tern_transports_add_procs(procs, count);
+    if (result == OMPI_SUCCESS) {
+        tern_routes_show();
         tern_traffic_join();
+    }
     return result;
 }
 
@@ -103,7 +110,9 @@ static mca_pml_base_module_t *pml_init(int *priority, bool progress_threads, boo
     if (mca_bml_base_init(progress_threads, mpi_threads) != OMPI_SUCCESS)
         return NULL;
     tern_requests_construct();
-    module.pml_flags = tern_transports_open();
+    module.pml_flags =
+        tern_transports_construct(&mca_btl_base_modules_initialized, &tern_callbacks);
+    tern_routes_open();
     tern_host_complete_pml(&module, route_to);
     tern_version_publish();
     tern_cores_publish();
@@ -128,6 +137,7 @@ static int pml_finalize(void)
     tern_layouts_destruct();
     tern_requests_destruct();
     tern_peers_destruct();
+    tern_transports_destruct();
     return result;
 }
 

@@ -4,7 +4,7 @@
 #include <stdarg.h>
 
 #include "common/help.h"
-#include "common/slow_path.h"
+#include "common/print_once.h"
 #include "util/memory.h"
 #include "util/selection.h"
 
@@ -48,31 +48,49 @@ void tern_btl_refuse(const tern_btl_component_t *component, const tern_availabil
                tern_host_name(tern_host_self()), availability->cause, availability->remedy);
 }
 
-/* Open MPI 4.1 starts the BTLs before it has read the parameter. */
-static bool runs_under_tern(void)
+void tern_btl_slow_path(const tern_btl_component_t *component, const char *subject,
+                        const char *format, ...)
 {
-    const char *pml = ompi_pml_base_framework.framework_selection;
-    if (!pml)
-        pml = getenv("OMPI_MCA_pml");
-    return pml && strncmp(pml, "tern", strlen("tern")) == 0;
+    char line[TERN_SLOW_PATH_SIZE];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(line, sizeof line, format, arguments);
+    va_end(arguments);
+    (component->on_slow_path ? component->on_slow_path : tern_print_once)(subject, false, line);
+}
+
+/* Each component has its own copy of this file. */
+static const tern_btl_component_t *_Atomic faulty;
+
+/* By the host's first progress a PML has been chosen, and may have taken the telling over. */
+static int tell_of_fault(void)
+{
+    const tern_btl_component_t *component = atomic_exchange(&faulty, NULL);
+    opal_progress_unregister(tell_of_fault);
+    if (!component || component->on_slow_path)
+        return 0;
+    const tern_availability_t *availability = &component->availability;
+    const char *name = tern_btl_short_name(&component->super);
+    tern_btl_slow_path(component, name, "%s %s: on %s, %s. %s", name,
+                       availability->state == TERN_AVAILABLE ? "lacks a rail" : "is not used",
+                       tern_host_name(tern_host_self()), availability->cause, availability->remedy);
+    return 0;
 }
 
 mca_btl_base_module_t **tern_btl_conclude(tern_btl_component_t *component, size_t rails,
                                           bool required)
 {
     tern_availability_t *availability = &component->availability;
-    const char *name = tern_btl_short_name(&component->super);
     if (required && availability->state != TERN_AVAILABLE)
         tern_btl_refuse(component, availability);
     if (!rails)
         tern_host_publish(&component->super.btl_version, true, NULL, 0);
     if (availability->state == TERN_ABSENT)
         return NULL;
-    /* Otherwise tern's PML tells of it, and knows what is used instead. */
-    if (availability->state == TERN_FAULTY && !runs_under_tern())
-        tern_slow_path(name, false, "%s %s: on %s, %s. %s", name,
-                       rails ? "lacks a rail" : "is not used", tern_host_name(tern_host_self()),
-                       availability->cause, availability->remedy);
+    if (availability->state == TERN_FAULTY) {
+        faulty = component;
+        opal_progress_register(tell_of_fault);
+    }
     if (rails)
         availability->state = TERN_AVAILABLE;
     return tern_calloc(rails + 1, sizeof(mca_btl_base_module_t *));

@@ -17,6 +17,10 @@ tern_availability_t tern_availability(tern_btl_state_t state, const char *remedy
 /* Whether the kernel shows anything under a pattern of paths. */
 bool tern_system_has(const char *pattern);
 
+/* Tells the user, or a PML that does so, of a slow path. The subject is as for tern_print_once. */
+TERN_COLD void tern_btl_slow_path(const tern_btl_component_t *component, const char *subject,
+                                  const char *format, ...) __attribute__((format(printf, 3, 4)));
+
 /* Ends the job. */
 _Noreturn TERN_COLD void tern_btl_refuse(const tern_btl_component_t *component,
                                          const tern_availability_t *availability);

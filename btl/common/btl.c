@@ -100,8 +100,8 @@ static bool transmit(tern_btl_t *btl, tern_endpoint_t *endpoint, descriptor_t *d
                                         {from[1].seg_addr.pval, from[1].seg_len}};
     if (btl->submit)
         return btl->submit(endpoint, descriptor->tag, segments, descriptor);
-    return btl->entries->send(endpoint, descriptor->tag, segments[0].data, segments[0].size,
-                              segments[1].data, segments[1].size);
+    return btl->module.entries->inject->send(endpoint, descriptor->tag, segments[0].data,
+                                             segments[0].size, segments[1].data, segments[1].size);
 }
 
 static void finish(tern_btl_t *btl, tern_endpoint_t *endpoint, descriptor_t *descriptor,
@@ -166,14 +166,13 @@ static int btl_sendi(mca_btl_base_module_t *module, tern_endpoint_t *endpoint,
         void *payload = NULL;
         if (payload_size)
             opal_convertor_get_current_pointer(convertor, &payload);
-        if (btl->sends_inline) {
-            sent = btl->entries->send(endpoint, tag, header, header_size, payload, payload_size);
-        } else {
+        if (!btl->sends_inline)
             tern_lock(&endpoint->lock);
-            sent = !endpoint->unsent.first &&
-                   btl->entries->send(endpoint, tag, header, header_size, payload, payload_size);
+        sent = !endpoint->unsent.first &&
+               btl->module.entries->inject->send(endpoint, tag, header, header_size, payload,
+                                                 payload_size);
+        if (!btl->sends_inline)
             tern_unlock(&endpoint->lock);
-        }
     }
     if (!sent && fallback)
         *fallback = btl_alloc(module, endpoint, order, header_size + payload_size, flags);
@@ -275,7 +274,9 @@ static int btl_del_procs(mca_btl_base_module_t *module, size_t count, opal_proc_
 void tern_btl_construct(tern_btl_t *btl)
 {
     mca_btl_base_module_t *module = &btl->module.super;
-    btl->module.entries = &btl->entries->contract;
+    btl->attributes.contract =
+        (tern_contract_t){TERN_BTL_MAJOR, TERN_BTL_MINOR, sizeof btl->attributes};
+    btl->module.attributes = &btl->attributes;
     btl->small_descriptors = (tern_pool_t){.item_size = sizeof(descriptor_t) + SMALL_DESCRIPTOR,
                                            .construct = descriptor_construct};
     btl->large_descriptors =
@@ -311,7 +312,7 @@ void tern_btl_destruct(tern_btl_t *btl)
         free(tern_fifo_pop(&btl->waiting_rma));
 }
 
-mca_btl_base_module_t **tern_btl_offer(tern_btl_t *btl, int *count)
+mca_btl_base_module_t **tern_btl_modules(tern_btl_t *btl, int *count)
 {
     mca_btl_base_module_t **modules = tern_malloc(sizeof(mca_btl_base_module_t *));
     modules[0] = &btl->module.super;

@@ -15,7 +15,7 @@ enum {
 };
 
 /* The first member of each transport's endpoint. */
-typedef struct mca_btl_base_endpoint_t {
+struct mca_btl_base_endpoint_t {
     tern_fifo_item_t blocked_link;
     tern_fifo_t unsent;  /* descriptors for which the transport had no room */
     atomic_bool blocked; /* on its BTL's list */
@@ -23,7 +23,7 @@ typedef struct mca_btl_base_endpoint_t {
     opal_proc_t *proc;
     struct tern_btl *btl; /* these two only if the peer takes notified writes */
     struct tern_cookies *cookies;
-} tern_endpoint_t;
+};
 
 struct tern_registration;
 struct tern_rma;
@@ -37,7 +37,7 @@ typedef enum {
 
 typedef struct tern_btl {
     tern_btl_module_t module;
-    const tern_btl_entries_t *entries;
+    tern_btl_attributes_t attributes;
     /* Null for a peer that the transport does not reach. */
     tern_endpoint_t *(*endpoint_of)(struct tern_btl *btl, opal_proc_t *proc);
     tern_rma_outcome_t (*perform)(const struct tern_rma *rma);
@@ -75,8 +75,8 @@ static inline tern_btl_t *tern_btl_of(mca_btl_base_module_t *module)
 void tern_btl_construct(tern_btl_t *btl);
 void tern_btl_destruct(tern_btl_t *btl);
 
-/* What a component's init returns. */
-mca_btl_base_module_t **tern_btl_offer(tern_btl_t *btl, int *count);
+/* Returns what the init of a component with this one module returns. */
+mca_btl_base_module_t **tern_btl_modules(tern_btl_t *btl, int *count);
 
 /* For the table of entries. */
 bool tern_btl_bind(mca_btl_base_module_t *module, const tern_contract_t *callbacks,

@@ -2,7 +2,7 @@
 
 _Static_assert((uint32_t)(UINT16_MAX + 1) * TERN_COOKIES <= 1U << TERN_COOKIE_BITS, "numbers fit");
 
-uint32_t tern_cookies_take(tern_endpoint_t *endpoint, uint8_t tag, const void *packet, size_t size)
+static uint32_t take_cookie(tern_endpoint_t *endpoint, uint8_t tag, const void *packet, size_t size)
 {
     tern_cookies_t *cookies = endpoint->cookies;
     if (!cookies || size > TERN_NOTIFICATION_LIMIT)
@@ -28,7 +28,7 @@ uint32_t tern_cookies_take(tern_endpoint_t *endpoint, uint8_t tag, const void *p
     return number;
 }
 
-void tern_cookies_release(tern_endpoint_t *endpoint, uint32_t number)
+static void release_cookie(tern_endpoint_t *endpoint, uint32_t number)
 {
     tern_cookies_t *cookies = endpoint->cookies;
     tern_cookie_t *cookie = &cookies->all[number % TERN_COOKIES];
@@ -37,10 +37,11 @@ void tern_cookies_release(tern_endpoint_t *endpoint, uint32_t number)
     tern_unlock(&cookies->lock);
 }
 
-int tern_cookies_write(tern_endpoint_t *endpoint, void *local, uint64_t remote,
-                       mca_btl_base_registration_handle_t *local_handle,
-                       mca_btl_base_registration_handle_t *remote_handle, size_t size,
-                       uint32_t cookie, mca_btl_base_rdma_completion_fn_t callback, void *data)
+static int write_with_cookie(tern_endpoint_t *endpoint, void *local, uint64_t remote,
+                             mca_btl_base_registration_handle_t *local_handle,
+                             mca_btl_base_registration_handle_t *remote_handle, size_t size,
+                             uint32_t cookie, mca_btl_base_rdma_completion_fn_t callback,
+                             void *data)
 {
     if (!endpoint->cookies || cookie >> TERN_COOKIE_BITS)
         return OPAL_ERR_NOT_SUPPORTED;
@@ -55,6 +56,9 @@ int tern_cookies_write(tern_endpoint_t *endpoint, void *local, uint64_t remote,
                       .data = data};
     return tern_rma_start(endpoint->btl, rma, remote_handle);
 }
+
+const tern_btl_notified_write_t tern_notified_write = {
+    TERN_BTL_CONTRACT(tern_btl_notified_write_t), take_cookie, release_cookie, write_with_cookie};
 
 void tern_cookies_deliver(tern_btl_t *btl, tern_cookies_t *cookies, uint32_t number)
 {

@@ -21,13 +21,8 @@ typedef struct tern_cookies {
     tern_cookie_t all[TERN_COOKIES];
 } tern_cookies_t;
 
-/* For the table of entries. They serve endpoints that have `cookies`. */
-uint32_t tern_cookies_take(tern_endpoint_t *endpoint, uint8_t tag, const void *packet, size_t size);
-void tern_cookies_release(tern_endpoint_t *endpoint, uint32_t number);
-int tern_cookies_write(tern_endpoint_t *endpoint, void *local, uint64_t remote,
-                       mca_btl_base_registration_handle_t *local_handle,
-                       mca_btl_base_registration_handle_t *remote_handle, size_t size,
-                       uint32_t cookie, mca_btl_base_rdma_completion_fn_t callback, void *data);
+/* It serves endpoints that have `cookies`. */
+extern const tern_btl_notified_write_t tern_notified_write;
 
 /* Delivers the packet that was left with the cookie. */
 void tern_cookies_deliver(tern_btl_t *btl, tern_cookies_t *cookies, uint32_t number);

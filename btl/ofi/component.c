@@ -105,28 +105,24 @@ static int ofi_progress(void)
 
 /* Over TCP every packet is a system call and a read is a round trip, so a notified write soon wins.
  * Elsewhere a read needs nothing of the sender. */
-static void ofi_tune(mca_btl_base_module_t *module, tern_tuning_t *tuning)
+static tern_btl_attributes_t attributes_of(const tern_ofi_rail_t *rail, size_t room)
 {
-    const tern_ofi_rail_t *rail = tern_ofi_rail_of(tern_btl_of(module));
     bool notifies = rail->address.features & TERN_OFI_FEATURE_NOTIFIED_WRITE;
-    *tuning = (tern_tuning_t){.eager_limit = module->btl_max_send_size,
-                              .medium_limit = (rail->over_tcp ? 40 : 64) * TERN_KIB,
-                              .fragment_size = module->btl_max_send_size,
-                              .split_from = SIZE_MAX,
-                              .coalesce_limit = TERN_KIB,
-                              .put_from = rail->over_tcp && notifies};
+    return (tern_btl_attributes_t){.packet_overhead = rail->over_tcp ? 5000 : 500,
+                                   .eager_limit = room,
+                                   .medium_limit = (rail->over_tcp ? 40 : 64) * TERN_KIB,
+                                   .fragment_size = room,
+                                   .split_from = SIZE_MAX,
+                                   .put_from = rail->over_tcp && notifies};
 }
 
 static const tern_btl_entries_t entries = {
-    .contract = TERN_BTL_CONTRACT,
+    TERN_BTL_CONTRACT(tern_btl_entries_t),
     .bind = tern_btl_bind,
-    .tune = ofi_tune,
-    .lock_of = tern_btl_lock_of,
     .poll = ofi_poll,
-    .zero_copy = tern_ofi_has_rma,
-    .expect_write = tern_cookies_take,
-    .release_cookie = tern_cookies_release,
-    .write_and_notify = tern_cookies_write,
+    .notified_write = &tern_notified_write,
+    .rma = &(const tern_btl_rma_t){TERN_BTL_CONTRACT(tern_btl_rma_t),
+                                   .is_zero_copy = tern_ofi_has_rma},
 };
 
 static int ofi_finalize(mca_btl_base_module_t *module)
@@ -150,10 +146,10 @@ static void construct_module(tern_ofi_rail_t *rail)
                          .btl_latency = 5,
                          .btl_bandwidth = 10000,
                          .btl_flags = MCA_BTL_FLAGS_RDMA_FLUSH,
-
                          .btl_put_limit = largest,
                          .btl_finalize = ofi_finalize},
-        .entries = &entries,
+        .module.entries = &entries,
+        .attributes = attributes_of(rail, room),
         .endpoint_of = tern_ofi_reach,
         .perform = tern_ofi_perform,
         .submit = tern_ofi_submit,
@@ -274,7 +270,7 @@ tern_btl_component_t mca_btl_tern_ofi_component = {
                               .mca_register_component_params = ofi_register},
               .btl_init = ofi_init,
               .btl_progress = ofi_progress},
-    .contract = TERN_COMPONENT_CONTRACT,
+    TERN_BTL_CONTRACT(tern_btl_component_t),
     .exclusivity = MCA_BTL_EXCLUSIVITY_DEFAULT + 1,
     .is_network = true,
     .no_route = "its provider does not reach other nodes. Choose another with "

@@ -5,7 +5,6 @@
 #include <sys/wait.h>
 
 #include "btl/shm/shm.h"
-#include "common/slow_path.h"
 
 void tern_shm_cma_enable(void)
 {
@@ -37,9 +36,10 @@ static TERN_COLD void on_failure(int error)
         return;
     tern_availability_t availability = refusal(strerror(error));
     if (atomic_exchange(&tern_shm.cma_allowed, false))
-        tern_slow_path("cma", false,
-                       "large messages are copied twice instead of once: on %s, %s. %s",
-                       tern_host_name(tern_host_self()), availability.cause, availability.remedy);
+        tern_btl_slow_path(&mca_btl_tern_shm_component, "cma",
+                           "large messages are copied twice instead of once: on %s, %s. %s",
+                           tern_host_name(tern_host_self()), availability.cause,
+                           availability.remedy);
 }
 
 /* Returns zero or the error. */

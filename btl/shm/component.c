@@ -7,7 +7,6 @@
 #include "util/info.h"
 #include "util/memory.h"
 
-TERN_EXPORT extern tern_btl_component_t mca_btl_tern_shm_component;
 static const mca_base_component_t *const component = &mca_btl_tern_shm_component.super.btl_version;
 
 tern_shm_t tern_shm;
@@ -50,22 +49,22 @@ static tern_param_t params[] = {
 
 /* Two copies that overlap, through a cached area, beat the kernel's one for as long as the message
  * stays in the two ranks' share of the caches. */
-static void shm_tune(mca_btl_base_module_t *module, tern_tuning_t *tuning)
+static tern_btl_attributes_t attributes(void)
 {
-    (void)module;
     tern_caches_t caches = tern_topology_caches();
     /* A piece and its copy fit the first cache together. In a long message fewer packets matter
      * more than that. */
     size_t piece = (size_t)1 << tern_log2(tern_max(caches.first_size / 2, 4 * TERN_KIB));
     piece = tern_min(piece, 16 * TERN_KIB);
-    size_t share = caches.shared_size / tern_shm.endpoint_count;
-    *tuning = (tern_tuning_t){.eager_limit = piece,
-                              .medium_limit = 4 * piece,
-                              .medium_piece = piece,
-                              .fragment_size = 2 * piece,
-                              .zero_copy_from = tern_max(256 * TERN_KIB, 2 * share),
-                              .split_from = 0,
-                              .uncached_above = tern_max(share / 2, caches.private_size)};
+    size_t share = caches.shared_size / tern_host_local_count();
+    return (tern_btl_attributes_t){.packet_overhead = 20,
+                                   .eager_limit = piece,
+                                   .medium_limit = 4 * piece,
+                                   .medium_piece = piece,
+                                   .fragment_size = 2 * piece,
+                                   .zero_copy_from = tern_max(256 * TERN_KIB, 2 * share),
+                                   .split_from = 0,
+                                   .uncached_above = tern_max(share / 2, caches.private_size)};
 }
 
 static tern_doorbell_t *shm_doorbell(void)
@@ -122,22 +121,19 @@ static tern_endpoint_t *shm_new_shard(tern_endpoint_t *super)
 }
 
 static const tern_btl_entries_t entries = {
-    .contract = TERN_BTL_CONTRACT,
+    TERN_BTL_CONTRACT(tern_btl_entries_t),
     .bind = tern_btl_bind,
-    .tune = shm_tune,
-    .lock_of = tern_btl_lock_of,
-    .send = tern_shm_send,
-    .reserve = tern_shm_reserve,
-    .commit = tern_shm_commit,
     .poll = tern_shm_poll,
-    .doorbell = shm_doorbell,
-    .zero_copy = tern_shm_cma_reaches,
-    .count_waiting = shm_count_waiting,
-    .is_waiting = shm_is_waiting,
-    .new_shard = shm_new_shard,
-    .await = tern_shm_await,
-    .set_version = shm_set_version,
-    .version_of = shm_version_of,
+    .inject =
+        &(const tern_btl_inject_t){TERN_BTL_CONTRACT(tern_btl_inject_t), tern_btl_lock_of,
+                                   tern_shm_send, tern_shm_reserve, tern_shm_commit, shm_new_shard},
+    .wait =
+        &(const tern_btl_wait_t){TERN_BTL_CONTRACT(tern_btl_wait_t), shm_doorbell, tern_shm_await},
+    .peer_state =
+        &(const tern_btl_peer_state_t){TERN_BTL_CONTRACT(tern_btl_peer_state_t), shm_set_version,
+                                       shm_version_of, shm_count_waiting, shm_is_waiting},
+    .rma = &(const tern_btl_rma_t){TERN_BTL_CONTRACT(tern_btl_rma_t),
+                                   .is_zero_copy = tern_shm_cma_reaches},
 };
 
 static bool is_usable(const tern_shm_address_t *address, size_t size)
@@ -289,7 +285,8 @@ static mca_btl_base_module_t **shm_init(int *count, bool progress_threads, bool 
                                  .btl_latency = 1,
                                  .btl_bandwidth = 80000,
                                  .btl_finalize = shm_finalize},
-                .entries = &entries,
+                .module.entries = &entries,
+                .attributes = attributes(),
                 .endpoint_of = shm_endpoint_of,
                 .perform = tern_shm_cma_perform},
     };
@@ -298,7 +295,7 @@ static mca_btl_base_module_t **shm_init(int *count, bool progress_threads, bool 
         tern_shm_cma_enable();
     tern_btl_construct(&tern_shm.btl);
     tern_host_publish(component, false, &tern_shm.address, sizeof tern_shm.address);
-    return tern_btl_offer(&tern_shm.btl, count);
+    return tern_btl_modules(&tern_shm.btl, count);
 }
 
 static int shm_progress(void)
@@ -351,7 +348,7 @@ tern_btl_component_t mca_btl_tern_shm_component = {
                               .mca_register_component_params = shm_register},
               .btl_init = shm_init,
               .btl_progress = shm_progress},
-    .contract = TERN_COMPONENT_CONTRACT,
+    TERN_BTL_CONTRACT(tern_btl_component_t),
     .exclusivity = TERN_EXCLUSIVITY_SHM,
     .no_route =
         "they share no IPC namespace, or one has left shm out. Start containers with the "

@@ -66,6 +66,7 @@ typedef struct tern_shm {
 } tern_shm_t;
 
 extern tern_shm_t tern_shm;
+TERN_EXPORT extern tern_btl_component_t mca_btl_tern_shm_component;
 
 static inline tern_shm_endpoint_t *tern_shm_endpoint_of(tern_endpoint_t *super)
 {

@@ -34,17 +34,6 @@ static int verbs_progress(void)
     return tern_verbs_rails[0].btl.bound ? 0 : verbs_poll(NULL);
 }
 
-/* A read needs nothing of the sender, and one work request. */
-static void verbs_tune(mca_btl_base_module_t *module, tern_tuning_t *tuning)
-{
-    *tuning =
-        (tern_tuning_t){.eager_limit = tern_verbs_settings.packet_size,
-                        .medium_limit = 16 * TERN_KIB,
-                        .fragment_size = tern_verbs_settings.packet_size,
-                        .split_from = SIZE_MAX,
-                        .put_from = !tern_verbs_rail_of(tern_btl_of(module))->depths.outgoing};
-}
-
 static bool verbs_is_zero_copy(tern_endpoint_t *super)
 {
     return tern_verbs_endpoint_of(super)->rail->btl.cache;
@@ -63,20 +52,15 @@ static bool verbs_has_device_atomics(tern_endpoint_t *super)
 }
 
 static const tern_btl_entries_t entries = {
-    .contract = TERN_BTL_CONTRACT,
+    TERN_BTL_CONTRACT(tern_btl_entries_t),
     .bind = tern_btl_bind,
-    .tune = verbs_tune,
-    .lock_of = tern_btl_lock_of,
-    .send = tern_verbs_send,
-    .reserve = tern_verbs_reserve,
-    .commit = tern_verbs_commit,
     .poll = verbs_poll,
-    .zero_copy = verbs_is_zero_copy,
-    .expect_write = tern_cookies_take,
-    .release_cookie = tern_cookies_release,
-    .write_and_notify = tern_cookies_write,
-    .peer_module_of = verbs_peer_module_of,
-    .has_device_atomics = verbs_has_device_atomics,
+    .inject = &(const tern_btl_inject_t){TERN_BTL_CONTRACT(tern_btl_inject_t), tern_btl_lock_of,
+                                         tern_verbs_send, tern_verbs_reserve,
+                                         .commit = tern_verbs_commit},
+    .notified_write = &tern_notified_write,
+    .rma = &(const tern_btl_rma_t){TERN_BTL_CONTRACT(tern_btl_rma_t), verbs_is_zero_copy,
+                                   verbs_peer_module_of, verbs_has_device_atomics},
 };
 
 /* The first module to go ends them all, so that no peer waits on one rail for another's end. */
@@ -112,7 +96,14 @@ static void construct_module(tern_verbs_rail_t *rail)
                          .btl_put_limit = rail->address.largest_rma,
                          .btl_finalize = verbs_finalize},
         .cache = rail->btl.cache,
-        .entries = &entries,
+        .module.entries = &entries,
+        /* A read needs nothing of the sender, so puts are for devices that cannot read. */
+        .attributes = {.packet_overhead = 100,
+                       .eager_limit = tern_verbs_settings.packet_size,
+                       .medium_limit = 16 * TERN_KIB,
+                       .fragment_size = tern_verbs_settings.packet_size,
+                       .split_from = SIZE_MAX,
+                       .put_from = !rail->depths.outgoing},
         .endpoint_of = tern_verbs_reach,
         .perform = tern_verbs_perform,
         .register_memory = tern_verbs_register_memory,
@@ -260,7 +251,7 @@ tern_btl_component_t mca_btl_tern_verbs_component = {
                               .mca_register_component_params = verbs_register},
               .btl_init = verbs_init,
               .btl_progress = verbs_progress},
-    .contract = TERN_COMPONENT_CONTRACT,
+    TERN_BTL_CONTRACT(tern_btl_component_t),
     .exclusivity = MCA_BTL_EXCLUSIVITY_DEFAULT,
     .is_network = true,
     .no_route = "their ports have no addresses of the same kind. Compare what tern-info shows on "

@@ -34,21 +34,9 @@ typedef struct tern_callback_table {
     void *callback_data;
     union {
         struct {
-            tern_handler_t match;
-            tern_handler_t rendezvous;
-            tern_handler_t get_request;
-            tern_handler_t ack;
-            tern_handler_t fragment;
-            tern_handler_t put;
-            tern_handler_t fin;
-            tern_handler_t batch;          /* since 1.1 */
-            tern_handler_t credit_request; /* these five since 1.2 */
-            tern_handler_t credit_grant;
-            tern_handler_t cancel;
-            tern_handler_t cancelled;
-            tern_handler_t query;
-            tern_handler_t buffer_request; /* these two since 1.3 */
-            tern_handler_t buffer_grant;
+            tern_handler_t match, rendezvous, get_request, ack, fragment, put, fin, batch;
+            tern_handler_t credit_request, credit_grant, cancel, cancelled, stall_query;
+            tern_handler_t buffer_request, buffer_grant;
         };
         tern_handler_t by_tag[TERN_TAG_END - TERN_TAG_FIRST];
     };
@@ -65,7 +53,7 @@ static inline bool tern_callbacks_adopt(tern_callback_table_t *table,
     return tern_contract_adopt(table, (tern_contract_t)TERN_CALLBACKS_CONTRACT, offered, refusal);
 }
 
-/* Null if the table has no handler for this tag. */
+/* Returns null if the table has no handler for this tag. */
 static inline tern_handler_t tern_callbacks_find(const tern_callback_table_t *table, uint8_t tag)
 {
     return tag >= TERN_TAG_FIRST && tag < TERN_TAG_END ? table->by_tag[tag - TERN_TAG_FIRST] : NULL;

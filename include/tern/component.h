@@ -30,24 +30,22 @@ typedef struct tern_btl_component {
      */
     bool (*query)(tern_info_t *info);
     tern_availability_t availability;
+    /* A PML that tells the user of slow paths sets this after the component's init. The BTL then
+     * leaves its availability to that PML, and calls this for what it finds later. */
+    void (*on_slow_path)(const char *subject, bool is_repeat, const char *line);
 } tern_btl_component_t;
 
-#define TERN_COMPONENT_CONTRACT                                                                    \
-    {                                                                                              \
-        TERN_BTL_MAJOR, TERN_BTL_MINOR, sizeof(tern_btl_component_t)                               \
-    }
-
-/* Null for a stock BTL, and for one of another major version. */
-static inline const tern_btl_component_t *tern_btl_component_of(const mca_base_component_t *base)
+/* Returns null for a stock BTL, and for one of another major version. */
+static inline tern_btl_component_t *tern_btl_component_of(const mca_base_component_t *base)
 {
-    const tern_btl_component_t *component = (const tern_btl_component_t *)base;
+    tern_btl_component_t *component = (tern_btl_component_t *)base;
     bool fits = strncmp(base->mca_component_name, TERN_BTL_PREFIX, strlen(TERN_BTL_PREFIX)) == 0 &&
                 component->contract.major == TERN_BTL_MAJOR &&
                 component->contract.size >= sizeof *component;
     return fits ? component : NULL;
 }
 
-/* As users name it: tern's own have no prefix. */
+/* Returns the name that users know, in which tern's own have no prefix. */
 static inline const char *tern_btl_short_name(const mca_btl_base_component_t *component)
 {
     const char *name = component->btl_version.mca_component_name;

@@ -19,10 +19,13 @@ typedef struct tern_refusal {
 } tern_refusal_t;
 
 /* Copies the table `offered` into `table`, which has the version and size `own`. Members that an
- * older table lacks become null. On refusal `table` is untouched. */
+ * older table lacks become null, and so do all if `offered` is null. On refusal `table` is
+ * untouched. */
 static inline bool tern_contract_adopt(void *table, tern_contract_t own,
                                        const tern_contract_t *offered, tern_refusal_t *refusal)
 {
+    if (!offered)
+        return memset(table, 0, own.size);
     if (offered->major != own.major) {
         snprintf(refusal->text, sizeof refusal->text,
                  "the table has version %u.%u, and its user needs major version %u (it has %u.%u)",

@@ -3,14 +3,15 @@
 #include "common/help.h"
 #include "pml/core/routes.h"
 #include "pml/core/settings.h"
+#include "pml/core/version.h"
 #include "pml/core/wire.h"
 #include "util/memory.h"
 
 /* Room for the longest header, and for enough payload that a convertor gets on. */
 enum { LEAST_PACKET = sizeof(tern_get_header_t) + 64 };
 
-/* Microseconds. A stock BTL that states so much makes a system call for each packet. */
-enum { NETWORK_LATENCY = 50 };
+/* Nanoseconds. A packet that costs less is not worth the clock and the queue that sharing takes. */
+enum { COALESCE_FROM_OVERHEAD = 500 };
 
 static tern_lock_t peers_lock;
 static tern_peer_t *_Atomic peers;
@@ -18,65 +19,6 @@ static tern_peer_t *_Atomic peers;
 static tern_peer_t *_Atomic *slot_of(ompi_proc_t *proc)
 {
     return (tern_peer_t * _Atomic *)&proc->proc_endpoints[OMPI_PROC_ENDPOINT_TAG_PML];
-}
-
-static _Noreturn void fail_to_reach(const ompi_proc_t *proc)
-{
-    const opal_proc_t *self = tern_host_self(), *other = &proc->super;
-    tern_fatal("unreachable", tern_host_rank(self), tern_host_name(self), tern_host_rank(other),
-               other->proc_name.jobid == self->proc_name.jobid ? "" : " of another job",
-               tern_host_name(other), tern_transports_names());
-}
-
-static union {
-    tern_version_t fields;
-    uint64_t word;
-} own_version;
-
-void tern_version_publish(void)
-{
-    own_version.fields = (tern_version_t){
-        .wire_version = TERN_WIRE_VERSION,
-        .features = TERN_FEATURE_BATCH | (tern_settings.report ? TERN_FEATURE_REPORT : 0)};
-    tern_host_publish(&mca_pml_tern_component.pmlm_version, true, &own_version, sizeof own_version);
-    tern_transports_set_version(own_version.word);
-}
-
-/* A lookup in PMIx goes through its thread, and would be most of the cost of a first message. */
-static bool shows_same_version(const ompi_proc_t *proc)
-{
-    const mca_bml_base_endpoint_t *routes = proc->proc_endpoints[OMPI_PROC_ENDPOINT_TAG_BML];
-    if (!routes || !routes->btl_send.arr_size)
-        return false;
-    const mca_bml_base_btl_t *route = routes->btl_send.bml_btls;
-    const tern_btl_entries_t *entries = tern_transports_entries(route->btl);
-    return entries && entries->version_of &&
-           entries->version_of(route->btl_endpoint) == own_version.word;
-}
-
-/* Returns the features that the process has. */
-static uint32_t check_version(const ompi_proc_t *peer)
-{
-    const opal_proc_t *self = tern_host_self(), *proc = &peer->super;
-    if (proc == self || shows_same_version(peer))
-        return own_version.fields.features;
-    size_t size;
-    tern_version_t *version = tern_host_lookup(&mca_pml_tern_component.pmlm_version, proc, &size);
-    if (!version || size < sizeof *version)
-        tern_fatal("peer-without-tern", tern_host_rank(self), tern_host_name(self),
-                   tern_host_rank(proc), tern_host_name(proc));
-    if (version->wire_version != TERN_WIRE_VERSION)
-        tern_fatal("wire-version", tern_host_rank(self), tern_host_name(self), TERN_WIRE_VERSION,
-                   tern_host_rank(proc), tern_host_name(proc), (int)version->wire_version);
-    uint32_t features = version->features;
-    free(version);
-    return features;
-}
-
-uint32_t tern_version_features_of_job(void)
-{
-    opal_process_name_t first = {.jobid = tern_host_self()->proc_name.jobid, .vpid = 0};
-    return check_version((ompi_proc_t *)ompi_proc_for_name(first));
 }
 
 /* Memcheck sees no byte that another process or a device writes, and calls it uninitialised. */
@@ -96,8 +38,9 @@ static void construct_rail(tern_rail_t *rail, const mca_bml_base_btl_t *route,
                    btl->btl_max_send_size, sizeof(tern_rendezvous_header_t), (size_t)LEAST_PACKET);
     rail->btl = btl;
     rail->endpoint = route->btl_endpoint;
-    rail->entries = tern_transports_entries(btl);
-    rail->lock = tern_rail_can_inject(rail) ? rail->entries->lock_of(rail->endpoint) : own_lock;
+    rail->transport = tern_transport_of(btl);
+    rail->lock =
+        tern_rail_can_inject(rail) ? rail->transport->inject.lock_of(rail->endpoint) : own_lock;
     rail->can_get = route->btl_flags & MCA_BTL_FLAGS_GET && btl->btl_get_alignment <= 1;
     rail->can_put = route->btl_flags & MCA_BTL_FLAGS_PUT && btl->btl_put_alignment <= 1;
     if (runs_under_memcheck())
@@ -105,27 +48,16 @@ static void construct_rail(tern_rail_t *rail, const mca_bml_base_btl_t *route,
     tern_transports_use(btl);
 }
 
-static tern_tuning_t stock_tuning(const tern_rail_t *rail)
-{
-    const mca_btl_base_module_t *btl = rail->btl;
-    return (tern_tuning_t){.eager_limit = btl->btl_eager_limit - sizeof(tern_rendezvous_header_t),
-                           .medium_limit = rail->can_get ? 0 : btl->btl_max_send_size,
-                           .fragment_size = btl->btl_max_send_size,
-                           .zero_copy_from = rail->can_get ? 0 : btl->btl_min_rdma_pipeline_size,
-                           .split_from = SIZE_MAX,
-                           .coalesce_limit = btl->btl_latency >= NETWORK_LATENCY ? TERN_KIB : 0};
-}
-
 static void force_protocol(tern_peer_t *peer, tern_protocol_t protocol)
 {
-    tern_tuning_t *tuning = &peer->tuning;
+    tern_btl_attributes_t *tuning = &peer->tuning;
     tuning->medium_limit = protocol == TERN_PROTOCOL_MEDIUM ? TERN_MEDIUM_MOST : 0;
     tuning->zero_copy_from = protocol == TERN_PROTOCOL_COPY ? SIZE_MAX : 0;
     tuning->split_from = protocol == TERN_PROTOCOL_SPLIT ? 0 : SIZE_MAX;
     tuning->put_from = 0;
-    tuning->runt_size = protocol == TERN_PROTOCOL_RUNT
-                            ? tern_unless_auto(tern_settings.runt_size, 2 * tuning->fragment_size)
-                            : 0;
+    peer->runt_size = protocol == TERN_PROTOCOL_RUNT
+                          ? tern_unless_auto(tern_settings.runt_size, 2 * tuning->fragment_size)
+                          : 0;
     for (size_t i = 0; i < peer->rail_count; i++) {
         peer->rails[i].can_get &= protocol != TERN_PROTOCOL_PUT;
         peer->rails[i].can_put &= protocol != TERN_PROTOCOL_GET && protocol != TERN_PROTOCOL_RUNT;
@@ -134,26 +66,24 @@ static void force_protocol(tern_peer_t *peer, tern_protocol_t protocol)
 
 static void tune(tern_peer_t *peer)
 {
-    tern_tuning_t *tuning = &peer->tuning;
+    tern_btl_attributes_t *tuning = &peer->tuning;
     const tern_rail_t *first = &peer->rails[0];
-    if (first->entries)
-        first->entries->tune(first->btl, tuning);
-    else
-        *tuning = stock_tuning(first);
-
+    *tuning = first->transport->attributes;
     tuning->eager_limit = tern_unless_auto(tern_settings.eager_limit, tuning->eager_limit);
     tuning->medium_limit = tern_unless_auto(tern_settings.medium_limit, tuning->medium_limit);
     tuning->fragment_size = tern_unless_auto(tern_settings.fragment_size, tuning->fragment_size);
     if (!tuning->medium_piece || tern_settings.fragment_size != TERN_AUTO)
         tuning->medium_piece = SIZE_MAX;
     tuning->zero_copy_from = tern_unless_auto(tern_settings.zero_copy_from, tuning->zero_copy_from);
-    tuning->runt_size = tern_unless_auto(tern_settings.runt_size, tuning->runt_size);
-    tuning->coalesce_limit = tern_unless_auto(tern_settings.coalesce_limit, tuning->coalesce_limit);
+    peer->runt_size = tern_unless_auto(tern_settings.runt_size, 0);
+    peer->coalesce_limit =
+        tern_unless_auto(tern_settings.coalesce_limit,
+                         tuning->packet_overhead >= COALESCE_FROM_OVERHEAD ? TERN_KIB : 0);
     if (tern_settings.protocol != TERN_PROTOCOL_AUTO)
         force_protocol(peer, tern_settings.protocol);
     else
-        peer->shows_waiting = first->entries && first->entries->is_waiting &&
-                              tern_settings.zero_copy_from == TERN_AUTO;
+        peer->shows_waiting =
+            first->transport->peer_state.is_waiting && tern_settings.zero_copy_from == TERN_AUTO;
 
     for (size_t i = 0; i < peer->rail_count; i++) {
         size_t room = peer->rails[i].btl->btl_max_send_size - sizeof(tern_rendezvous_header_t);
@@ -166,12 +96,12 @@ static void tune(tern_peer_t *peer)
 }
 
 /* With `shard` in place of the first rail's endpoint, unless that is null. */
-static tern_peer_t *peer_new(ompi_proc_t *proc, struct mca_btl_base_endpoint_t *shard)
+static tern_peer_t *peer_new(ompi_proc_t *proc, tern_endpoint_t *shard)
 {
-    uint32_t features = check_version(proc);
+    uint32_t features = tern_version_check(proc);
     mca_bml_base_endpoint_t *routes = mca_bml_base_get_endpoint(proc);
     if (!routes || !routes->btl_send.arr_size)
-        fail_to_reach(proc);
+        tern_unreachable(&proc->super);
     tern_routes_check(&proc->super, routes->btl_send.bml_btls->btl);
 
     tern_peer_t *peer = tern_calloc_lines(sizeof *peer);
@@ -183,16 +113,16 @@ static tern_peer_t *peer_new(ompi_proc_t *proc, struct mca_btl_base_endpoint_t *
             construct_rail(&peer->rails[peer->rail_count++], &all[i], &peer->own_lock);
     if (shard) {
         peer->rails[0].endpoint = shard;
-        peer->rails[0].lock = peer->rails[0].entries->lock_of(shard);
+        peer->rails[0].lock = peer->rails[0].transport->inject.lock_of(shard);
     }
     tune(peer);
     if (!(features & TERN_FEATURE_BATCH))
-        peer->tuning.coalesce_limit = 0;
+        peer->coalesce_limit = 0;
 
     const tern_rail_t *first = &peer->rails[0];
     peer->lock = first->lock;
     if (tern_rail_can_inject(first)) {
-        peer->send = first->entries->send;
+        peer->send = first->transport->inject.send;
         peer->endpoint = first->endpoint;
         peer->inject_below = tern_settings.counts_traffic ? 0 : peer->tuning.eager_limit + 1;
     }
@@ -204,14 +134,14 @@ static tern_peer_t *peer_new(ompi_proc_t *proc, struct mca_btl_base_endpoint_t *
 tern_peer_t *tern_peer_shard(tern_peer_t *first, size_t shard)
 {
     const tern_rail_t *rail = &first->rails[0];
-    if (!tern_rail_can_inject(rail) || !rail->entries->new_shard)
+    if (!tern_rail_can_inject(rail) || !rail->transport->inject.new_shard)
         return first;
     tern_lock(&peers_lock);
     tern_peer_t *peer = first;
     while (peer && peer->shard != shard)
         peer = peer->next_shard;
     if (!peer) {
-        peer = peer_new(first->proc, rail->entries->new_shard(rail->endpoint));
+        peer = peer_new(first->proc, rail->transport->inject.new_shard(rail->endpoint));
         peer->shard = shard;
         peer->next_shard = first->next_shard;
         first->next_shard = peer;
@@ -235,33 +165,12 @@ tern_peer_t *tern_peer_of(ompi_proc_t *proc)
     return peer;
 }
 
-struct mca_btl_base_endpoint_t *tern_peer_rdma_endpoint(ompi_proc_t *proc,
-                                                        mca_btl_base_module_t *btl)
+tern_endpoint_t *tern_peer_rdma_endpoint(ompi_proc_t *proc, mca_btl_base_module_t *btl)
 {
     mca_bml_base_endpoint_t *routes = mca_bml_base_get_endpoint(proc);
     const mca_bml_base_btl_t *route =
         routes ? mca_bml_base_btl_array_find(&routes->btl_rdma, btl) : NULL;
     return route && !runs_under_memcheck() ? route->btl_endpoint : NULL;
-}
-
-int tern_peers_add(ompi_proc_t **procs, size_t count)
-{
-    if (!count)
-        return OMPI_SUCCESS;
-    int result = mca_pml_base_pml_check_selected("tern", procs, count);
-    if (result != OMPI_SUCCESS)
-        return result;
-
-    opal_bitmap_t reachable;
-    OBJ_CONSTRUCT(&reachable, opal_bitmap_t);
-    result = opal_bitmap_init(&reachable, (int)count);
-    if (result == OMPI_SUCCESS)
-        result = mca_bml.bml_add_procs(count, procs, &reachable);
-    OBJ_DESTRUCT(&reachable);
-    for (size_t i = 0; result == OMPI_ERR_UNREACH && i < count; i++)
-        if (!procs[i]->proc_endpoints[OMPI_PROC_ENDPOINT_TAG_BML])
-            fail_to_reach(procs[i]);
-    return result == OMPI_SUCCESS ? tern_transports_register() : result;
 }
 
 int tern_peers_delete(ompi_proc_t **procs, size_t count)

@@ -6,14 +6,13 @@
 
 enum { TERN_MAX_RAILS = 4 };
 
-/* So many threads, or communicators with consecutive ids, have pools and locks of their own. */
 enum { TERN_SHARDS = 16 };
 
-/* One BTL's way to the peer. */
+/* One transport's route to the peer. */
 typedef struct tern_rail {
     mca_btl_base_module_t *btl;
-    struct mca_btl_base_endpoint_t *endpoint;
-    const tern_btl_entries_t *entries; /* null for a stock BTL */
+    tern_endpoint_t *endpoint;
+    const tern_transport_t *transport;
     tern_lock_t *lock;
     tern_count_t in_flight; /* descriptors */
     bool can_get, can_put;
@@ -30,9 +29,9 @@ typedef enum {
 
 typedef struct tern_peer {
     /* An injected send goes to the first rail with no request, and uses this line alone. */
-    bool (*send)(struct mca_btl_base_endpoint_t *endpoint, uint8_t tag, const void *header,
-                 size_t header_size, const void *payload, size_t payload_size);
-    struct mca_btl_base_endpoint_t *endpoint;
+    bool (*send)(tern_endpoint_t *endpoint, uint8_t tag, const void *header, size_t header_size,
+                 const void *payload, size_t payload_size);
+    tern_endpoint_t *endpoint;
     tern_lock_t *lock;    /* also guards the sequence numbers for sending */
     size_t inject_below;  /* bytes; zero if there are no injected sends */
     tern_count_t backlog; /* numbered messages that have not left, and must not be overtaken */
@@ -40,7 +39,8 @@ typedef struct tern_peer {
         tern_count_t messages, bytes;
     } sent[TERN_SENT_KINDS]; /* under `lock` */
 
-    tern_tuning_t tuning;
+    tern_btl_attributes_t tuning; /* the first rail's, as the settings and the other rails allow */
+    size_t runt_size, coalesce_limit;
     size_t deferred_above;   /* bytes; see protocol/deferred.h */
     bool shows_waiting;      /* and no setting has fixed the protocols */
     tern_count_t runt_bytes; /* under way */
@@ -71,15 +71,9 @@ tern_peer_t *tern_peer_shard(tern_peer_t *first, size_t shard);
 
 /* Null unless this BTL can put to and get from the process, whether or not it carries its messages.
  */
-struct mca_btl_base_endpoint_t *tern_peer_rdma_endpoint(ompi_proc_t *proc,
-                                                        mca_btl_base_module_t *btl);
+tern_endpoint_t *tern_peer_rdma_endpoint(ompi_proc_t *proc, mca_btl_base_module_t *btl);
 
-int tern_peers_add(ompi_proc_t **procs, size_t count);
 int tern_peers_delete(ompi_proc_t **procs, size_t count);
-void tern_version_publish(void);
-
-/* Those of the version of rank 0, for the settings that a whole job must share. */
-uint32_t tern_version_features_of_job(void);
 
 void tern_peers_destruct(void);
 void tern_peers_visit(void (*visit)(const tern_peer_t *, void *), void *data);
@@ -115,11 +109,11 @@ static inline tern_rail_t *tern_peer_rail(tern_peer_t *peer, const mca_btl_base_
 
 static inline bool tern_rail_can_inject(const tern_rail_t *rail)
 {
-    return rail->entries && rail->entries->send;
+    return rail->transport->inject.send;
 }
 
 /* Whether a put or get of this process's would now be better than packets. */
 static inline bool tern_rail_is_zero_copy(const tern_rail_t *rail)
 {
-    return !rail->entries || !rail->entries->zero_copy || rail->entries->zero_copy(rail->endpoint);
+    return !rail->transport->rma.is_zero_copy || rail->transport->rma.is_zero_copy(rail->endpoint);
 }

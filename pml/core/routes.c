@@ -2,7 +2,8 @@
 
 #include <unistd.h>
 
-#include "common/slow_path.h"
+#include "common/help.h"
+#include "common/print_once.h"
 #include "pml/core/settings.h"
 #include "tern/component.h"
 
@@ -10,33 +11,39 @@
  * is faulty, a space, the cause and the remedy. */
 enum { ENTRY_LIMIT = sizeof(tern_availability_t) + 80 };
 
-static struct candidate {
-    const tern_btl_component_t *component;
-    bool is_told;
-} candidates[TERN_MAX_TRANSPORTS];
-static size_t candidate_count;
-static bool has_told_of_rail, is_shown;
+static struct routes {
+    struct candidate {
+        const tern_btl_component_t *component;
+        atomic_bool is_told;
+    } candidates[TERN_MAX_TRANSPORTS];
+    size_t count;
+    atomic_bool has_told_of_rail, is_shown;
+} routes;
 
-static mca_base_component_t modex_key(void)
+static void on_slow_path(const char *subject, bool is_repeat, const char *line)
 {
-    mca_base_component_t key = mca_pml_tern_component.pmlm_version;
-    strcpy(key.mca_component_name, "tern_networks");
-    return key;
+    if (tern_settings.slow_path == TERN_SLOW_PATH_WARN)
+        tern_print_once(subject, is_repeat, line);
+    if (tern_settings.slow_path != TERN_SLOW_PATH_ERROR)
+        return;
+    if (!tern_is_first_in_job(subject, is_repeat))
+        tern_wait_for_abort();
+    tern_fatal("slow-path-refused", line);
 }
 
 void tern_routes_open(void)
 {
     char entries[TERN_MAX_TRANSPORTS * ENTRY_LIMIT];
     size_t size = 0;
-    candidate_count = 0;
-    has_told_of_rail = is_shown = false;
+    routes = (struct routes){0};
     mca_base_component_list_item_t *item;
     OPAL_LIST_FOREACH (item, &opal_btl_base_framework.framework_components,
                        mca_base_component_list_item_t) {
-        const tern_btl_component_t *component = tern_btl_component_of(item->cli_component);
-        if (!component || !component->no_route || candidate_count == TERN_MAX_TRANSPORTS)
+        tern_btl_component_t *component = tern_btl_component_of(item->cli_component);
+        if (!component || !component->no_route || routes.count == TERN_MAX_TRANSPORTS)
             continue;
-        candidates[candidate_count++] = (struct candidate){.component = component};
+        component->on_slow_path = on_slow_path;
+        routes.candidates[routes.count++].component = component;
         const tern_availability_t *availability = &component->availability;
         if (component->is_network)
             size += 1 + snprintf(entries + size, ENTRY_LIMIT,
@@ -44,14 +51,14 @@ void tern_routes_open(void)
                                  tern_btl_short_name(&component->super), availability->cause,
                                  availability->remedy);
     }
-    mca_base_component_t key = modex_key();
+    mca_base_component_t key = tern_modex_key("tern_networks");
     tern_host_publish(&key, true, entries, size);
 }
 
 /* Sets `fault` if the process has published one. */
 static tern_btl_state_t state_at(const opal_proc_t *proc, const char *name, char fault[ENTRY_LIMIT])
 {
-    mca_base_component_t key = modex_key();
+    mca_base_component_t key = tern_modex_key("tern_networks");
     size_t size = 0, length = strlen(name);
     char *entries = tern_host_lookup(&key, proc, &size);
     tern_btl_state_t state = TERN_ABSENT;
@@ -100,10 +107,11 @@ static TERN_COLD void tell(const tern_btl_component_t *better, const opal_proc_t
                  tern_host_name(peer));
     else
         snprintf(why, sizeof why, "%s", better->no_route);
-    tern_slow_path(name, is_own_fault && first_node_has_fault_too(name),
-                   "%s is used instead of %s from rank %d on %s to rank %d on %s: %s",
-                   tern_btl_short_name(used->btl_component), name, tern_host_rank(self),
-                   tern_host_name(self), tern_host_rank(peer), tern_host_name(peer), why);
+    char line[TERN_SLOW_PATH_SIZE + sizeof why];
+    snprintf(line, sizeof line, "%s is used instead of %s from rank %d on %s to rank %d on %s: %s",
+             tern_btl_short_name(used->btl_component), name, tern_host_rank(self),
+             tern_host_name(self), tern_host_rank(peer), tern_host_name(peer), why);
+    on_slow_path(name, is_own_fault && first_node_has_fault_too(name), line);
 }
 
 void tern_routes_check(const opal_proc_t *peer, const mca_btl_base_module_t *used)
@@ -111,43 +119,41 @@ void tern_routes_check(const opal_proc_t *peer, const mca_btl_base_module_t *use
     if (peer == tern_host_self() || tern_settings.slow_path == TERN_SLOW_PATH_IGNORE)
         return;
     const tern_btl_component_t *own = tern_btl_component_of(&used->btl_component->btl_version);
-    if (own && own->availability.cause[0] && !has_told_of_rail) {
+    if (own && own->availability.cause[0] && !atomic_exchange(&routes.has_told_of_rail, true)) {
         const char *name = tern_btl_short_name(&own->super);
-        has_told_of_rail = true;
-        tern_slow_path(name, false, "%s lacks a rail: on %s, %s. %s", name,
-                       tern_host_name(tern_host_self()), own->availability.cause,
-                       own->availability.remedy);
+        char line[TERN_SLOW_PATH_SIZE];
+        snprintf(line, sizeof line, "%s lacks a rail: on %s, %s. %s", name,
+                 tern_host_name(tern_host_self()), own->availability.cause,
+                 own->availability.remedy);
+        on_slow_path(name, false, line);
     }
     struct candidate *best = NULL;
-    for (struct candidate *each = candidates; each < candidates + candidate_count; each++)
+    for (struct candidate *each = routes.candidates; each < routes.candidates + routes.count;
+         each++)
         if (each->component->exclusivity >
                 (best ? best->component->exclusivity : used->btl_exclusivity) &&
             (each->component->is_network || tern_host_is_neighbour(peer)))
             best = each;
-    if (best && !best->is_told) {
-        best->is_told = true;
+    if (best && !atomic_exchange(&best->is_told, true))
         tell(best->component, peer, used);
-    }
 }
 
 static void show_route(opal_proc_t *proc)
 {
-    const mca_bml_base_endpoint_t *routes = mca_bml_base_get_endpoint((ompi_proc_t *)proc);
-    size_t rails = routes ? routes->btl_send.arr_size : 0;
+    const mca_bml_base_endpoint_t *bml = mca_bml_base_get_endpoint((ompi_proc_t *)proc);
+    size_t rails = bml ? bml->btl_send.arr_size : 0;
     char more[32] = "";
     if (rails > 1)
         snprintf(more, sizeof more, ", %zu rails", rails);
     dprintf(STDERR_FILENO, "tern: %s to %s: %s%s\n", tern_host_name(tern_host_self()),
             tern_host_name(proc),
-            rails ? tern_btl_short_name(routes->btl_send.bml_btls->btl->btl_component) : "none",
-            more);
+            rails ? tern_btl_short_name(bml->btl_send.bml_btls->btl->btl_component) : "none", more);
 }
 
 void tern_routes_show(void)
 {
-    if (is_shown || !tern_settings.verbose || tern_host_local_rank())
+    if (!tern_settings.verbose || tern_host_local_rank() || atomic_exchange(&routes.is_shown, true))
         return;
-    is_shown = true;
     char **nodes = NULL;
     int count = 0;
     for (size_t rank = 0; rank < tern_host_job_size(); rank++) {

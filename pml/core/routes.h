@@ -6,8 +6,7 @@
 /* Takes the BTLs' availability, and publishes those on networks. */
 void tern_routes_open(void);
 
-/* Tells of a slow path if a better transport than `used` should have reached the peer. Calls must
- * not overlap. */
+/* Tells of a slow path if a better transport than `used` should have reached the peer. */
 void tern_routes_check(const opal_proc_t *peer, const mca_btl_base_module_t *used);
 
 /* Under pml_tern_verbose, the first call has each node print its transport to every node. */

@@ -1,7 +1,5 @@
 #include "pml/core/settings.h"
 
-#include "common/slow_path.h"
-
 tern_settings_t tern_settings;
 
 static tern_param_t params[] = {
@@ -97,7 +95,7 @@ static tern_param_t params[] = {
      .value = &tern_settings.slow_path,
      .kind = TERN_PARAM_WORD,
      .level = OPAL_INFO_LVL_1,
-     .words = TERN_SLOW_PATH_WORDS},
+     .words = (const char *const[]){"warn", "error", "ignore", NULL}},
     {.name = "verbose",
      .default_text = "0",
      .help = "From 1 on, a job prints the transport of each pair of nodes as it starts",

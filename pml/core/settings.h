@@ -13,6 +13,8 @@ typedef enum {
     TERN_PROTOCOL_RUNT,
 } tern_protocol_t;
 
+typedef enum { TERN_SLOW_PATH_WARN, TERN_SLOW_PATH_ERROR, TERN_SLOW_PATH_IGNORE } tern_slow_path_t;
+
 /* The header has 32 bits for what is sent without an answer. */
 #define TERN_MEDIUM_MOST TERN_GIB
 
@@ -39,6 +41,14 @@ extern tern_settings_t tern_settings;
 extern tern_counters_t tern_counters;
 
 TERN_EXPORT extern mca_pml_base_component_t mca_pml_tern_component;
+
+/* The host makes the modex's keys from the names of components. */
+static inline mca_base_component_t tern_modex_key(const char *name)
+{
+    mca_base_component_t key = mca_pml_tern_component.pmlm_version;
+    snprintf(key.mca_component_name, sizeof key.mca_component_name, "%s", name);
+    return key;
+}
 
 int tern_settings_register(void);
 void tern_settings_read(void);

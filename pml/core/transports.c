@@ -1,68 +1,74 @@
 #include "pml/core/transports.h"
 
 #include "common/help.h"
-#include "pml/core/routes.h"
-#include "pml/protocol/handlers.h"
+#include "pml/core/stock_btl.h"
+#include "util/memory.h"
 
 tern_transports_t tern_transports;
 
-static struct {
-    const mca_btl_base_module_t *btl;
-    tern_btl_entries_t entries;
-} bound[TERN_MAX_TRANSPORTS];
-static size_t bound_count;
-
-/* For threads that wait for each other where no BTL has a bell. */
-static tern_doorbell_t own_doorbell;
-
-static void bind_transport(mca_btl_base_module_t *btl)
+static void adopt(const mca_btl_base_module_t *btl, void *table, size_t size, const void *offered)
 {
-    if (bound_count == TERN_MAX_TRANSPORTS)
-        return; /* it still works, as a stock BTL does */
-    tern_btl_entries_t *entries = &bound[bound_count].entries;
     tern_refusal_t refusal;
-    if (!tern_contract_adopt(entries, (tern_contract_t)TERN_BTL_CONTRACT,
-                             ((tern_btl_module_t *)btl)->entries, &refusal) ||
-        !entries->bind(btl, &tern_callbacks.contract, &refusal))
+    if (!tern_contract_adopt(table, (tern_contract_t){TERN_BTL_MAJOR, TERN_BTL_MINOR, size},
+                             offered, &refusal))
         tern_fatal("contract", tern_transport_name(btl), refusal.text);
-    bound[bound_count++].btl = btl;
+}
+
+static void bind_transport(tern_transport_t *to)
+{
+    mca_btl_base_module_t *btl = to->btl;
+    const tern_btl_entries_t *entries = &to->entries;
+    adopt(btl, &to->entries, sizeof to->entries, ((tern_btl_module_t *)btl)->entries);
+    adopt(btl, &to->attributes, sizeof to->attributes, ((tern_btl_module_t *)btl)->attributes);
+    adopt(btl, &to->inject, sizeof to->inject, entries->inject);
+    adopt(btl, &to->wait, sizeof to->wait, entries->wait);
+    adopt(btl, &to->peer_state, sizeof to->peer_state, entries->peer_state);
+    adopt(btl, &to->notified_write, sizeof to->notified_write, entries->notified_write);
+    adopt(btl, &to->rma, sizeof to->rma, entries->rma);
+    tern_refusal_t refusal;
+    if (!entries->bind(btl, &tern_transports.callbacks->contract, &refusal))
+        tern_fatal("contract", tern_transport_name(btl), refusal.text);
+
     /* One poll serves all modules of a component. */
     bool is_polled = !entries->poll;
     for (size_t i = 0; i < tern_transports.poll_count; i++)
         is_polled |= tern_transports.polls[i] == entries->poll;
     if (!is_polled) {
-        tern_transports.await = tern_transports.poll_count ? NULL : entries->await;
+        tern_transports.await = tern_transports.poll_count ? NULL : to->wait.await;
         tern_transports.polls[tern_transports.poll_count++] = entries->poll;
     }
-    if (entries->count_waiting)
-        tern_transports.count_waiting = entries->count_waiting;
-    if (entries->doorbell)
-        tern_transports.doorbell = entries->doorbell();
+    if (to->peer_state.count_waiting)
+        tern_transports.count_waiting = to->peer_state.count_waiting;
+    if (to->wait.doorbell)
+        tern_transports.doorbell = to->wait.doorbell();
 }
 
-int tern_transports_open(void)
+int tern_transports_construct(opal_list_t *modules, const tern_callback_table_t *callbacks)
 {
-    tern_transports = (tern_transports_t){.doorbell = &own_doorbell};
-    bound_count = 0;
+    tern_transports = (tern_transports_t){
+        .doorbell = &tern_transports.own_doorbell,
+        .all = tern_calloc(opal_list_get_size(modules) + 1, sizeof(tern_transport_t)),
+        .callbacks = callbacks};
     int flags = 0;
     mca_btl_base_selected_module_t *selected;
-    OPAL_LIST_FOREACH (selected, &mca_btl_base_modules_initialized,
-                       mca_btl_base_selected_module_t) {
-        mca_btl_base_module_t *btl = selected->btl_module;
-        if (strncmp(tern_transport_name(btl), TERN_BTL_PREFIX, strlen(TERN_BTL_PREFIX)) == 0)
-            bind_transport(btl);
+    OPAL_LIST_FOREACH (selected, modules, mca_btl_base_selected_module_t) {
+        tern_transport_t *transport = &tern_transports.all[tern_transports.count++];
+        mca_btl_base_module_t *btl = transport->btl = selected->btl_module;
+        /* One that finds no place still works, as a stock BTL does. */
+        if (strncmp(tern_transport_name(btl), TERN_BTL_PREFIX, strlen(TERN_BTL_PREFIX)) == 0 &&
+            tern_transports.poll_count < TERN_MAX_TRANSPORTS)
+            bind_transport(transport);
+        else
+            transport->attributes = tern_stock_attributes(btl);
         if (btl->btl_flags & MCA_BTL_FLAGS_SINGLE_ADD_PROCS)
             flags |= MCA_PML_BASE_FLAG_REQUIRE_WORLD;
     }
-    tern_routes_open();
     return flags;
 }
 
-void tern_transports_set_version(uint64_t word)
+void tern_transports_destruct(void)
 {
-    for (size_t i = 0; i < bound_count; i++)
-        if (bound[i].entries.set_version)
-            bound[i].entries.set_version(word);
+    free(tern_transports.all);
 }
 
 static void on_error(mca_btl_base_module_t *btl, int32_t flags, opal_proc_t *peer, char *cause)
@@ -71,41 +77,54 @@ static void on_error(mca_btl_base_module_t *btl, int32_t flags, opal_proc_t *pee
         tern_transport_failed(btl, peer, cause ? cause : "it gave no reason");
 }
 
-int tern_transports_register(void)
+int tern_transports_add_procs(ompi_proc_t **procs, size_t count)
 {
-    int result = mca_bml.bml_register_error(on_error);
+    opal_bitmap_t reachable;
+    OBJ_CONSTRUCT(&reachable, opal_bitmap_t);
+    int result = opal_bitmap_init(&reachable, (int)count);
+    if (result == OMPI_SUCCESS)
+        result = mca_bml.bml_add_procs(count, procs, &reachable);
+    OBJ_DESTRUCT(&reachable);
+    for (size_t i = 0; result == OMPI_ERR_UNREACH && i < count; i++)
+        if (!procs[i]->proc_endpoints[OMPI_PROC_ENDPOINT_TAG_BML])
+            tern_unreachable(&procs[i]->super);
+    /* The host takes handlers only once it has added some peers. */
+    if (result == OMPI_SUCCESS)
+        result = mca_bml.bml_register_error(on_error);
     for (uint8_t tag = TERN_TAG_FIRST; tag < TERN_TAG_END && result == OMPI_SUCCESS; tag++)
-        result = tern_host_register_tag(tag, tern_callbacks_find(&tern_callbacks, tag));
-    tern_routes_show();
+        result = tern_host_register_tag(tag, tern_callbacks_find(tern_transports.callbacks, tag));
     return result;
 }
 
-const tern_btl_entries_t *tern_transports_entries(const mca_btl_base_module_t *btl)
+const tern_transport_t *tern_transport_of(const mca_btl_base_module_t *btl)
 {
-    for (size_t i = 0; i < bound_count; i++)
-        if (bound[i].btl == btl)
-            return &bound[i].entries;
-    return NULL;
+    for (size_t i = 0; i < tern_transports.count; i++)
+        if (tern_transports.all[i].btl == btl)
+            return &tern_transports.all[i];
+    /* Another component may hand up a packet under the name of a module that is not listed. */
+    static const tern_transport_t unlisted;
+    return &unlisted;
 }
 
 void tern_transports_use(const mca_btl_base_module_t *btl)
 {
-    const tern_btl_entries_t *entries = tern_transports_entries(btl);
-    if (!entries)
+    const tern_transport_t *transport = tern_transport_of(btl);
+    if (!transport->entries.bind)
         atomic_store(&tern_transports.host_polls, true);
-    if (!entries || (entries->poll && !entries->doorbell))
+    if (!transport->entries.bind || (transport->entries.poll && !transport->wait.doorbell))
         atomic_store(&tern_transports.never_sleep, true);
 }
 
-char *tern_transports_names(void)
+void tern_unreachable(const opal_proc_t *peer)
 {
     char **names = NULL;
-    mca_btl_base_selected_module_t *selected;
-    OPAL_LIST_FOREACH (selected, &mca_btl_base_modules_initialized, mca_btl_base_selected_module_t)
-        opal_argv_append_unique_nosize(&names, tern_transport_name(selected->btl_module), false);
-    char *joined = names ? opal_argv_join(names, ',') : strdup("none");
-    opal_argv_free(names);
-    return joined;
+    for (size_t i = 0; i < tern_transports.count; i++)
+        opal_argv_append_unique_nosize(&names, tern_transport_name(tern_transports.all[i].btl),
+                                       false);
+    const opal_proc_t *self = tern_host_self();
+    tern_fatal("unreachable", tern_host_rank(self), tern_host_name(self), tern_host_rank(peer),
+               peer->proc_name.jobid == self->proc_name.jobid ? "" : " of another job",
+               tern_host_name(peer), names ? opal_argv_join(names, ',') : "none");
 }
 
 void tern_transport_failed(const mca_btl_base_module_t *btl, const opal_proc_t *peer,

@@ -6,29 +6,45 @@
 
 enum { TERN_MAX_TRANSPORTS = 16 };
 
+/* One BTL module, with copies of its tables. A table that the BTL lacks is all zeros. A stock BTL
+ * has none but the attributes, which follow from what its module states. */
+typedef struct tern_transport {
+    mca_btl_base_module_t *btl;
+    tern_btl_entries_t entries;
+    tern_btl_attributes_t attributes;
+    tern_btl_inject_t inject;
+    tern_btl_wait_t wait;
+    tern_btl_peer_state_t peer_state;
+    tern_btl_notified_write_t notified_write;
+    tern_btl_rma_t rma;
+} tern_transport_t;
+
 typedef struct tern_transports {
     size_t poll_count;
     int (*polls[TERN_MAX_TRANSPORTS])(tern_until_t until);
     tern_doorbell_t *doorbell;
     void (*count_waiting)(int change); /* or null */
-    /* Null unless it is of the only BTL that has a poll. */
+    /* It is null unless the BTL that has it is the only one to poll. */
     bool (*await)(unsigned spins, uint8_t tag, size_t likely_size, tern_taker_t take, void *data);
     atomic_bool host_polls;  /* some peer's BTL moves only in opal_progress */
     atomic_bool never_sleep; /* some peer's BTL rings no bell */
+
+    size_t count;
+    tern_transport_t *all;
+    const tern_callback_table_t *callbacks;
+    tern_doorbell_t own_doorbell; /* for threads that wait for each other where no BTL has one */
 } tern_transports_t;
 
 extern tern_transports_t tern_transports;
 
-/* Hands the callback table to every BTL. Returns the flags for the PML's module. */
-int tern_transports_open(void);
+/* Hands the callback table to every BTL on the host's list. Returns flags for the PML's module. */
+int tern_transports_construct(opal_list_t *modules, const tern_callback_table_t *callbacks);
+void tern_transports_destruct(void);
 
-void tern_transports_set_version(uint64_t word);
+/* Has the BTLs find their endpoints for these processes, and ends the job if one has none. */
+int tern_transports_add_procs(ompi_proc_t **procs, size_t count);
 
-/* The part of that which the host allows only after it has added the first peers. */
-int tern_transports_register(void);
-
-/* Null for a stock BTL. */
-const tern_btl_entries_t *tern_transports_entries(const mca_btl_base_module_t *btl);
+const tern_transport_t *tern_transport_of(const mca_btl_base_module_t *btl);
 
 /* Tells the wait loop that traffic now depends on this BTL. */
 void tern_transports_use(const mca_btl_base_module_t *btl);
@@ -38,10 +54,8 @@ static inline const char *tern_transport_name(const mca_btl_base_module_t *btl)
     return btl->btl_component->btl_version.mca_component_name;
 }
 
-/* For the caller to free. */
-char *tern_transports_names(void);
-
-/* These end the job. The peer may be null. */
+/* These three end the job. The peer of the second may be null. */
+_Noreturn TERN_COLD void tern_unreachable(const opal_proc_t *peer);
 _Noreturn TERN_COLD void tern_transport_failed(const mca_btl_base_module_t *btl,
                                                const opal_proc_t *peer, const char *cause);
 _Noreturn TERN_COLD void tern_malformed(const mca_btl_base_module_t *btl, const char *fault);

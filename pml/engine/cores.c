@@ -7,25 +7,18 @@
 static cpu_set_t own_cores;
 static _Atomic enum { UNKNOWN, SUFFICE, SHARED } cores_for_ranks;
 
-static mca_base_component_t modex_key(void)
-{
-    mca_base_component_t key = mca_pml_tern_component.pmlm_version;
-    strcpy(key.mca_component_name, "tern_cores");
-    return key;
-}
-
 /* The host knows only of its own binding, and not of taskset or a container's cpuset. */
 void tern_cores_publish(void)
 {
     sched_getaffinity(0, sizeof own_cores, &own_cores);
     cores_for_ranks = UNKNOWN;
-    mca_base_component_t key = modex_key();
+    mca_base_component_t key = tern_modex_key("tern_cores");
     tern_host_publish(&key, false, &own_cores, sizeof own_cores);
 }
 
 static bool ranks_outnumber_cores(void)
 {
-    mca_base_component_t key = modex_key();
+    mca_base_component_t key = tern_modex_key("tern_cores");
     cpu_set_t all = own_cores;
     size_t count = 0, size;
     int rivals = 1;

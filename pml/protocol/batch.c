@@ -37,7 +37,7 @@ static size_t packet_size(const tern_task_t *task)
 static bool can_share(const tern_task_t *task)
 {
     return task && task->tag == TERN_TAG_MATCH && !task->refused &&
-           task->end < task->request->transfer.peer->tuning.coalesce_limit;
+           task->end < task->request->transfer.peer->coalesce_limit;
 }
 
 bool tern_batch_delays(tern_peer_t *peer, const tern_task_t *task)

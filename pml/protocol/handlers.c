@@ -14,7 +14,7 @@ const tern_callback_table_t tern_callbacks = {
     .credit_grant = tern_on_credit_grant,
     .cancel = tern_on_cancel,
     .cancelled = tern_on_cancelled,
-    .query = tern_on_stall_query,
+    .stall_query = tern_on_stall_query,
     .buffer_request = tern_on_buffer_request,
     .buffer_grant = tern_on_buffer_grant,
 };

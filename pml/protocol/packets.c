@@ -1,17 +1,17 @@
 /* Tasks that send packets, through tern's entries or a stock BTL's descriptors. */
+#include "pml/core/stock_btl.h"
 #include "pml/engine/operation.h"
 #include "pml/protocol/transfer.h"
 
 enum {
     BYTES_PER_TURN = 256 << 10,
-    MOST_DESCRIPTORS = 64,  /* descriptors under way on one rail; tcp would take any number */
-    STOCK_COPY_LIMIT = 512, /* up to here a copy is cheaper than a convertor and a second segment */
+    MOST_DESCRIPTORS = 64, /* descriptors under way on one rail; tcp would take any number */
 };
 
 static bool inject(tern_task_t *task, const tern_rail_t *rail, size_t size)
 {
     const tern_buffer_t *buffer = &task->request->buffer;
-    const tern_btl_entries_t *entries = rail->entries;
+    const tern_btl_inject_t *entries = &rail->transport->inject;
     bool sent;
     tern_lock(rail->lock);
     if (!buffer->layout || !size) {
@@ -42,61 +42,6 @@ static void on_stock_sent(mca_btl_base_module_t *btl, struct mca_btl_base_endpoi
     tern_transfer_release(request);
 }
 
-static void convert_bytes(opal_convertor_t *convertor, const tern_task_t *task, size_t size)
-{
-    OBJ_CONSTRUCT(convertor, opal_convertor_t);
-    opal_convertor_copy_and_prepare_for_send(
-        tern_host_self()->proc_convertor, &ompi_mpi_byte.dt.super, size,
-        tern_displace(task->request->buffer.base, (ptrdiff_t)task->offset), 0, convertor);
-}
-
-/* Without this flag tcp does not even try to write before the next poll. */
-static const uint32_t stock_flags = MCA_BTL_DES_FLAGS_PRIORITY | MCA_BTL_DES_FLAGS_BTL_OWNERSHIP;
-
-static bool send_stock_at_once(tern_task_t *task, const tern_rail_t *rail, size_t size)
-{
-    mca_btl_base_module_t *btl = rail->btl;
-    if (!btl->btl_sendi || (size && task->request->buffer.layout) ||
-        task->header_size + size > btl->btl_eager_limit)
-        return false;
-    opal_convertor_t convertor;
-    convert_bytes(&convertor, task, size);
-    int result = btl->btl_sendi(btl, rail->endpoint, &convertor, &task->header, task->header_size,
-                                size, MCA_BTL_NO_ORDER, stock_flags, task->tag, NULL);
-    OBJ_DESTRUCT(&convertor);
-    return result == OPAL_SUCCESS;
-}
-
-static mca_btl_base_descriptor_t *pack_stock(tern_task_t *task, const tern_rail_t *rail,
-                                             size_t size)
-{
-    mca_btl_base_module_t *btl = rail->btl;
-    const tern_buffer_t *buffer = &task->request->buffer;
-    mca_btl_base_descriptor_t *descriptor;
-    /* A BTL may shorten what it prepares, which a message of one packet cannot bear. */
-    if (!buffer->layout && size > STOCK_COPY_LIMIT &&
-        ((task->tag != TERN_TAG_MATCH && task->tag != TERN_TAG_BATCH) ||
-         btl->btl_flags & MCA_BTL_FLAGS_SEND_INPLACE)) {
-        opal_convertor_t convertor;
-        convert_bytes(&convertor, task, size);
-        descriptor = btl->btl_prepare_src(btl, rail->endpoint, &convertor, MCA_BTL_NO_ORDER,
-                                          task->header_size, &size, stock_flags);
-        OBJ_DESTRUCT(&convertor);
-    } else {
-        descriptor = btl->btl_alloc(btl, rail->endpoint, MCA_BTL_NO_ORDER, task->header_size + size,
-                                    stock_flags);
-        if (descriptor) {
-            mca_btl_base_segment_t *segment = descriptor->des_segments;
-            char *payload = (char *)segment->seg_addr.pval + task->header_size;
-            tern_buffer_pack(buffer, task->offset, payload, size);
-            segment->seg_len = task->header_size + size;
-        }
-    }
-    if (descriptor)
-        memcpy(descriptor->des_segments[0].seg_addr.pval, &task->header, task->header_size);
-    return descriptor;
-}
-
 /* A send that the BTL has only queued holds its transfer: it may need this process's polling. */
 static bool send_stock(tern_task_t *task, tern_rail_t *rail, size_t *size)
 {
@@ -104,9 +49,12 @@ static bool send_stock(tern_task_t *task, tern_rail_t *rail, size_t *size)
     if (!descriptor) {
         if (tern_count_get(&rail->in_flight) >= MOST_DESCRIPTORS)
             return false;
-        if (send_stock_at_once(task, rail, *size))
+        tern_packet_t packet = {task->tag,         &task->header,
+                                task->header_size, &task->request->buffer,
+                                task->offset,      *size};
+        if (tern_stock_send_now(rail->btl, rail->endpoint, &packet))
             return true;
-        descriptor = pack_stock(task, rail, *size);
+        descriptor = tern_stock_pack(rail->btl, rail->endpoint, &packet);
         if (!descriptor)
             return false;
     }
@@ -173,7 +121,7 @@ static tern_task_outcome_t advance_packets(tern_task_t *task)
 void tern_task_set_packets(tern_task_t *task, tern_rail_t *rail, uint8_t tag, size_t header_size,
                            size_t offset, size_t end)
 {
-    const tern_tuning_t *tuning = &task->request->transfer.peer->tuning;
+    const tern_btl_attributes_t *tuning = &task->request->transfer.peer->tuning;
     task->advance = advance_packets;
     task->rail = rail;
     task->offset = offset;

@@ -74,12 +74,13 @@ static int issue_piece(tern_task_t *task, size_t *size)
     mca_btl_base_registration_handle_t *remote_key = (void *)region->key;
 
     /* Pieces may land in any order, so only a range that goes in one can speak for itself. */
-    if (!request->is_send || *size < task->header.put.range.length || !rail->entries ||
-        !rail->entries->write_and_notify)
+    if (!request->is_send || *size < task->header.put.range.length ||
+        !rail->transport->notified_write.write)
         region->cookie = 0;
     if (region->cookie)
-        return rail->entries->write_and_notify(rail->endpoint, local, remote, local_key, remote_key,
-                                               *size, region->cookie, on_completion, task);
+        return rail->transport->notified_write.write(rail->endpoint, local, remote, local_key,
+                                                     remote_key, *size, region->cookie,
+                                                     on_completion, task);
     return (request->is_send ? btl->btl_put : btl->btl_get)(
         btl, rail->endpoint, local, remote, local_key, remote_key, *size, 0, MCA_BTL_NO_ORDER,
         on_completion, NULL, task);

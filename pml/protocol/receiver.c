@@ -29,11 +29,12 @@ static tern_task_t *task_for(tern_request_t *receive, tern_ack_header_t range)
 static uint32_t take_cookie(tern_request_t *receive, tern_ack_header_t range,
                             const tern_rail_t *rail)
 {
-    if (!rail->entries || !rail->entries->expect_write)
+    if (!rail->transport->notified_write.expect)
         return 0;
     tern_fin_header_t fin = {.id = range.receive_id, .length = range.length};
     uint32_t *cookie = &receive->transfer.cookies[rail - receive->transfer.peer->rails];
-    *cookie = rail->entries->expect_write(rail->endpoint, TERN_TAG_FIN, &fin, sizeof fin);
+    *cookie =
+        rail->transport->notified_write.expect(rail->endpoint, TERN_TAG_FIN, &fin, sizeof fin);
     return *cookie;
 }
 
@@ -95,7 +96,7 @@ static tern_task_outcome_t read_until_sender_waits(tern_task_t *task)
     tern_rail_t *rail = task->rail;
     tern_ack_header_t range = task->header.put.range;
     const tern_region_t *region = &task->header.put.region;
-    while (range.length && !rail->entries->is_waiting(rail->endpoint)) {
+    while (range.length && !rail->transport->peer_state.is_waiting(rail->endpoint)) {
         tern_ack_header_t piece = cut_bytes(&range, tern_min(range.length, READ_ALONE));
         tern_task_start(get_task(receive, piece, rail, region));
     }
@@ -121,7 +122,7 @@ static void choose_protocol(tern_request_t *receive, const tern_rendezvous_t *rn
     bool can_put = in_place && rndv->header.rendezvous.match.flags & TERN_FLAG_CAN_PUT;
 
     if (can_get && peer->shows_waiting && rail == peer->rails) {
-        if (!rail->entries->is_waiting(rail->endpoint)) {
+        if (!rail->transport->peer_state.is_waiting(rail->endpoint)) {
             tern_task_t *task = get_task(receive, range, rail, region);
             task->advance = read_until_sender_waits;
             tern_task_queue(task, TERN_LANE_BULK);

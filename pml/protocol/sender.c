@@ -15,7 +15,7 @@ typedef struct plan {
 /* As much as the peer's budget has left, and at most half: the rest is to be read. */
 static size_t take_runt(tern_peer_t *peer, size_t message_size)
 {
-    int64_t wanted = (int64_t)tern_min(peer->tuning.runt_size, message_size / 2);
+    int64_t wanted = (int64_t)tern_min(peer->runt_size, message_size / 2);
     if (!wanted)
         return 0;
     int64_t over = tern_count_add(&peer->runt_bytes, wanted) - (int64_t)tern_settings.runt_budget;
@@ -27,7 +27,7 @@ static size_t take_runt(tern_peer_t *peer, size_t message_size)
 static plan_t plan_for(const tern_request_t *request, tern_peer_t *peer, bool synchronous)
 {
     const tern_buffer_t *buffer = &request->buffer;
-    const tern_tuning_t *tuning = &peer->tuning;
+    const tern_btl_attributes_t *tuning = &peer->tuning;
     if (buffer->size <= tern_max(tuning->eager_limit, tuning->medium_limit))
         return (plan_t){.eager_size = buffer->size, .wants_answer = synchronous};
 
@@ -47,10 +47,11 @@ static plan_t plan_for(const tern_request_t *request, tern_peer_t *peer, bool sy
     /* The first packet gives the receiver something to copy while its answer travels. */
     plan.eager_size = plan.offers_get ? take_runt(peer, buffer->size)
                                       : tern_min(tuning->eager_limit, tuning->fragment_size);
-    /* It is copied once more than what is put. That is not worth it on tcp, whose packet is read
-     * whole before the match, or for a nonblocking send, which has other work to hide the wait. */
-    if (plan.offers_put && !plan.offers_get && (!rail->entries || request->handle))
-        plan.eager_size = tern_min(plan.eager_size, TERN_KIB);
+    /* It is copied once more than what is put. A nonblocking send has other work to hide the wait.
+     */
+    size_t ahead_of_put = request->handle ? TERN_KIB : tuning->rndv_eager_limit;
+    if (plan.offers_put && !plan.offers_get && ahead_of_put)
+        plan.eager_size = tern_min(plan.eager_size, ahead_of_put);
     return plan;
 }
 

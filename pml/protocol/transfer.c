@@ -27,7 +27,7 @@ static void release_rails_and_close(tern_task_t *chore)
         if (transfer->registrations[i])
             rail->btl->btl_deregister_mem(rail->btl, transfer->registrations[i]);
         if (transfer->cookies[i])
-            rail->entries->release_cookie(rail->endpoint, transfer->cookies[i]);
+            rail->transport->notified_write.release(rail->endpoint, transfer->cookies[i]);
         transfer->registrations[i] = NULL;
         transfer->cookies[i] = 0;
     }

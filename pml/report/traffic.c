@@ -4,11 +4,13 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "common/election.h"
 #include "common/help.h"
+#include "common/print_once.h"
 #include "pml/api/calls.h"
 #include "pml/core/settings.h"
+#include "pml/core/version.h"
 #include "pml/report/page.h"
+#include "tern/component.h"
 #include "util/memory.h"
 
 enum { MOST_COMMUNICATORS = 256, GATHER_TAG = INT32_MIN + 1 };
@@ -59,10 +61,10 @@ void tern_traffic_join(void)
     if (traffic.is_decided)
         return;
     traffic.is_decided = true;
+    opal_process_name_t first = {.jobid = tern_host_self()->proc_name.jobid, .vpid = 0};
     traffic.is_due = tern_settings.counts_traffic =
-        tern_version_features_of_job() & TERN_FEATURE_REPORT;
-    if (tern_settings.report && !traffic.is_due &&
-        tern_is_first_on_node(opal_process_info.job_session_dir, "report"))
+        tern_version_check((ompi_proc_t *)ompi_proc_for_name(first)) & TERN_FEATURE_REPORT;
+    if (tern_settings.report && !traffic.is_due && tern_is_first_on_node("report"))
         tern_notice("report-unwritten", tern_settings.report,
                     "rank 0 writes it, and does not have the parameter pml_tern_report");
 }
@@ -93,9 +95,8 @@ static void add_peer(const tern_peer_t *peer, void *data)
     const mca_btl_base_module_t *btl = peer->rails[0].btl;
     tern_sent_t sent = tern_peer_sent(peer);
     tern_amount_t amount = {sent.messages, sent.bytes};
-    const char *name = tern_transport_name(btl);
-    tern_named_amount_add(own->transports, TERN_PAGE_NAMES,
-                          peer->rails[0].entries ? name + strlen(TERN_BTL_PREFIX) : name, amount);
+    tern_named_amount_add(own->transports, TERN_PAGE_NAMES, tern_btl_short_name(btl->btl_component),
+                          amount);
     if (other->proc_name.jobid != self->proc_name.jobid)
         return;
     size_t rank = (size_t)tern_host_rank(other);

@@ -75,22 +75,22 @@ static mca_btl_base_module_t btl = {.btl_component = &component,
 
 static void set_up(void)
 {
-    static const tern_btl_entries_t entries = {
-        .send = send_packet, .reserve = reserve, .commit = commit};
+    static const tern_transport_t transport = {
+        .inject = {.send = send_packet, .reserve = reserve, .commit = commit}};
     uint8_t choice = fuzz_byte();
     tern_settings = (tern_settings_t){
         .runt_budget = 256, .unexpected_limit = 16, .unexpected_budget = 256, .map_entries = 1};
-    peer =
-        (tern_peer_t){.lock = &peer.own_lock,
-                      .proc = ompi_proc_local(),
-                      .tuning = {.eager_limit = 128,
-                                 .medium_limit = 256,
-                                 .fragment_size = 101,
-                                 .zero_copy_from = choice & 1 ? SIZE_MAX : 0,
-                                 .runt_size = choice & 2 ? 128 : 0,
-                                 .coalesce_limit = 16},
-                      .rail_count = 1,
-                      .rails = {{&btl, NULL, &entries, &peer.own_lock, 0, choice & 4, choice & 8}}};
+    peer = (tern_peer_t){
+        .lock = &peer.own_lock,
+        .proc = ompi_proc_local(),
+        .tuning = {.eager_limit = 128,
+                   .medium_limit = 256,
+                   .fragment_size = 101,
+                   .zero_copy_from = choice & 1 ? SIZE_MAX : 0},
+        .runt_size = choice & 2 ? 128 : 0,
+        .coalesce_limit = 16,
+        .rail_count = 1,
+        .rails = {{&btl, NULL, &transport, &peer.own_lock, 0, choice & 4, choice & 8}}};
     rdma_fails = choice >= 224;
     peer.proc->proc_endpoints[OMPI_PROC_ENDPOINT_TAG_PML] = &peer;
     static tern_doorbell_t doorbell;
