@@ -201,6 +201,8 @@ class VirtualMachine(Machine):
 @pytest.fixture(scope="session")
 def machines(tern, request):
     """One at a time, since even an idle one takes its share of the processors."""
+    if not REAL_PORT:
+        request.getfixturevalue("full_installation")
     running = {}
 
     def stop():
@@ -212,7 +214,6 @@ def machines(tern, request):
             pytest.skip("built without verbs")
         if REAL_PORT:
             return RealMachine(REAL_PORT)
-        request.getfixturevalue("full_installation")
         release = Path("/etc/debian_version")
         can_fetch = release.exists() and release.read_text()[:3] == "12."
         cache = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"), "rdma-vm")
