@@ -70,3 +70,10 @@ TERN_INLINE int64_t tern_count_add(tern_count_t *count, int64_t amount)
         return atomic_fetch_add_explicit(count, amount, memory_order_acq_rel) + amount;
     return tern_count_add_alone(count, amount);
 }
+
+/* Drops a reference, and returns whether it was the last. The last needs no atomic to know it. */
+TERN_INLINE bool tern_count_release(tern_count_t *references)
+{
+    return atomic_load_explicit(references, memory_order_acquire) == 1 ||
+           !tern_count_add(references, -1);
+}

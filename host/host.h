@@ -110,6 +110,11 @@ static inline int tern_host_rank(const opal_proc_t *proc)
     return (int)proc->proc_name.vpid;
 }
 
+static inline opal_process_name_t tern_host_name_of_rank(size_t rank)
+{
+    return (opal_process_name_t){.jobid = tern_host_self()->proc_name.jobid, .vpid = rank};
+}
+
 /* Of its node, for use in a message. Four results are valid at a time. */
 const char *tern_host_name(const opal_proc_t *proc);
 
@@ -168,7 +173,13 @@ size_t tern_host_window_alignment(opal_info_t *info);
 /* Through these the application can wait for a peer with no call that reaches the PML. */
 bool tern_host_has_windows_or_files(void);
 
-/* Arrivals */
+/* Packets */
+
+/* Tells whether a BTL's error means that the same call may succeed later. */
+static inline bool tern_host_lacks_room(int result)
+{
+    return result == OPAL_ERR_OUT_OF_RESOURCE || result == OPAL_ERR_TEMP_OUT_OF_RESOURCE;
+}
 
 /* Has stock BTLs hand packets with this tag to `handler`, as const receive descriptors. */
 int tern_host_register_tag(uint8_t tag, tern_handler_t handler);

@@ -194,22 +194,21 @@ static void grant_locks(tern_osc_window_t *window)
 
 static void serve(tern_osc_window_t *window, atomic_bool *flag);
 
-/* It is a vigil, so that a rank which waits for the lock counts as idle. */
-static bool serve_once_unlocked(tern_task_t *vigil)
+/* It is a poller, so that a rank which waits for the lock counts as idle. */
+static bool serve_once_unlocked(void *data)
 {
-    tern_osc_window_t *window = vigil->header.context;
+    tern_osc_window_t *window = data;
     if (tern_osc_mapped_state(window, window->rank)->accumulate_lock)
         return false;
     serve(window, &window->has_arrival);
     return true;
 }
 
-static tern_task_t *task_for(tern_osc_window_t *window)
+/* The callback that this is for retains the window. */
+static tern_worker_t *worker_for_callback(tern_osc_window_t *window)
 {
     tern_count_add(&window->references, 1);
-    tern_task_t *task = tern_task_new(NULL);
-    task->header.context = window;
-    return task;
+    return tern_context_of(window->comm)->worker;
 }
 
 /* The request stays incomplete until it is started again, so that the host leaves it alone. */
@@ -243,7 +242,7 @@ static void take_arrival(tern_osc_window_t *window)
     bool has_rivals = window->state_kind == TERN_OSC_MAPPED_STATE && !window->is_mapped;
     tern_osc_target_t *self = tern_osc_target_of(window, window->rank);
     if (has_rivals && !tern_osc_try_to_lock_accumulates(window, self)) {
-        tern_vigil_keep(task_for(window), serve_once_unlocked);
+        tern_poller_add(worker_for_callback(window), serve_once_unlocked, window);
         return;
     }
     carry_out_batch(window, tern_osc_target_of(window, status->MPI_SOURCE), window->arrival,
@@ -298,15 +297,15 @@ static void serve(tern_osc_window_t *window, atomic_bool *flag)
     tern_count_add(&window->references, -1);
 }
 
-static void on_poll(tern_task_t *callback)
+static void on_poll(void *data)
 {
-    tern_osc_window_t *window = callback->header.context;
+    tern_osc_window_t *window = data;
     serve(window, &window->is_due_to_send);
 }
 
 void tern_osc_send_at_next_poll(tern_osc_window_t *window)
 {
-    tern_callback_defer(task_for(window), on_poll);
+    tern_defer_to_poll(worker_for_callback(window), on_poll, window);
 }
 
 void tern_osc_server_start(tern_osc_window_t *window)

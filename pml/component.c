@@ -6,12 +6,16 @@
 #include "pml/core/routes.h"
 #include "pml/core/version.h"
 #include "pml/engine/cores.h"
-#include "pml/protocol/handlers.h"
-#include "pml/protocol/transfer.h"
+#include "pml/engine/peers.h"
+#include "pml/protocol/communicator.h"
 #include "pml/report/stall.h"
+#include "pml/report/state.h"
 #include "pml/report/traffic.h"
 #include "util/memory.h"
 #include "util/selection.h"
+
+/* Threads can run at once only on different cores, but a few more may take turns on them. */
+enum { LEAST_WORKERS_FOR_THREADS = 16 };
 
 /* All ranks have met for the last time. */
 static void wind_down(void)
@@ -53,7 +57,8 @@ static int pml_del_comm(ompi_communicator_t *comm)
     if (OMPI_COMM_IS_INTRINSIC(comm))
         wind_down();
     tern_traffic_conclude(comm);
-    return tern_context_detach(comm);
+    tern_communicator_delete(comm);
+    return OMPI_SUCCESS;
 }
 
 static mca_pml_base_module_t module = {
@@ -61,7 +66,7 @@ static mca_pml_base_module_t module = {
     .pml_del_procs = tern_peers_delete,
     .pml_enable = pml_enable,
     .pml_progress = tern_progress,
-    .pml_add_comm = tern_context_attach,
+    .pml_add_comm = tern_communicator_add,
     .pml_del_comm = pml_del_comm,
     .pml_irecv_init = tern_irecv_init,
     .pml_irecv = tern_irecv,
@@ -99,7 +104,7 @@ static void refuse_unsupported(void)
 
 static const char *route_to(ompi_communicator_t *comm, int rank)
 {
-    return tern_transport_name(tern_peer_of(ompi_comm_peer_lookup(comm, rank))->rails[0].btl);
+    return tern_transport_name(tern_peer_behind(tern_comm_peer_of(comm, rank))->rails[0].btl);
 }
 
 static mca_pml_base_module_t *pml_init(int *priority, bool progress_threads, bool mpi_threads)
@@ -109,17 +114,18 @@ static mca_pml_base_module_t *pml_init(int *priority, bool progress_threads, boo
     tern_settings_read();
     if (mca_bml_base_init(progress_threads, mpi_threads) != OMPI_SUCCESS)
         return NULL;
-    tern_requests_construct();
     module.pml_flags =
         tern_transports_construct(&mca_btl_base_modules_initialized, &tern_callbacks);
     tern_routes_open();
     tern_host_complete_pml(&module, route_to);
     tern_version_publish();
     tern_cores_publish();
-    tern_budget_open();
+    size_t workers =
+        tern_min(tern_max(tern_cores_count(), LEAST_WORKERS_FOR_THREADS), TERN_MAX_WORKERS);
+    tern_protocols_construct(mpi_threads || tern_threaded() ? workers : 1);
     tern_traffic_open();
     tern_counters_of_transports_register();
-    tern_explain_memory = tern_budget_explain;
+    tern_explain_memory = tern_report_memory;
     *priority = 30;
     return &module;
 }
@@ -131,14 +137,16 @@ static int pml_finalize(void)
     tern_traffic_close();
     tern_transports.poll_count = 0;
     int result = mca_bml.bml_finalize();
-    tern_tasks_destruct();
-    tern_transfers_destruct();
-    tern_contexts_destruct();
-    tern_layouts_destruct();
-    tern_requests_destruct();
-    tern_peers_destruct();
+    tern_protocols_destruct();
     tern_transports_destruct();
     return result;
+}
+
+static int pml_register(void)
+{
+    tern_settings_register();
+    tern_counters_of_pml_register();
+    return OMPI_SUCCESS;
 }
 
 static int pml_open(void)
@@ -156,7 +164,7 @@ static int pml_close(void)
 mca_pml_base_component_t mca_pml_tern_component = {
     .pmlm_version = {TERN_HOST_PML("tern"), .mca_open_component = pml_open,
                      .mca_close_component = pml_close,
-                     .mca_register_component_params = tern_settings_register},
+                     .mca_register_component_params = pml_register},
     .pmlm_init = pml_init,
     .pmlm_finalize = pml_finalize,
 };

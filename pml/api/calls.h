@@ -1,7 +1,7 @@
 /* The members of the PML's module that MPI's point-to-point calls reach. */
 #pragma once
 
-#include "pml/core/request.h"
+#include "pml/engine/completion.h"
 
 /* send.c */
 int tern_send(const void *address, size_t count, ompi_datatype_t *datatype, int destination,
@@ -38,5 +38,10 @@ int tern_improbe(int source, int tag, ompi_communicator_t *comm, int *found,
 int tern_mprobe(int source, int tag, ompi_communicator_t *comm, ompi_message_t **message,
                 ompi_status_public_t *status);
 
-/* dump.c */
-int tern_dump(ompi_communicator_t *comm, int verbose);
+/* progress.c */
+extern const tern_callback_table_t tern_callbacks;
+int tern_progress(void); /* it never sleeps */
+
+/* wait_calls.c: these bring MPI_Wait, MPI_Test and their relatives into tern's wait loop. */
+void tern_wait_calls_install(void);
+void tern_wait_calls_remove(void);

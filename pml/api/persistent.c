@@ -1,7 +1,7 @@
 #include "pml/api/persistent.h"
 
 #include "pml/api/calls.h"
-#include "pml/engine/operation.h"
+#include "pml/protocol/sender.h"
 #include "util/memory.h"
 
 /* The host's monitoring reads a started request as an mca_pml_base_request_t. */
@@ -11,7 +11,7 @@ typedef struct persistent {
     tern_request_t *latest; /* with the application's reference; null if it ended at once */
 } persistent_t;
 
-void tern_persistent_destroy(ompi_request_t *handle)
+static void destroy(ompi_request_t *handle)
 {
     persistent_t *persistent = (persistent_t *)handle;
     OMPI_REQUEST_FINI(handle);
@@ -33,13 +33,13 @@ static int persistent_free(ompi_request_t **handle)
 {
     tern_request_t *latest = ((persistent_t *)*handle)->latest;
     if (latest) {
-        latest->owns_handle = true;
+        latest->free_handle = destroy;
         tern_request_abandon(latest);
     } else {
-        tern_persistent_destroy(*handle);
+        destroy(*handle);
     }
     *handle = MPI_REQUEST_NULL;
-    tern_tasks_run();
+    tern_engine_run();
     return OMPI_SUCCESS;
 }
 
@@ -48,7 +48,7 @@ static int persistent_cancel(ompi_request_t *handle, int unused)
     tern_request_t *latest = ((persistent_t *)handle)->latest;
     if (latest)
         return tern_request_cancel(&latest->super, unused);
-    tern_tasks_run();
+    tern_engine_run();
     return OMPI_SUCCESS;
 }
 
@@ -76,7 +76,7 @@ static persistent_t *persistent_new(mca_pml_base_request_type_t type, const void
     tern_comm_retain(comm);
     if (!ompi_datatype_is_predefined(datatype))
         OBJ_RETAIN(datatype);
-    tern_tasks_run();
+    tern_engine_run();
     return persistent;
 }
 
@@ -131,6 +131,6 @@ int tern_start(size_t count, ompi_request_t **handles)
     }
     /* The sends of MPI_Startall are a whole burst. That of MPI_Start may be one of many. */
     if (count > 1)
-        tern_tasks_run();
+        tern_engine_run();
     return result;
 }

@@ -1,7 +1,7 @@
 /* Persistent requests. Each start makes an ordinary request that completes the persistent one. */
 #pragma once
 
-#include "pml/core/request.h"
+#include "pml/engine/completion.h"
 
 int tern_isend_init(const void *address, size_t count, ompi_datatype_t *datatype, int destination,
                     int tag, mca_pml_base_send_mode_t mode, ompi_communicator_t *comm,
@@ -10,12 +10,11 @@ int tern_irecv_init(void *address, size_t count, ompi_datatype_t *datatype, int 
                     ompi_communicator_t *comm, ompi_request_t **handle);
 int tern_start(size_t count, ompi_request_t **handles);
 
-void tern_persistent_destroy(ompi_request_t *handle);
-
 static inline bool tern_is_persistent(const ompi_request_t *request)
 {
     return request->req_start == tern_start;
 }
 
-/* The send or receive that a handle of any kind stands for, or null if that is not tern's. */
+/* Returns the send or receive that a handle of any kind stands for, or null if that is not tern's.
+ */
 tern_request_t *tern_request_behind(const ompi_request_t *handle);

@@ -1,5 +1,6 @@
 #include "pml/api/calls.h"
 #include "pml/engine/wait.h"
+#include "pml/protocol/message.h"
 #include "util/memory.h"
 
 /* Given a handle, it takes the message out of the queue and keeps its communicator alive. */
@@ -20,7 +21,7 @@ static bool look(tern_envelope_t wanted, ompi_communicator_t *comm, ompi_message
         tern_message_dequeue(context, tern_message_of(entry));
     tern_unlock(&context->lock);
 
-    tern_tasks_run();
+    tern_engine_run();
     tern_status_copy(status, &found);
     if (handle) {
         ompi_message_t *message = *handle = tern_allocated(ompi_message_alloc(), sizeof **handle);

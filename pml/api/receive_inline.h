@@ -4,8 +4,6 @@
  * In every other case the packet stays where it is, and the receive goes the usual way. */
 #pragma once
 
-#include "pml/core/context.h"
-#include "pml/core/request.h"
 #include "pml/engine/wait.h"
 
 /* Bytes. A longer buffer would mostly wait here in vain, and then be posted late. */
@@ -49,8 +47,8 @@ static inline bool tern_inline_receive_take(const void *packet, size_t size, voi
     tern_status_copy(receive->status, &(ompi_status_public_t){.MPI_SOURCE = envelope.source,
                                                               .MPI_TAG = envelope.tag,
                                                               ._ucount = size});
-    tern_progress_count(&tern_message_progress);
-    tern_progress_count(&tern_poll_progress);
+    tern_progress_count(&tern_engine.message_progress);
+    tern_progress_count(&tern_engine.poll_progress);
     return true;
 }
 

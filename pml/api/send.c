@@ -1,6 +1,8 @@
 #include "pml/api/calls.h"
+#include "pml/engine/peers.h"
 #include "pml/engine/wait.h"
 #include "pml/protocol/sender.h"
+#include "pml/report/traffic.h"
 #include "util/memory.h"
 
 typedef struct send {
@@ -22,7 +24,7 @@ TERN_INLINE bool try_inject(const send_t *send)
                            tern_comm_peer_of(send->comm, send->destination), send->tag,
                            tern_displace(send->address, type->true_lb), send->count * type->size);
     if (TERN_LIKELY(is_sent))
-        tern_tasks_run();
+        tern_engine_run();
     return is_sent;
 }
 
@@ -35,6 +37,8 @@ static tern_request_t *request_for(const send_t *send)
 
 static void start(const send_t *send, tern_request_t *request, void (*free_copy)(void *))
 {
+    if (tern_settings.counts_traffic)
+        tern_traffic_count(tern_context_of(send->comm), request->buffer.size);
     request->posted.wanted = (tern_envelope_t){send->destination, send->tag};
     tern_sender_start(request, tern_comm_peer_of(send->comm, send->destination),
                       send->mode == MCA_PML_BASE_SEND_SYNCHRONOUS, free_copy);
@@ -147,7 +151,7 @@ int tern_send_for(ompi_request_t *handle, const void *address, size_t count,
     int result = is_sent || send_buffered(&send) == OMPI_SUCCESS ? MPI_SUCCESS : MPI_ERR_BUFFER;
     handle->req_status.MPI_ERROR = result;
     if (result != MPI_SUCCESS)
-        tern_count_add(&tern_failures, 1);
+        tern_count_add(&tern_engine.failures, 1);
     tern_handle_complete(handle);
     return result;
 }

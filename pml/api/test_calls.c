@@ -5,7 +5,7 @@
 static void make_progress(bool has_found, size_t count, ompi_request_t **requests)
 {
     if (has_found)
-        tern_tasks_run();
+        tern_engine_run();
     else
         tern_host_turn(&(tern_waiter_t){.is_polling = true, .requests = requests, .count = count});
 }

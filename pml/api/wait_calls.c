@@ -1,7 +1,7 @@
 /* MPI_Wait and its relatives. */
+#include "pml/api/calls.h"
 #include "pml/api/conclude.h"
 #include "pml/engine/wait.h"
-#include "pml/protocol/transfer.h"
 
 /* Up to so many requests, a look at each costs a turn less than having them report. */
 enum { MOST_SCANNED = 32 };
@@ -27,7 +27,7 @@ static bool has_sends(ompi_request_t *request)
 /* If it returns true, the caller has to take its attendance back. */
 TERN_INLINE bool count_as_waiting_sender(size_t count, ompi_request_t **requests)
 {
-    if (TERN_LIKELY(!tern_count_get(&tern_unanswered_sends)))
+    if (TERN_LIKELY(!tern_count_get(&tern_engine.unanswered_sends)))
         return false;
     for (size_t i = 0; i < count; i++) {
         if (tern_is_pending(requests[i]) && has_sends(requests[i])) {
@@ -43,7 +43,7 @@ static int wait_one(ompi_request_t **handle, ompi_status_public_t *status)
     const ompi_request_t *request = *handle;
     bool is_counted = count_as_waiting_sender(1, handle);
     if (tern_is_complete(request))
-        tern_tasks_run();
+        tern_engine_run();
     else if (!needs_host(request))
         tern_wait_slowly(request);
     else
@@ -68,7 +68,7 @@ static bool any_failed(size_t count, ompi_request_t **requests)
 static void wait_for_all(size_t count, ompi_request_t **requests)
 {
     int64_t failures_seen = 0, deferrals_seen = 0;
-    tern_tasks_run();
+    tern_engine_run();
     for (size_t i = 0; i < count; i++) {
         if (!tern_is_pending(requests[i]))
             continue;
@@ -78,7 +78,7 @@ static void wait_for_all(size_t count, ompi_request_t **requests)
                                 .count = count,
                                 .deferrals_seen = deferrals_seen};
         do {
-            int64_t failures = atomic_load_explicit(&tern_failures, memory_order_acquire);
+            int64_t failures = atomic_load_explicit(&tern_engine.failures, memory_order_acquire);
             if (TERN_UNLIKELY(failures != failures_seen) && any_failed(count, requests))
                 return;
             failures_seen = failures;
@@ -163,7 +163,7 @@ static size_t wait_for_completion(tern_waiter_t *waiter)
 /* Returns the index of the first that is complete, or their number if none is active. */
 static size_t wait_for_any(size_t count, ompi_request_t **requests)
 {
-    tern_tasks_run();
+    tern_engine_run();
     tern_waiter_t waiter = {.requests = requests, .count = count};
     size_t first = find_complete(&waiter);
     while (first == count && waiter.request) {

@@ -1,6 +1,6 @@
 #include "pml/core/buffer.h"
 
-#include "common/pool.h"
+#include "common/threads.h"
 #include "util/memory.h"
 #include "util/table.h"
 
@@ -33,11 +33,9 @@ typedef struct tern_layout {
     };
 } tern_layout_t;
 
-static tern_pool_t layouts = {.item_size = sizeof(tern_layout_t)};
-
 tern_layout_t *tern_layout_new(const void *address, size_t count, ompi_datatype_t *datatype)
 {
-    tern_layout_t *layout = tern_pool_alloc(&layouts);
+    tern_layout_t *layout = tern_malloc(sizeof *layout);
     tern_blocks_t blocks;
     if (tern_host_blocks_of(datatype, &blocks)) {
         layout->address = tern_displace(address, blocks.offset);
@@ -67,12 +65,7 @@ void tern_layout_release(tern_layout_t *layout)
         OBJ_RELEASE(layout->datatype);
         tern_table_destruct(&layout->early);
     }
-    tern_pool_release(&layouts, layout);
-}
-
-void tern_layouts_destruct(void)
-{
-    tern_pool_destruct(&layouts);
+    free(layout);
 }
 
 TERN_INLINE void move(char *block, char *packed, size_t size, bool packing)

@@ -30,7 +30,6 @@ struct tern_layout *tern_layout_new(const void *address, size_t count, ompi_data
 void tern_layout_release(struct tern_layout *layout);
 void tern_layout_pack(struct tern_layout *layout, size_t offset, void *to, size_t size);
 void tern_layout_unpack(struct tern_layout *layout, size_t offset, const void *from, size_t size);
-void tern_layouts_destruct(void);
 
 /* The datatype may be freed afterwards. */
 TERN_INLINE void tern_buffer_construct(tern_buffer_t *buffer, const void *address, size_t count,

@@ -1,219 +1,247 @@
+/* The table of contexts, and the name under which packets find a communicator's. */
 #include "pml/core/context.h"
+
+#include <sys/mman.h>
 
 #include "common/help.h"
 #include "pml/match/epochs.h"
-#include "pml/protocol/parked.h"
 #include "util/memory.h"
+
+enum { EXTENDED_BUCKETS = 1024, MAPPED_FROM = 16 << 10 };
 
 tern_context_t *_Atomic tern_contexts[TERN_CONTEXTS];
 
-static tern_lock_t contexts_lock;
-static _Atomic uint32_t id_bound;
-static tern_store_t stores[TERN_SHARDS];
+static struct registry {
+    /* Only the making and freeing of communicators takes this lock. */
+    tern_lock_t lock;
+    _Atomic uint32_t id_bound;
+    tern_epochs_t epochs;
+    tern_table_t by_group; /* for each group, one of the contexts that have its digest */
 
-static tern_epochs_t epochs;
+    /* The unknown context parks packets with an extended id that no communicator has. Its lock
+     * comes before any other context's, and guards changes to the rest. */
+    tern_context_t unknown;
+    tern_context_t *_Atomic extended[EXTENDED_BUCKETS];
+    uint64_t freed_names[EXTENDED_BUCKETS];
+} registry;
 
-/* The contexts of communicators with an extended id, by name, under the lock of `unknown`. That
- * lock comes before any other context's. */
-static tern_table_t extended;
-static tern_context_t unknown;
+void tern_contexts_construct(void)
+{
+    registry = (struct registry){0};
+}
+
+tern_context_t *tern_context_create(uint32_t id)
+{
+    tern_lock(&registry.lock);
+    tern_context_t *context = atomic_load(&tern_contexts[id]);
+    if (!context) {
+        context = tern_calloc_lines(sizeof *context);
+        registry.id_bound = tern_max(registry.id_bound, id + 1);
+        atomic_store(&tern_contexts[id], context);
+    }
+    tern_unlock(&registry.lock);
+    return context;
+}
 
 static uint64_t name_of(uint32_t id, uint16_t epoch)
 {
     return (uint64_t)epoch << 32 | id;
 }
 
+/* Returns the link that points to the context with this name, or the null one at the chain's end.
+ */
+static tern_context_t *_Atomic *find_extended(uint64_t name)
+{
+    tern_context_t *_Atomic *link = &registry.extended[name % EXTENDED_BUCKETS];
+    for (tern_context_t *context; (context = *link) && context->extended_name != name;)
+        link = &context->next_extended;
+    return link;
+}
+
+/* Contexts are never freed while packets arrive, so the chain can be walked with no lock. A change
+ * can only lead the walk astray, and then it is repeated with the lock. */
 tern_context_t *tern_context_lock_extended(uint32_t id, uint16_t epoch)
 {
-    tern_lock(&unknown.lock);
-    const tern_slot_t *slot = tern_table_find(&extended, name_of(id, epoch));
-    if (!slot)
-        return &unknown;
-    tern_context_t *context = slot->value;
+    uint64_t name = name_of(id, epoch);
+    tern_context_t *context = *find_extended(name);
+    if (context) {
+        tern_lock(&context->lock);
+        if (context->extended_name == name)
+            return context;
+        tern_unlock(&context->lock);
+    }
+    tern_lock(&registry.unknown.lock);
+    context = *find_extended(name);
+    if (!context)
+        return &registry.unknown;
     tern_lock(&context->lock);
-    tern_unlock(&unknown.lock);
+    tern_unlock(&registry.unknown.lock);
     return context;
 }
 
-tern_context_t *tern_context_create(uint32_t id)
+/* An extended id is never used again. */
+bool tern_context_is_gone(const tern_match_header_t *header)
 {
-    tern_lock(&contexts_lock);
-    tern_context_t *context = atomic_load(&tern_contexts[id]);
-    if (!context) {
-        context = tern_calloc_lines(sizeof *context);
-        context->store = &stores[tern_threaded() ? id % TERN_COUNT_OF(stores) : 0];
-        context->store->assemblies.capacity = tern_settings.map_entries;
-        id_bound = tern_max(id_bound, id + 1);
-        atomic_store(&tern_contexts[id], context);
+    uint64_t name = name_of(header->context, header->epoch);
+    return header->context & TERN_CONTEXT_EXTENDED &&
+           registry.freed_names[name % EXTENDED_BUCKETS] == name;
+}
+
+static tern_fifo_t add_extended(tern_context_t *context)
+{
+    uint64_t name = name_of(context->header.context, context->header.epoch);
+    tern_lock(&registry.unknown.lock);
+    tern_context_t *_Atomic *link = find_extended(name);
+    if (*link)
+        tern_fatal("context-clash", tern_host_rank(tern_host_self()));
+    context->next_extended = NULL;
+    context->extended_name = name;
+    *link = context;
+    tern_fifo_t own = {0}, all = tern_fifo_take_all(&registry.unknown.parked);
+    for (tern_parked_packet_t *packet; (packet = tern_fifo_pop(&all));) {
+        bool is_own = name_of(packet->header.context, packet->header.epoch) == name;
+        tern_fifo_push(is_own ? &own : &registry.unknown.parked, &packet->link);
     }
-    tern_unlock(&contexts_lock);
-    return context;
+    tern_unlock(&registry.unknown.lock);
+    return own;
+}
+
+static void remove_extended(tern_context_t *context)
+{
+    uint64_t name = context->extended_name;
+    tern_lock(&registry.unknown.lock);
+    *find_extended(name) = context->next_extended;
+    context->extended_name = 0;
+    registry.freed_names[name % EXTENDED_BUCKETS] = name;
+    tern_unlock(&registry.unknown.lock);
+}
+
+/* A duplicate shares its parent's group, and so is spared a walk over all members. */
+static void find_members(tern_context_t *context, ompi_communicator_t *comm)
+{
+    context->group = OMPI_COMM_IS_INTER(comm) ? NULL : comm->c_local_group;
+    tern_lock(&registry.lock);
+    const tern_slot_t *slot = tern_table_find(&registry.by_group, (uintptr_t)context->group);
+    context->members = slot ? ((tern_context_t *)slot->value)->members : tern_host_membership(comm);
+    if (!slot && context->group)
+        tern_table_claim(&registry.by_group, (uintptr_t)context->group)->value = context;
+    tern_unlock(&registry.lock);
+}
+
+/* A digest of an extended id fits the usual header, so its communicator needs neither longer
+ * packets nor a handshake. A receiver that has two of one name knows it, and says so. */
+static tern_match_header_t header_for(tern_digest_t members, uint32_t id,
+                                      const tern_extended_id_t *extended)
+{
+    if (extended) {
+        uint64_t digest = tern_mix(tern_mix(members.first + extended->base) + extended->sub);
+        return (tern_match_header_t){.context = (uint32_t)(digest >> 16) | TERN_CONTEXT_EXTENDED,
+                                     .epoch = digest >> 48};
+    }
+    tern_lock(&registry.lock);
+    uint16_t epoch = tern_epochs_next(&registry.epochs, members, id);
+    tern_unlock(&registry.lock);
+    return (tern_match_header_t){.context = id, .epoch = epoch};
+}
+
+/* A large table is mapped, so that only the pages of ranks with traffic cost time and memory. */
+static void *peer_table_new(size_t bytes)
+{
+    if (bytes < MAPPED_FROM)
+        return tern_calloc(1, bytes + 1);
+    void *table = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    return tern_allocated(table == MAP_FAILED ? NULL : table, bytes);
+}
+
+tern_fifo_t tern_context_open(ompi_communicator_t *comm, struct tern_worker *worker,
+                              tern_store_t *store)
+{
+    tern_extended_id_t whole;
+    bool is_extended = tern_host_extended_id(comm, &whole);
+    uint32_t id = tern_host_context_id(comm);
+    tern_context_t *context = tern_context_by_id(is_extended ? TERN_MAX_CONTEXT_ID + 1 + id : id);
+    find_members(context, comm);
+    tern_match_header_t header = header_for(context->members, id, is_extended ? &whole : NULL);
+    header.source = ompi_comm_rank(comm);
+
+    tern_lock(&context->lock);
+    context->header = header;
+    context->size = (uint32_t)comm->c_remote_group->grp_proc_count;
+    context->peers = peer_table_new(context->size * sizeof *context->peers);
+    /* Another thread may still be releasing a message of the id's last communicator. */
+    if (!context->worker) {
+        context->worker = worker;
+        context->store = store;
+    }
+    context->comm = comm;
+    comm->c_pml_comm = context;
+    tern_fifo_t parked = tern_fifo_take_all(&context->parked);
+    tern_unlock(&context->lock);
+    return is_extended ? add_extended(context) : parked;
 }
 
 tern_comm_peer_t *tern_comm_peer_create(tern_context_t *context, int rank)
 {
     tern_comm_peer_t *comm_peer = tern_comm_peer_if_known(context, rank);
     if (!comm_peer) {
-        comm_peer = tern_calloc(1, sizeof *comm_peer);
-        comm_peer->next_to_send = comm_peer->next_to_match = TERN_FIRST_SEQUENCE;
+        comm_peer = tern_malloc(sizeof *comm_peer);
+        *comm_peer = (tern_comm_peer_t){.next_to_send = TERN_FIRST_SEQUENCE,
+                                        .next_to_match = TERN_FIRST_SEQUENCE,
+                                        .rank = rank,
+                                        .next = context->first_peer};
+        context->first_peer = comm_peer;
         atomic_store(&context->peers[rank], comm_peer);
     }
     return comm_peer;
 }
 
-tern_comm_peer_t *tern_comm_peer_connect(ompi_communicator_t *comm, int rank)
+static void free_peers(tern_context_t *context)
 {
-    tern_context_t *context = tern_context_of(comm);
-    tern_peer_t *peer = tern_peer_shard(tern_peer_of(ompi_comm_peer_lookup(comm, rank)),
-                                        (size_t)(context->store - stores));
-    tern_lock(&context->lock);
-    tern_comm_peer_t *comm_peer = tern_comm_peer_create(context, rank);
-    tern_unlock(&context->lock);
-    tern_count_set(&comm_peer->inject_below, (int64_t)peer->inject_below);
-    atomic_store(&comm_peer->peer, peer);
-    return comm_peer;
-}
-
-static uint16_t next_epoch(ompi_communicator_t *comm)
-{
-    tern_digest_t members = tern_host_membership(comm);
-    tern_lock(&contexts_lock);
-    uint16_t epoch = tern_epochs_next(&epochs, members, tern_host_context_id(comm));
-    tern_unlock(&contexts_lock);
-    return epoch;
-}
-
-/* Returns the packets that have waited for the communicator. */
-static tern_fifo_t open_context(ompi_communicator_t *comm, uint32_t index, uint32_t id,
-                                uint16_t epoch)
-{
-    tern_context_t *context = tern_context_by_id(index);
-    size_t size = (size_t)comm->c_remote_group->grp_proc_count;
-    tern_lock(&context->lock);
-    context->header =
-        (tern_match_header_t){.context = id, .epoch = epoch, .source = ompi_comm_rank(comm)};
-    context->peers = tern_calloc(size + 1, sizeof *context->peers);
-    context->size = size;
-    tern_fifo_t parked = tern_fifo_take_all(&context->parked);
-    context->comm = comm;
-    comm->c_pml_comm = context;
-    tern_unlock(&context->lock);
-    return parked;
-}
-
-/* A digest of the 128 bits fits the usual header, so these communicators need neither longer
- * packets nor a handshake. A receiver that has two of one name knows it, and says so. */
-static tern_fifo_t open_extended(ompi_communicator_t *comm, tern_extended_id_t whole)
-{
-    uint64_t digest = tern_mix(tern_mix(tern_host_membership(comm).first + whole.base) + whole.sub);
-    uint32_t id = (uint32_t)(digest >> 16) | TERN_CONTEXT_EXTENDED;
-    uint16_t epoch = digest >> 48;
-    uint64_t name = name_of(id, epoch);
-    tern_fifo_t own =
-        open_context(comm, TERN_MAX_CONTEXT_ID + 1 + tern_host_context_id(comm), id, epoch);
-
-    tern_lock(&unknown.lock);
-    tern_slot_t *slot = tern_table_claim(&extended, name);
-    if (slot->value)
-        tern_fatal("context-clash", tern_host_rank(tern_host_self()));
-    slot->value = tern_context_of(comm);
-    tern_parked_pick(&unknown.parked, &tern_context_of(comm)->header, &own);
-    tern_unlock(&unknown.lock);
-    return own;
-}
-
-static void forget_extended(const tern_match_header_t *header)
-{
-    tern_lock(&unknown.lock);
-    tern_table_remove(&extended,
-                      tern_table_find(&extended, name_of(header->context, header->epoch)));
-    tern_unlock(&unknown.lock);
-}
-
-int tern_context_attach(ompi_communicator_t *comm)
-{
-    uint32_t id = tern_host_context_id(comm);
-    if (id > TERN_MAX_CONTEXT_ID)
-        return OMPI_ERR_OUT_OF_RESOURCE;
-    /* They are recorded for MPI_Comm_get_info. Matching is as fast without them, so a program that
-     * allows overtaking still gets its messages in order. */
-    ompi_comm_assert_subscribe(comm, OMPI_COMM_ASSERT_NO_ANY_SOURCE);
-    ompi_comm_assert_subscribe(comm, OMPI_COMM_ASSERT_NO_ANY_TAG);
-    ompi_comm_assert_subscribe(comm, OMPI_COMM_ASSERT_EXACT_LENGTH);
-    ompi_comm_assert_subscribe(comm, OMPI_COMM_ASSERT_ALLOW_OVERTAKE);
-
-    tern_extended_id_t whole;
-    tern_fifo_t parked = tern_host_extended_id(comm, &whole)
-                             ? open_extended(comm, whole)
-                             : open_context(comm, id, id, next_epoch(comm));
-
-    tern_parked_replay(parked);
-    return OMPI_SUCCESS;
-}
-
-static void clear(tern_context_t *context)
-{
-    for (tern_unexpected_entry_t *entry; (entry = tern_unexpected_any(&context->unexpected));) {
-        tern_unexpected_remove(&context->unexpected, entry);
-        tern_drop_unreceived(context, tern_message_of(entry));
-    }
-    for (uint32_t rank = 0; rank < context->size; rank++) {
-        tern_comm_peer_t *comm_peer = tern_comm_peer_if_known(context, (int)rank);
-        if (!comm_peer)
-            continue;
-        tern_fifo_t early = tern_cant_match_take_all(&comm_peer->early);
-        for (tern_message_t *message; (message = tern_message_pop(&early));)
-            tern_drop_unreceived(context, message);
-        free(comm_peer);
-    }
-    tern_lock(&context->store->lock);
-    tern_reassembly_destruct(&context->assemblies, &context->store->assemblies);
-    tern_unlock(&context->store->lock);
-    tern_table_destruct(&context->by_sequence);
-    tern_unexpected_destruct(&context->unexpected);
-    tern_posted_destruct(&context->posted);
-    free(context->peers);
+    for (tern_comm_peer_t *comm_peer; (comm_peer = context->first_peer); free(comm_peer))
+        context->first_peer = comm_peer->next;
+    size_t bytes = context->size * sizeof *context->peers;
+    if (bytes < MAPPED_FROM)
+        free(context->peers);
+    else
+        munmap(context->peers, bytes);
     context->peers = NULL;
     context->size = 0;
 }
 
-int tern_context_detach(ompi_communicator_t *comm)
+void tern_context_close(tern_context_t *context, void (*clear)(tern_context_t *context))
 {
-    tern_context_t *context = tern_context_of(comm);
-    if (context) {
-        if (context->header.context & TERN_CONTEXT_EXTENDED)
-            forget_extended(&context->header);
-        tern_lock(&context->lock);
-        clear(context);
-        tern_unlock(&context->lock);
-    }
-    comm->c_pml_comm = NULL;
-    return OMPI_SUCCESS;
+    if (context->extended_name)
+        remove_extended(context);
+    tern_lock(&registry.lock);
+    tern_slot_t *slot = tern_table_find(&registry.by_group, (uintptr_t)context->group);
+    if (slot && slot->value == context)
+        tern_table_remove(&registry.by_group, slot);
+    tern_unlock(&registry.lock);
+    tern_lock(&context->lock);
+    clear(context);
+    free_peers(context);
+    tern_unlock(&context->lock);
 }
 
-void tern_contexts_destruct(void)
+void tern_contexts_destruct(void (*clear)(tern_context_t *context))
 {
-    tern_parked_discard(&unknown.parked);
-    tern_table_destruct(&extended);
-    while (id_bound) {
-        tern_context_t *context = atomic_exchange(&tern_contexts[--id_bound], NULL);
+    clear(&registry.unknown);
+    for (uint32_t id = 0; id < registry.id_bound; id++) {
+        tern_context_t *context = tern_contexts[id];
         if (!context)
             continue;
+        tern_contexts[id] = NULL;
         clear(context);
-        tern_parked_discard(&context->parked);
+        free_peers(context);
         free(context);
     }
-    for (size_t i = 0; i < TERN_COUNT_OF(stores); i++) {
-        tern_slabs_destruct(&stores[i].slabs);
-        tern_assembly_pool_destruct(&stores[i].assemblies);
-    }
-    tern_epochs_destruct(&epochs);
-    tern_parked_destruct();
+    tern_table_destruct(&registry.by_group);
+    tern_epochs_destruct(&registry.epochs);
 }
 
 static void visit_all(tern_context_visitor_t visit, void *data, bool locks)
 {
-    for (uint32_t id = 0; id < id_bound; id++) {
+    for (uint32_t id = 0; id < registry.id_bound; id++) {
         tern_context_t *context = atomic_load(&tern_contexts[id]);
         if (context && locks)
             tern_lock(&context->lock);
@@ -232,20 +260,4 @@ void tern_contexts_visit(tern_context_visitor_t visit, void *data)
 void tern_contexts_visit_unlocked(tern_context_visitor_t visit, void *data)
 {
     visit_all(visit, data, false);
-}
-
-int64_t tern_stores_used(void)
-{
-    int64_t sum = 0;
-    for (size_t i = 0; i < TERN_SHARDS; i++)
-        sum += tern_count_get(&stores[i].used);
-    return sum;
-}
-
-int64_t tern_stores_peak(void)
-{
-    int64_t sum = 0;
-    for (size_t i = 0; i < TERN_SHARDS; i++)
-        sum += tern_count_get(&stores[i].peak);
-    return sum;
 }

@@ -5,14 +5,13 @@
 #pragma once
 
 #include "pml/core/peer.h"
-#include "pml/core/progress_counter.h"
+#include "pml/core/store.h"
 #include "pml/core/wire.h"
 #include "pml/match/cant_match.h"
 #include "pml/match/flow_control.h"
 #include "pml/match/posted.h"
-#include "pml/match/reassembly.h"
-#include "pml/match/slabs.h"
 #include "pml/match/unexpected.h"
+#include "util/digest.h"
 
 /* A communicator with an extended id has its context behind the others, at its local index. */
 enum { TERN_MAX_CONTEXT_ID = 65535, TERN_CONTEXTS = 2 * (TERN_MAX_CONTEXT_ID + 1) };
@@ -23,49 +22,73 @@ typedef struct tern_comm_peer {
     uint32_t next_to_send;     /* under the peer's lock */
     uint32_t next_to_match;
     int64_t credit;            /* bytes left in the present window, under the peer's lock */
-    tern_count_t inject_below; /* the peer's, or less while the comm_peer is over its budget */
+    tern_count_t inject_below; /* the peer's, or less while the receiver is over its budget */
     tern_cant_match_t early;
     bool keeps_internal_tags; /* its latest unexpected message had one of Open MPI's */
     tern_backlog_t backlog;
 
-    /* The rest of credit.h's and deferred.h's state */
+    int rank;
+    struct tern_comm_peer *next;
+
+    /* The rest belongs to credit.h and deferred.h. */
     uint32_t window;
     _Atomic uint32_t granted;
     atomic_bool is_over_budget;
     tern_fifo_t throttled;
     tern_count_t throttled_count;
+    int64_t throttled_since;
     void *wanted_sends;
 } tern_comm_peer_t;
 
-typedef struct tern_store {
-    _Alignas(TERN_CACHE_LINE) tern_lock_t lock;
-    tern_count_t used, peak; /* bytes */
-    tern_slabs_t slabs;
-    tern_assembly_pool_t assemblies;
-} tern_store_t;
-
 typedef struct mca_pml_comm_t {
     tern_lock_t lock;
-    uint32_t size;              /* of the remote group; zero while there is no communicator */
-    tern_match_header_t header; /* what all of this rank's messages have in common */
-    tern_comm_peer_t *_Atomic *peers;
-    tern_store_t *store;
+    uint32_t size;                    /* of the remote group; zero while there is no communicator */
+    tern_match_header_t header;       /* what all of this rank's messages have in common */
+    tern_comm_peer_t *_Atomic *peers; /* by rank */
+    struct tern_worker *worker;       /* the same for every communicator with this id */
+    tern_store_t *store;              /* the worker's */
     tern_posted_t posted;
     tern_unexpected_t unexpected;
     tern_reassembly_t assemblies; /* messages of which eager packets are missing */
-    tern_table_t by_sequence;     /* unexpected messages whose senders await an answer, likewise */
+    tern_table_t by_sequence;     /* unexpected messages whose senders await an answer */
     tern_fifo_t parked;           /* packets that came while there was no communicator */
     ompi_communicator_t *comm;
     tern_count_t sent_messages, sent_bytes; /* only for the page about the traffic */
+    tern_comm_peer_t *first_peer;
+
+    /* The rest belongs to context.c. */
+    const ompi_group_t *group;
+    tern_digest_t members;
+    _Atomic uint64_t extended_name; /* or zero */
+    struct mca_pml_comm_t *_Atomic next_extended;
 } tern_context_t;
+
+/* A packet that has come before its communicator. The rest of it follows the header. */
+typedef struct tern_parked_packet {
+    tern_fifo_item_t link;
+    tern_receive_descriptor_t arrival;
+    tern_match_header_t header;
+} tern_parked_packet_t;
 
 extern tern_context_t *_Atomic tern_contexts[TERN_CONTEXTS];
 
-int tern_context_attach(ompi_communicator_t *comm);
-int tern_context_detach(ompi_communicator_t *comm);
-void tern_contexts_destruct(void);
+void tern_contexts_construct(void);
+
+/* Has `clear` empty each context, and frees it. */
+void tern_contexts_destruct(void (*clear)(tern_context_t *context));
 
 TERN_COLD tern_context_t *tern_context_create(uint32_t id);
+
+/* Gives the communicator its context. Returns the packets that have been parked for it. */
+tern_fifo_t tern_context_open(ompi_communicator_t *comm, struct tern_worker *worker,
+                              tern_store_t *store);
+
+/* Takes the context from its communicator, and has `clear` empty it under its lock. */
+void tern_context_close(tern_context_t *context, void (*clear)(tern_context_t *context));
+
+/* Tells whether the packet is for a communicator with an extended id that has lately been freed.
+ * The context that the packet names is locked. */
+bool tern_context_is_gone(const tern_match_header_t *header);
 
 /* Finds and locks the context for a header with TERN_CONTEXT_EXTENDED. Without a communicator of
  * that name it is one that has none, and parks what it gets. */
@@ -74,16 +97,10 @@ tern_context_t *tern_context_lock_extended(uint32_t id, uint16_t epoch);
 /* The context is locked. */
 TERN_COLD tern_comm_peer_t *tern_comm_peer_create(tern_context_t *context, int rank);
 
-TERN_COLD tern_comm_peer_t *tern_comm_peer_connect(ompi_communicator_t *comm, int rank);
-
-/* Each context that has a communicator, with its lock held or, at a fatal error, not. */
+/* These visit each context that has a communicator. The second is for a fatal error. */
 typedef void (*tern_context_visitor_t)(tern_context_t *context, void *data);
 void tern_contexts_visit(tern_context_visitor_t visit, void *data);
 void tern_contexts_visit_unlocked(tern_context_visitor_t visit, void *data);
-
-/* The bytes that waiting messages take, now and at most. */
-int64_t tern_stores_used(void);
-int64_t tern_stores_peak(void);
 
 static inline const char *tern_comm_name(const ompi_communicator_t *comm)
 {
@@ -107,7 +124,7 @@ TERN_INLINE tern_comm_peer_t *tern_comm_peer_if_known(const tern_context_t *cont
     return atomic_load_explicit(&context->peers[rank], memory_order_acquire);
 }
 
-/* By the name that a packet gives it, which has been checked. */
+/* Finds and locks a context by the name in a packet, which has been checked. */
 TERN_INLINE tern_context_t *tern_context_lock(uint32_t id, uint16_t epoch)
 {
     if (TERN_UNLIKELY(id > TERN_MAX_CONTEXT_ID))
@@ -123,7 +140,7 @@ static inline bool tern_context_has(const tern_context_t *context, uint16_t epoc
     return context->size && context->header.epoch == epoch;
 }
 
-/* Null unless the communicator is there, and has had traffic with such a rank. */
+/* Returns null unless the communicator is there, and has had traffic with such a rank. */
 static inline tern_comm_peer_t *tern_comm_peer_named(const tern_context_t *context, uint16_t epoch,
                                                      int32_t rank)
 {
@@ -132,8 +149,8 @@ static inline tern_comm_peer_t *tern_comm_peer_named(const tern_context_t *conte
                : NULL;
 }
 
-/* The packet's sender, if this is its next message on the context's communicator, none has come
- * early, and the header has no flag. */
+/* Returns the packet's sender, if this is its next message on the context's communicator, none has
+ * come early, and the header has no flag. */
 TERN_INLINE tern_comm_peer_t *tern_comm_peer_if_due(const tern_context_t *context,
                                                     const tern_match_header_t *header)
 {
@@ -151,33 +168,4 @@ TERN_INLINE tern_comm_peer_t *tern_comm_peer_if_due(const tern_context_t *contex
 TERN_INLINE tern_peer_t *tern_peer_behind(const tern_comm_peer_t *comm_peer)
 {
     return atomic_load_explicit(&comm_peer->peer, memory_order_acquire);
-}
-
-/* With its peer. */
-TERN_INLINE tern_comm_peer_t *tern_comm_peer_of(ompi_communicator_t *comm, int rank)
-{
-    tern_comm_peer_t *comm_peer = tern_comm_peer_if_known(tern_context_of(comm), rank);
-    return TERN_LIKELY(comm_peer && tern_peer_behind(comm_peer))
-               ? comm_peer
-               : tern_comm_peer_connect(comm, rank);
-}
-
-static inline void *tern_context_alloc(const tern_context_t *context, size_t size)
-{
-    tern_store_t *store = context->store;
-    tern_lock(&store->lock);
-    void *block = tern_slabs_alloc(&store->slabs, size);
-    int64_t used = tern_count_add_alone(&store->used, (int64_t)size);
-    if (used > tern_count_get(&store->peak))
-        tern_count_set(&store->peak, used);
-    tern_unlock(&store->lock);
-    return block;
-}
-
-static inline void tern_context_release(const tern_context_t *context, void *block, size_t size)
-{
-    tern_lock(&context->store->lock);
-    tern_slabs_release(&context->store->slabs, block, size);
-    tern_count_add_alone(&context->store->used, -(int64_t)size);
-    tern_unlock(&context->store->lock);
 }

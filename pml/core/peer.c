@@ -1,9 +1,7 @@
 #include "pml/core/peer.h"
 
 #include "common/help.h"
-#include "pml/core/routes.h"
 #include "pml/core/settings.h"
-#include "pml/core/version.h"
 #include "pml/core/wire.h"
 #include "util/memory.h"
 
@@ -13,14 +11,6 @@ enum { LEAST_PACKET = sizeof(tern_get_header_t) + 64 };
 /* Nanoseconds. A packet that costs less is not worth the clock and the queue that sharing takes. */
 enum { COALESCE_FROM_OVERHEAD = 500 };
 
-static tern_lock_t peers_lock;
-static tern_peer_t *_Atomic peers;
-
-static tern_peer_t *_Atomic *slot_of(ompi_proc_t *proc)
-{
-    return (tern_peer_t * _Atomic *)&proc->proc_endpoints[OMPI_PROC_ENDPOINT_TAG_PML];
-}
-
 /* Memcheck sees no byte that another process or a device writes, and calls it uninitialised. */
 static bool runs_under_memcheck(void)
 {
@@ -29,7 +19,7 @@ static bool runs_under_memcheck(void)
 }
 
 static void construct_rail(tern_rail_t *rail, const mca_bml_base_btl_t *route,
-                           tern_lock_t *own_lock)
+                           tern_lock_t *own_lock, bool wants_shard)
 {
     mca_btl_base_module_t *btl = route->btl;
     if (tern_min(btl->btl_eager_limit, btl->btl_max_send_size) < sizeof(tern_rendezvous_header_t) ||
@@ -39,6 +29,8 @@ static void construct_rail(tern_rail_t *rail, const mca_bml_base_btl_t *route,
     rail->btl = btl;
     rail->endpoint = route->btl_endpoint;
     rail->transport = tern_transport_of(btl);
+    if (wants_shard && rail->transport->inject.new_shard)
+        rail->endpoint = rail->transport->inject.new_shard(rail->endpoint);
     rail->lock =
         tern_rail_can_inject(rail) ? rail->transport->inject.lock_of(rail->endpoint) : own_lock;
     rail->can_get = route->btl_flags & MCA_BTL_FLAGS_GET && btl->btl_get_alignment <= 1;
@@ -95,26 +87,16 @@ static void tune(tern_peer_t *peer)
     peer->deferred_above = tern_min(first->btl->btl_eager_limit, tuning->eager_limit);
 }
 
-/* With `shard` in place of the first rail's endpoint, unless that is null. */
-static tern_peer_t *peer_new(ompi_proc_t *proc, tern_endpoint_t *shard)
+tern_peer_t *tern_peer_new(ompi_proc_t *proc, const mca_bml_base_btl_array_t *routes,
+                           uint32_t features, bool wants_shard)
 {
-    uint32_t features = tern_version_check(proc);
-    mca_bml_base_endpoint_t *routes = mca_bml_base_get_endpoint(proc);
-    if (!routes || !routes->btl_send.arr_size)
-        tern_unreachable(&proc->super);
-    tern_routes_check(&proc->super, routes->btl_send.bml_btls->btl);
-
     tern_peer_t *peer = tern_calloc_lines(sizeof *peer);
     peer->proc = proc;
     /* The fastest come first. An equal share on a slower one would hold every message up. */
-    const mca_bml_base_btl_t *all = routes->btl_send.bml_btls;
-    for (size_t i = 0; i < routes->btl_send.arr_size && peer->rail_count < TERN_MAX_RAILS; i++)
+    const mca_bml_base_btl_t *all = routes->bml_btls;
+    for (size_t i = 0; i < routes->arr_size && peer->rail_count < TERN_MAX_RAILS; i++)
         if (all[i].btl->btl_bandwidth >= all[0].btl->btl_bandwidth)
-            construct_rail(&peer->rails[peer->rail_count++], &all[i], &peer->own_lock);
-    if (shard) {
-        peer->rails[0].endpoint = shard;
-        peer->rails[0].lock = peer->rails[0].transport->inject.lock_of(shard);
-    }
+            construct_rail(&peer->rails[peer->rail_count++], &all[i], &peer->own_lock, wants_shard);
     tune(peer);
     if (!(features & TERN_FEATURE_BATCH))
         peer->coalesce_limit = 0;
@@ -126,42 +108,6 @@ static tern_peer_t *peer_new(ompi_proc_t *proc, tern_endpoint_t *shard)
         peer->endpoint = first->endpoint;
         peer->inject_below = tern_settings.counts_traffic ? 0 : peer->tuning.eager_limit + 1;
     }
-    peer->next = peers;
-    peers = peer;
-    return peer;
-}
-
-tern_peer_t *tern_peer_shard(tern_peer_t *first, size_t shard)
-{
-    const tern_rail_t *rail = &first->rails[0];
-    if (!tern_rail_can_inject(rail) || !rail->transport->inject.new_shard)
-        return first;
-    tern_lock(&peers_lock);
-    tern_peer_t *peer = first;
-    while (peer && peer->shard != shard)
-        peer = peer->next_shard;
-    if (!peer) {
-        peer = peer_new(first->proc, rail->transport->inject.new_shard(rail->endpoint));
-        peer->shard = shard;
-        peer->next_shard = first->next_shard;
-        first->next_shard = peer;
-    }
-    tern_unlock(&peers_lock);
-    return peer;
-}
-
-tern_peer_t *tern_peer_of(ompi_proc_t *proc)
-{
-    tern_peer_t *peer = atomic_load_explicit(slot_of(proc), memory_order_acquire);
-    if (peer)
-        return peer;
-    tern_lock(&peers_lock);
-    peer = atomic_load_explicit(slot_of(proc), memory_order_relaxed);
-    if (!peer) {
-        peer = peer_new(proc, NULL);
-        atomic_store_explicit(slot_of(proc), peer, memory_order_release);
-    }
-    tern_unlock(&peers_lock);
     return peer;
 }
 
@@ -171,27 +117,4 @@ tern_endpoint_t *tern_peer_rdma_endpoint(ompi_proc_t *proc, mca_btl_base_module_
     const mca_bml_base_btl_t *route =
         routes ? mca_bml_base_btl_array_find(&routes->btl_rdma, btl) : NULL;
     return route && !runs_under_memcheck() ? route->btl_endpoint : NULL;
-}
-
-int tern_peers_delete(ompi_proc_t **procs, size_t count)
-{
-    for (size_t i = 0; i < count; i++)
-        atomic_store(slot_of(procs[i]), NULL);
-    return mca_bml.bml_del_procs(count, procs);
-}
-
-void tern_peers_destruct(void)
-{
-    while (peers) {
-        tern_peer_t *peer = peers;
-        peers = peer->next;
-        free(peer);
-    }
-}
-
-void tern_peers_visit(void (*visit)(const tern_peer_t *, void *), void *data)
-{
-    /* Peers are only ever added, at the head. */
-    for (const tern_peer_t *peer = atomic_load(&peers); peer; peer = peer->next)
-        visit(peer, data);
 }

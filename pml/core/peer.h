@@ -1,12 +1,10 @@
-/* Another process, or this one, as a destination. It is made on first use. */
+/* Another process, or this one, as the destination of one worker's operations. */
 #pragma once
 
 #include "pml/core/transports.h"
 #include "util/fifo.h"
 
 enum { TERN_MAX_RAILS = 4 };
-
-enum { TERN_SHARDS = 16 };
 
 /* One transport's route to the peer. */
 typedef struct tern_rail {
@@ -18,7 +16,8 @@ typedef struct tern_rail {
     bool can_get, can_put;
 } tern_rail_t;
 
-typedef enum { TERN_LANE_ORDERED, TERN_LANE_BULK, TERN_LANES } tern_task_lane_t;
+/* Bulk data waits while a message or an answer is waiting for room. */
+typedef enum { TERN_QUEUE_ORDERED, TERN_QUEUE_BULK, TERN_QUEUES } tern_queue_t;
 
 typedef enum {
     TERN_SENT_EAGER,
@@ -53,30 +52,23 @@ typedef struct tern_peer {
     tern_lock_t own_lock;
     ompi_proc_t *proc;
 
-    /* The task queue's */
+    /* The rest belongs to the engine. */
+    struct tern_worker *worker;
     tern_fifo_item_t busy_link;
     bool busy;
-    tern_fifo_t lanes[TERN_LANES];
-
-    struct tern_peer *next;
-    struct tern_peer *next_shard;
-    size_t shard;
+    tern_fifo_t queues[TERN_QUEUES];
+    struct tern_peer *next;       /* of the same worker */
+    struct tern_peer *next_shard; /* for the same process */
 } tern_peer_t;
 
-/* Ends the job if no transport reaches the process. */
-tern_peer_t *tern_peer_of(ompi_proc_t *proc);
+/* Makes a peer on the best of these routes. It gets an endpoint shard if it wants one, and if the
+ * transport can make one. The caller frees it. */
+tern_peer_t *tern_peer_new(ompi_proc_t *proc, const mca_bml_base_btl_array_t *routes,
+                           uint32_t features, bool wants_shard);
 
-/* The same process, with its own lock and queues where the transport can give it those. */
-tern_peer_t *tern_peer_shard(tern_peer_t *first, size_t shard);
-
-/* Null unless this BTL can put to and get from the process, whether or not it carries its messages.
- */
+/* Returns null unless this BTL can put to and get from the process. It need not be the one that
+ * carries the process's messages. */
 tern_endpoint_t *tern_peer_rdma_endpoint(ompi_proc_t *proc, mca_btl_base_module_t *btl);
-
-int tern_peers_delete(ompi_proc_t **procs, size_t count);
-
-void tern_peers_destruct(void);
-void tern_peers_visit(void (*visit)(const tern_peer_t *, void *), void *data);
 
 TERN_INLINE void tern_peer_count(tern_peer_t *peer, tern_sent_kind_t kind, size_t size)
 {
@@ -98,7 +90,7 @@ static inline tern_sent_t tern_peer_sent(const tern_peer_t *peer)
     return sum;
 }
 
-/* Keys are good only on the rail that carried them. Null if that is none of this peer's. */
+/* A key is good only on the rail that carried it. Returns null if that is none of this peer's. */
 static inline tern_rail_t *tern_peer_rail(tern_peer_t *peer, const mca_btl_base_module_t *btl)
 {
     for (size_t i = 0; i < peer->rail_count; i++)

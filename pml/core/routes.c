@@ -76,8 +76,7 @@ static tern_btl_state_t state_at(const opal_proc_t *proc, const char *name, char
 
 static opal_proc_t *proc_of_rank(size_t rank)
 {
-    return opal_proc_for_name(
-        (opal_process_name_t){.jobid = tern_host_self()->proc_name.jobid, .vpid = rank});
+    return opal_proc_for_name(tern_host_name_of_rank(rank));
 }
 
 static bool first_node_has_fault_too(const char *name)

@@ -1,6 +1,7 @@
 #include "pml/core/settings.h"
 
 tern_settings_t tern_settings;
+tern_counters_t tern_counters;
 
 static tern_param_t params[] = {
     {.name = "protocol",
@@ -105,14 +106,13 @@ static tern_param_t params[] = {
     {0},
 };
 
-int tern_settings_register(void)
+void tern_settings_register(void)
 {
     tern_params_register(&mca_pml_tern_component.pmlm_version, params);
-    tern_counters_of_pml_register();
-    return OMPI_SUCCESS;
 }
 
 void tern_settings_read(void)
 {
+    tern_settings = (tern_settings_t){0};
     tern_params_read(&mca_pml_tern_component.pmlm_version, params);
 }

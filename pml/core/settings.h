@@ -33,7 +33,7 @@ typedef struct tern_counters {
     tern_count_t runts, notified_writes, coalesced, map_overflows;
     tern_count_t copied_bytes, got_bytes, put_bytes;
     tern_count_t out_of_order, retries, parked, stale;
-    tern_count_t throttled_time, budget_raises, deferred_sends, cancelled_sends;
+    tern_count_t throttled_time, deferred_sends, cancelled_sends;
     tern_count_t wakeups;
 } tern_counters_t;
 
@@ -50,9 +50,5 @@ static inline mca_base_component_t tern_modex_key(const char *name)
     return key;
 }
 
-int tern_settings_register(void);
+void tern_settings_register(void);
 void tern_settings_read(void);
-
-/* counters.c. Which transports there are is known only later. */
-void tern_counters_of_pml_register(void);
-void tern_counters_of_transports_register(void);

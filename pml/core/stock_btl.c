@@ -40,9 +40,8 @@ bool tern_stock_send_now(mca_btl_base_module_t *btl, tern_endpoint_t *endpoint,
         return false;
     opal_convertor_t convertor;
     convert_bytes(&convertor, packet);
-    int result =
-        btl->btl_sendi(btl, endpoint, &convertor, (void *)packet->header, packet->header_size,
-                       packet->size, MCA_BTL_NO_ORDER, flags, packet->tag, NULL);
+    int result = btl->btl_sendi(btl, endpoint, &convertor, packet->header, packet->header_size,
+                                packet->size, MCA_BTL_NO_ORDER, flags, packet->tag, NULL);
     OBJ_DESTRUCT(&convertor);
     return result == OPAL_SUCCESS;
 }

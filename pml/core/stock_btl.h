@@ -8,7 +8,7 @@
 /* A header, and a piece of a buffer to follow it. */
 typedef struct tern_packet {
     uint8_t tag;
-    const void *header;
+    void *header;
     size_t header_size;
     const tern_buffer_t *buffer;
     size_t offset, size;

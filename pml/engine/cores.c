@@ -4,22 +4,24 @@
 
 #include "pml/core/settings.h"
 
-static cpu_set_t own_cores;
-static _Atomic enum { UNKNOWN, SUFFICE, SHARED } cores_for_ranks;
+static struct cores {
+    cpu_set_t own;
+    _Atomic enum { UNKNOWN, SUFFICE, SHARED } for_ranks;
+} state;
 
 /* The host knows only of its own binding, and not of taskset or a container's cpuset. */
 void tern_cores_publish(void)
 {
-    sched_getaffinity(0, sizeof own_cores, &own_cores);
-    cores_for_ranks = UNKNOWN;
+    state = (struct cores){0};
+    sched_getaffinity(0, sizeof state.own, &state.own);
     mca_base_component_t key = tern_modex_key("tern_cores");
-    tern_host_publish(&key, false, &own_cores, sizeof own_cores);
+    tern_host_publish(&key, false, &state.own, sizeof state.own);
 }
 
 static bool ranks_outnumber_cores(void)
 {
     mca_base_component_t key = tern_modex_key("tern_cores");
-    cpu_set_t all = own_cores;
+    cpu_set_t all = state.own;
     size_t count = 0, size;
     int rivals = 1;
     ompi_proc_t **procs = ompi_proc_get_allocated(&count);
@@ -29,7 +31,7 @@ static bool ranks_outnumber_cores(void)
             continue;
         cpu_set_t *cores = tern_host_lookup(&key, proc, &size), common = {0};
         if (size == sizeof *cores)
-            CPU_AND(&common, cores, &own_cores);
+            CPU_AND(&common, cores, &state.own);
         if (CPU_COUNT(&common)) {
             rivals++;
             CPU_OR(&all, &all, cores);
@@ -40,9 +42,14 @@ static bool ranks_outnumber_cores(void)
     return rivals > CPU_COUNT(&all);
 }
 
+size_t tern_cores_count(void)
+{
+    return (size_t)CPU_COUNT(&state.own);
+}
+
 bool tern_cores_are_shared(size_t threads)
 {
-    if (cores_for_ranks == UNKNOWN)
-        cores_for_ranks = ranks_outnumber_cores() ? SHARED : SUFFICE;
-    return cores_for_ranks == SHARED || threads > (size_t)CPU_COUNT(&own_cores);
+    if (state.for_ranks == UNKNOWN)
+        state.for_ranks = ranks_outnumber_cores() ? SHARED : SUFFICE;
+    return state.for_ranks == SHARED || threads > tern_cores_count();
 }

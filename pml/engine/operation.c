@@ -1,192 +1,223 @@
+/* Runs the work that waits in the workers. */
 #include "pml/engine/operation.h"
 
-#include "pml/protocol/transfer.h"
+enum { POLLERS_PER_TURN = 8 };
 
-enum { VIGILS_PER_TURN = 8 };
+typedef struct callback {
+    tern_fifo_item_t link;
+    void (*run)(void *data);
+    bool (*poll)(void *data);
+    void *data;
+} callback_t;
 
-tern_count_t tern_tasks_waiting;
-
-static tern_pool_t tasks = {.item_size = sizeof(tern_task_t)};
-
-/* Guards these four queues and every peer's lanes. No task runs beneath it. */
-static tern_lock_t queue_lock;
-static tern_fifo_t chores, callbacks, vigils, busy_peers;
-
-/* A task or a chore has been queued since the present pass over them began. */
-static atomic_bool has_new_work;
-
-/* One thread at a time works on the lanes, which keeps each in order. */
-static tern_lock_t running;
-
-tern_task_t *tern_task_new(tern_request_t *request)
+/* The worker is locked. Its bit changes when its first entry comes and when its last one goes. */
+static void count_waiting(tern_worker_t *worker, int change)
 {
-    tern_task_t *task = tern_pool_alloc(&tasks);
-    task->request = request;
-    return task;
+    worker->waiting += change;
+    if (worker->waiting != (change > 0))
+        return;
+    uint64_t bit = UINT64_C(1) << worker->index;
+    if (tern_threaded())
+        atomic_fetch_xor_explicit(&tern_engine.busy_workers, bit, memory_order_release);
+    else
+        atomic_store_explicit(&tern_engine.busy_workers, tern_engine.busy_workers ^ bit,
+                              memory_order_relaxed);
 }
 
-void tern_task_end(tern_task_t *task)
+static void push(tern_worker_t *worker, tern_fifo_t *queue, callback_t *callback)
 {
-    tern_request_t *request = task->request;
-    tern_pool_release(&tasks, task);
-    tern_transfer_release(request);
+    tern_lock(&worker->lock);
+    tern_fifo_push(queue, &callback->link);
+    count_waiting(worker, 1);
+    tern_unlock(&worker->lock);
 }
 
-void tern_task_queue(tern_task_t *task, tern_task_lane_t lane)
+/* Returns null if the queue is empty, or begins with `last`. */
+static callback_t *pop(tern_worker_t *worker, tern_fifo_t *queue, const callback_t *last)
 {
-    tern_peer_t *peer = task->request->transfer.peer;
-    tern_lock(&queue_lock);
-    tern_fifo_push(&peer->lanes[lane], &task->link);
-    atomic_store_explicit(&has_new_work, true, memory_order_relaxed);
-    if (!peer->busy) {
-        peer->busy = true;
-        tern_fifo_push(&busy_peers, &peer->busy_link);
-        tern_count_add_alone(&tern_tasks_waiting, 1);
-    }
-    tern_unlock(&queue_lock);
+    tern_lock(&worker->lock);
+    callback_t *callback = (void *)queue->first == last ? NULL : tern_fifo_pop(queue);
+    if (callback)
+        count_waiting(worker, -1);
+    tern_unlock(&worker->lock);
+    return callback;
 }
 
-static void push(tern_fifo_t *queue, tern_task_t *task)
+static void add(tern_worker_t *worker, tern_fifo_t *queue, callback_t callback)
 {
-    tern_lock(&queue_lock);
-    tern_fifo_push(queue, &task->link);
-    tern_count_add_alone(&tern_tasks_waiting, 1);
-    tern_unlock(&queue_lock);
+    callback_t *copy = TERN_WORKER_ALLOC(worker, copy);
+    *copy = callback;
+    push(worker, queue, copy);
 }
 
-void tern_chore_defer(tern_task_t *task, void (*chore)(tern_task_t *task))
+void tern_defer(tern_worker_t *worker, void (*callback)(void *data), void *data)
 {
-    task->chore = chore;
-    push(&chores, task);
-    atomic_store_explicit(&has_new_work, true, memory_order_relaxed);
+    add(worker, &worker->deferred, (callback_t){.run = callback, .data = data});
+    atomic_store_explicit(&worker->has_new_work, true, memory_order_relaxed);
 }
 
-void tern_callback_defer(tern_task_t *task, void (*chore)(tern_task_t *task))
+void tern_defer_to_poll(tern_worker_t *worker, void (*callback)(void *data), void *data)
 {
-    task->chore = chore;
-    push(&callbacks, task);
+    add(worker, &worker->deferred_to_poll, (callback_t){.run = callback, .data = data});
 }
 
-void tern_vigil_keep(tern_task_t *task, bool (*vigil)(tern_task_t *task))
+void tern_poller_add(tern_worker_t *worker, bool (*poller)(void *data), void *data)
 {
-    task->vigil = vigil;
-    push(&vigils, task);
+    add(worker, &worker->pollers, (callback_t){.poll = poller, .data = data});
 }
 
-void tern_task_start(tern_task_t *task)
-{
-    if (task->advance(task) != TERN_TASK_DONE)
-        tern_task_queue(task, TERN_LANE_ORDERED);
-}
-
-/* One at a time, so that a chore which waits leaves the others to its nested calls. */
-static int run_chores(tern_fifo_t *queue)
-{
-    for (int count = 0;; count++) {
-        tern_lock(&queue_lock);
-        tern_task_t *task = tern_fifo_pop(queue);
-        tern_count_add_alone(&tern_tasks_waiting, task ? -1 : 0);
-        tern_unlock(&queue_lock);
-        if (!task)
-            return count;
-        task->chore(task);
-        tern_pool_release(&tasks, task);
-    }
-}
-
-/* Only a few that are not over, so that a turn costs the same however many there are. */
-static int run_vigils(void)
+/* They are taken one at a time, so that one which waits leaves the others to its nested calls. */
+static int run_callbacks(tern_worker_t *worker, tern_fifo_t *queue)
 {
     int count = 0;
-    const tern_task_t *first_kept = NULL;
-    for (unsigned kept = 0; kept < VIGILS_PER_TURN;) {
-        tern_lock(&queue_lock);
-        tern_task_t *task = (void *)vigils.first == first_kept ? NULL : tern_fifo_pop(&vigils);
-        tern_count_add_alone(&tern_tasks_waiting, task ? -1 : 0);
-        tern_unlock(&queue_lock);
-        if (!task)
-            break;
-        if (task->vigil(task)) {
-            tern_pool_release(&tasks, task);
+    for (callback_t *callback; (callback = pop(worker, queue, NULL)); count++) {
+        callback->run(callback->data);
+        tern_worker_free(worker, callback);
+    }
+    return count;
+}
+
+/* Only a few that go on waiting get a turn, so that a turn costs the same however many there are.
+ */
+static int run_pollers(tern_worker_t *worker)
+{
+    int count = 0, kept = 0;
+    const callback_t *first_kept = NULL;
+    for (callback_t *poller;
+         kept < POLLERS_PER_TURN && (poller = pop(worker, &worker->pollers, first_kept));) {
+        if (poller->poll(poller->data)) {
+            tern_worker_free(worker, poller);
             count++;
         } else {
-            first_kept = kept++ ? first_kept : task;
-            tern_vigil_keep(task, task->vigil);
+            first_kept = kept++ ? first_kept : poller;
+            push(worker, &worker->pollers, poller);
         }
     }
     return count;
 }
 
-/* False if a task is left in the lane. */
-static bool run_lane(tern_fifo_t *lane, int *count)
+TERN_INLINE void enqueue(tern_operation_t *operation, tern_queue_t queue,
+                         void (*insert)(tern_fifo_t *, tern_fifo_item_t *))
+{
+    tern_peer_t *peer = operation->peer;
+    tern_worker_t *worker = peer->worker;
+    tern_lock(&worker->lock);
+    insert(&peer->queues[queue], &operation->link);
+    if (!peer->busy) {
+        peer->busy = true;
+        tern_fifo_push(&worker->busy_peers, &peer->busy_link);
+        count_waiting(worker, 1);
+    }
+    tern_unlock(&worker->lock);
+}
+
+void tern_operation_queue(tern_operation_t *operation, tern_queue_t queue)
+{
+    tern_worker_t *worker = operation->peer->worker;
+    enqueue(operation, queue, tern_fifo_push);
+    atomic_store_explicit(&worker->has_new_work, true, memory_order_relaxed);
+}
+
+void tern_operation_queue_first(tern_operation_t *operation, tern_queue_t queue)
+{
+    enqueue(operation, queue, tern_fifo_push_front);
+}
+
+tern_operation_t *tern_operation_take_if(tern_peer_t *peer,
+                                         bool (*fits)(const tern_operation_t *, void *), void *data)
+{
+    tern_fifo_t *queue = &peer->queues[TERN_QUEUE_ORDERED];
+    tern_lock(&peer->worker->lock);
+    bool is_taken = queue->first && fits((tern_operation_t *)queue->first, data);
+    tern_operation_t *operation = is_taken ? tern_fifo_pop(queue) : NULL;
+    tern_unlock(&peer->worker->lock);
+    return operation;
+}
+
+void tern_operation_end_part(tern_operation_t *operation, int status)
+{
+    if (status != OPAL_SUCCESS)
+        operation->status = status;
+    if (tern_count_release(&operation->parts))
+        operation->complete(operation, operation->status);
+}
+
+void tern_operation_start(tern_operation_t *operation)
+{
+    if (operation->step(operation) == TERN_STEP_DONE)
+        tern_operation_end_part(operation, OPAL_SUCCESS);
+    else
+        tern_operation_queue(operation, TERN_QUEUE_ORDERED);
+}
+
+/* Returns false if an operation is left in the queue. */
+static bool run_queue(tern_peer_t *peer, tern_queue_t queue, int *count)
 {
     for (;;) {
-        tern_lock(&queue_lock);
-        tern_fifo_t members;
-        bool is_batch = tern_batch_gather(lane, &members);
-        tern_task_t *task = is_batch ? NULL : tern_fifo_pop(lane);
-        tern_unlock(&queue_lock);
-        if (is_batch)
-            task = tern_batch_pack(members);
-        if (!task)
+        tern_lock(&peer->worker->lock);
+        tern_operation_t *operation = tern_fifo_pop(&peer->queues[queue]);
+        tern_unlock(&peer->worker->lock);
+        if (!operation)
             return true;
-        size_t before = task->offset;
-        tern_task_outcome_t outcome = task->advance(task);
-        *count += outcome != TERN_TASK_BLOCKED || task->offset != before;
-        if (outcome != TERN_TASK_DONE) {
-            tern_lock(&queue_lock);
-            tern_fifo_push_front(lane, &task->link);
-            tern_unlock(&queue_lock);
+        tern_step_t outcome = operation->step(operation);
+        *count += outcome != TERN_STEP_BLOCKED;
+        if (outcome != TERN_STEP_DONE) {
+            tern_operation_queue_first(operation, queue);
             return false;
         }
+        tern_operation_end_part(operation, OPAL_SUCCESS);
     }
 }
 
-static int run_peers(void)
+static int run_peers(tern_worker_t *worker)
 {
-    tern_lock(&queue_lock);
-    tern_fifo_t peers = tern_fifo_take_all(&busy_peers);
-    tern_unlock(&queue_lock);
+    tern_lock(&worker->lock);
+    atomic_store_explicit(&worker->has_new_work, false, memory_order_relaxed);
+    tern_fifo_t peers = tern_fifo_take_all(&worker->busy_peers);
+    tern_unlock(&worker->lock);
 
     int count = 0;
     for (tern_fifo_item_t *link; (link = tern_fifo_pop(&peers));) {
         tern_peer_t *peer = TERN_CONTAINER_OF(link, tern_peer_t, busy_link);
-        /* Fragments would take the room that a blocked message or answer is waiting for. */
-        if (run_lane(&peer->lanes[TERN_LANE_ORDERED], &count))
-            run_lane(&peer->lanes[TERN_LANE_BULK], &count);
-        tern_lock(&queue_lock);
-        peer->busy = peer->lanes[TERN_LANE_ORDERED].first || peer->lanes[TERN_LANE_BULK].first;
+        if (run_queue(peer, TERN_QUEUE_ORDERED, &count))
+            run_queue(peer, TERN_QUEUE_BULK, &count);
+        tern_lock(&worker->lock);
+        peer->busy = peer->queues[TERN_QUEUE_ORDERED].first || peer->queues[TERN_QUEUE_BULK].first;
         if (peer->busy)
-            tern_fifo_push(&busy_peers, link);
+            tern_fifo_push(&worker->busy_peers, link);
         else
-            tern_count_add_alone(&tern_tasks_waiting, -1);
-        tern_unlock(&queue_lock);
+            count_waiting(worker, -1);
+        tern_unlock(&worker->lock);
     }
     return count;
 }
 
-/* One piece of work leads to the next, as a read does to its fin. */
-int tern_tasks_run_slowly(bool is_poll)
+static uint64_t busy_workers(void)
 {
-    int count = is_poll ? run_chores(&callbacks) : 0;
+    return atomic_load_explicit(&tern_engine.busy_workers, memory_order_acquire);
+}
+
+/* One piece of work leads to the next, as a get does to its fin. */
+static int run_worker(tern_worker_t *worker, bool is_poll)
+{
+    int count = is_poll ? run_callbacks(worker, &worker->deferred_to_poll) : 0;
     bool is_first_pass = true;
     do {
-        count += run_chores(&chores);
-        if (!tern_count_get(&tern_tasks_waiting) || !tern_enter(&running))
+        count += run_callbacks(worker, &worker->deferred);
+        if (!(busy_workers() >> worker->index & 1) || !tern_enter(&worker->running))
             break;
-        count += is_first_pass ? run_vigils() : 0;
+        count += is_first_pass ? run_pollers(worker) : 0;
         is_first_pass = false;
-        atomic_store_explicit(&has_new_work, false, memory_order_relaxed);
-        count += run_peers();
-        tern_unlock(&running);
-    } while (atomic_load_explicit(&has_new_work, memory_order_relaxed));
+        count += run_peers(worker);
+        tern_unlock(&worker->running);
+    } while (atomic_load_explicit(&worker->has_new_work, memory_order_relaxed));
     return count;
 }
 
-void tern_tasks_destruct(void)
+int tern_engine_run_busy(bool is_poll)
 {
-    chores = callbacks = vigils = busy_peers = (tern_fifo_t){0};
-    tern_count_set(&tern_tasks_waiting, 0);
-    tern_unlock(&running);
-    tern_pool_destruct(&tasks);
+    int count = 0;
+    for (uint64_t busy = busy_workers(); busy; busy &= busy - 1)
+        count += run_worker(tern_engine.workers[__builtin_ctzll(busy)], is_poll);
+    return count;
 }

@@ -1,9 +1,6 @@
 #include "pml/engine/wait.h"
 
-#include "pml/api/persistent.h"
 #include "pml/engine/cores.h"
-#include "pml/protocol/deferred.h"
-#include "pml/report/stall.h"
 #include "util/clock.h"
 
 enum {
@@ -25,38 +22,30 @@ enum {
     ORPHAN_TIMEOUT = 1000000000,
 };
 
-typedef struct thread_state {
-    unsigned turns, ticks;
-    /* It falls to zero while ranks take turns on this core, since a peer then gets on only when
-     * this rank does not. It grows when a spin pays, or when nobody else wants the core. */
-    unsigned spin_limit;
-    bool has_yielded;
-    int64_t yields_from;
-    /* During the host's turn */
-    tern_waiter_t *waiter;
-    int events;
-} thread_state_t;
-
 /* A library that is loaded late cannot count on static TLS, and the other kind costs a call. */
-TERN_INLINE thread_state_t *this_thread(void)
+TERN_INLINE tern_thread_t *this_thread(void)
 {
-    static thread_state_t only;
-    static _Thread_local thread_state_t own;
+    static tern_thread_t only;
+    static _Thread_local tern_thread_t own;
     return tern_threaded() ? &own : &only;
 }
 
-static tern_count_t yielding_threads;
+tern_thread_t *tern_this_thread(void)
+{
+    return this_thread();
+}
 
-tern_progress_counter_t tern_poll_progress, tern_message_progress;
+static tern_count_t yielding_threads;
 
 TERN_INLINE int poll_all(tern_until_t until)
 {
     int events = 0;
     for (size_t i = 0; i < tern_transports.poll_count; i++)
         events += tern_transports.polls[i](until);
-    events += tern_tasks_run_in_poll();
+    if (tern_engine_is_busy())
+        events += tern_engine_run_busy(true);
     if (events)
-        tern_progress_count(&tern_poll_progress);
+        tern_progress_count(&tern_engine.poll_progress);
     return events;
 }
 
@@ -65,48 +54,11 @@ int tern_poll(void)
     return poll_all(NULL);
 }
 
-static bool is_blocked(const tern_waiter_t *waiter)
+static void host_turn(tern_thread_t *thread, tern_waiter_t *waiter, int events)
 {
-    return !waiter->is_polling && !waiter->has_choice;
-}
-
-static void want(const ompi_request_t *handle, const tern_waiter_t *waiter)
-{
-    tern_request_t *request = handle ? tern_request_behind(handle) : NULL;
-    if (request)
-        tern_deferred_want(request, is_blocked(waiter));
-}
-
-/* With no waiter the host polls for a call that tern does not see, which may be after any send. */
-static TERN_COLD void want_deferred_sends(tern_waiter_t *waiter)
-{
-    if (!waiter) {
-        tern_deferred_want_all();
-    } else if (waiter->deferrals_seen != tern_count_get(&tern_deferrals)) {
-        waiter->deferrals_seen = tern_count_get(&tern_deferrals);
-        want(waiter->request, waiter);
-        for (size_t i = 0; i < waiter->count; i++)
-            want(waiter->requests[i], waiter);
-    }
-}
-
-int tern_progress(void)
-{
-    thread_state_t *thread = this_thread();
-    if (TERN_UNLIKELY(tern_count_get(&tern_unwanted_sends)))
-        want_deferred_sends(thread->waiter);
-    /* The host would yield if it did not hear of the events just before its turn. */
-    int events = poll_all(NULL) + thread->events;
-    thread->events = 0;
-    tern_stall_tick(thread->waiter, &thread->ticks);
-    return events;
-}
-
-static void host_turn(thread_state_t *thread, tern_waiter_t *waiter, int events)
-{
-    unsigned owed = atomic_load_explicit(&tern_collective_turns, memory_order_relaxed);
+    unsigned owed = atomic_load_explicit(&tern_engine.collective_turns, memory_order_relaxed);
     if (owed)
-        atomic_store_explicit(&tern_collective_turns, owed - 1, memory_order_relaxed);
+        atomic_store_explicit(&tern_engine.collective_turns, owed - 1, memory_order_relaxed);
     tern_waiter_t *outer = thread->waiter;
     thread->waiter = waiter;
     thread->events = events;
@@ -122,9 +74,9 @@ void tern_host_turn(tern_waiter_t *waiter)
 bool tern_is_blocked_by(opal_process_name_t process)
 {
     const tern_waiter_t *waiter = this_thread()->waiter;
-    if (!waiter || !is_blocked(waiter))
+    if (!waiter || !tern_waiter_is_blocked(waiter))
         return false;
-    const tern_request_t *request = waiter->request ? tern_request_behind(waiter->request) : NULL;
+    const tern_request_t *request = waiter->own_request;
     const ompi_communicator_t *comm = request ? request->super.req_mpi_object.comm : waiter->probed;
     int rank = request ? request->posted.wanted.source : waiter->wanted.source;
     return comm && rank >= 0 &&
@@ -134,18 +86,18 @@ bool tern_is_blocked_by(opal_process_name_t process)
 TERN_INLINE bool host_has_work(void)
 {
     return atomic_load_explicit(&tern_transports.host_polls, memory_order_relaxed) ||
-           tern_count_get(&tern_collective_requests) ||
-           atomic_load_explicit(&tern_collective_turns, memory_order_relaxed);
+           tern_count_get(&tern_engine.collective_requests) ||
+           atomic_load_explicit(&tern_engine.collective_turns, memory_order_relaxed);
 }
 
-TERN_INLINE void spin_longer(thread_state_t *thread)
+TERN_INLINE void spin_longer(tern_thread_t *thread)
 {
     thread->spin_limit = tern_min(2 * thread->spin_limit + 16, MOST_SPINS);
 }
 
 /* A peer that shares the core needs it. A stranger would only keep it for a time slice while the
  * awaited message lies here, so after one such gift this thread spins for a long time instead. */
-static void yield(thread_state_t *thread, int64_t before)
+static void yield(tern_thread_t *thread, int64_t before)
 {
     if (before < thread->yields_from)
         return;
@@ -168,7 +120,7 @@ static void yield(thread_state_t *thread, int64_t before)
 
 /* Sleeps are bounded, because nothing rings for room in a peer's ring, for a file or for a
  * generalized request. */
-static void sleep_on_doorbell(thread_state_t *thread, tern_waiter_t *waiter)
+static void sleep_on_doorbell(tern_thread_t *thread, tern_waiter_t *waiter)
 {
     bool is_over = waiter->armed &&
                    tern_doorbell_sleep(tern_transports.doorbell, waiter->armed, waiter->sleep_time);
@@ -183,7 +135,7 @@ static void sleep_on_doorbell(thread_state_t *thread, tern_waiter_t *waiter)
     host_turn(thread, waiter, 0);
 }
 
-static __attribute__((noinline)) void back_off(thread_state_t *thread, tern_waiter_t *waiter,
+static __attribute__((noinline)) void back_off(tern_thread_t *thread, tern_waiter_t *waiter,
                                                bool host_has_yielded)
 {
     /* Most waits among ranks that are known to share cores end after a yield or two, and the clock
@@ -193,7 +145,7 @@ static __attribute__((noinline)) void back_off(thread_state_t *thread, tern_wait
             sched_yield();
         return;
     }
-    int64_t time = tern_now(), seen = tern_progress_watch(&tern_poll_progress);
+    int64_t time = tern_now(), seen = tern_progress_watch(&tern_engine.poll_progress);
     if (!waiter->idle_since || waiter->poll_progress != seen) {
         waiter->idle_since = time;
         waiter->poll_progress = seen;
@@ -205,7 +157,7 @@ static __attribute__((noinline)) void back_off(thread_state_t *thread, tern_wait
         yield(thread, time);
 }
 
-TERN_INLINE void turn(thread_state_t *thread, tern_waiter_t *waiter, tern_until_t until)
+TERN_INLINE void turn(tern_thread_t *thread, tern_waiter_t *waiter, tern_until_t until)
 {
     bool hosts_turn = waiter->needs_host || ++thread->turns % HOST_TURN == 0 ||
                       (waiter->idle_turns + 1) % IDLE_HOST_TURN == 0 || host_has_work();
@@ -225,9 +177,9 @@ TERN_INLINE void turn(thread_state_t *thread, tern_waiter_t *waiter, tern_until_
 
 unsigned tern_wait_spins_in_transport(void)
 {
-    thread_state_t *thread = this_thread();
+    tern_thread_t *thread = this_thread();
     if (!tern_transports.await || (thread->turns + 1) % HOST_TURN == 0 || host_has_work() ||
-        tern_count_get(&tern_tasks_waiting))
+        tern_engine_is_busy())
         return 0;
     thread->turns++;
     return opal_progress_yield_when_idle ? 1 : 1 + tern_min(thread->spin_limit, MOST_SPINS / 4);
@@ -240,7 +192,7 @@ void tern_wait_turn(tern_waiter_t *waiter, tern_until_t until)
 
 void tern_wait_slowly(const ompi_request_t *request)
 {
-    thread_state_t *thread = this_thread();
+    tern_thread_t *thread = this_thread();
     tern_waiter_t waiter = {.request = request};
     do
         turn(thread, &waiter, (tern_until_t)&request->req_complete);
@@ -253,9 +205,9 @@ void tern_wait_for_orphans(void)
 {
     int64_t last_change = tern_now(), seen = -1;
     tern_waiter_t waiter = {.needs_host = true};
-    for (int64_t orphans; (orphans = tern_count_get(&tern_orphans));) {
+    for (int64_t orphans; (orphans = tern_count_get(&tern_engine.orphans));) {
         tern_wait_turn(&waiter, NULL);
-        int64_t state = tern_progress_watch(&tern_poll_progress) - orphans;
+        int64_t state = tern_progress_watch(&tern_engine.poll_progress) - orphans;
         if (state != seen)
             last_change = tern_now();
         else if (tern_now() - last_change > ORPHAN_TIMEOUT)

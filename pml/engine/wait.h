@@ -6,7 +6,7 @@
  * It spins, then yields, then sleeps until the doorbell rings. */
 #pragma once
 
-#include "pml/engine/operation.h"
+#include "pml/engine/completion.h"
 
 typedef struct tern_waiter {
     unsigned idle_turns;
@@ -17,47 +17,64 @@ typedef struct tern_waiter {
     int64_t idle_since;
     long sleep_time;
 
-    /* What is awaited, for the hang report: a request, or a message on a communicator. */
+    /* The hang report names what is awaited: a request, or a message on a communicator. */
     const ompi_request_t *request;
-    bool has_choice; /* another request would do as well */
+    const tern_request_t *own_request; /* behind that, if any; it is set in the host's turns */
+    bool has_choice;                   /* another request would do as well */
     ompi_communicator_t *probed;
     tern_envelope_t wanted;
 
-    /* All requests of a call that has an array. */
+    /* These are all the requests of a call that has an array. */
     ompi_request_t *const *requests;
     size_t count;
     int64_t deferrals_seen;
 } tern_waiter_t;
 
-/* The callback for opal_progress. It never sleeps. */
-int tern_progress(void);
+static inline bool tern_waiter_is_blocked(const tern_waiter_t *waiter)
+{
+    return !waiter->is_polling && !waiter->has_choice;
+}
 
-/* One turn of tern's own transports and tasks, on nobody's behalf. */
+typedef struct tern_thread {
+    unsigned turns, ticks;
+    /* It falls to zero while ranks take turns on this core, since a peer then gets on only when
+     * this rank does not. It grows when a spin pays, or when nobody else wants the core. */
+    unsigned spin_limit;
+    bool has_yielded;
+    int64_t yields_from;
+    /* These two hold during the host's turn. */
+    tern_waiter_t *waiter;
+    int events;
+} tern_thread_t;
+
+tern_thread_t *tern_this_thread(void);
+
+/* Gives tern's own transports and workers one turn, on nobody's behalf. */
 int tern_poll(void);
 
-/* opal_progress, on behalf of this waiter. */
+/* Calls opal_progress on behalf of this waiter. */
 void tern_host_turn(tern_waiter_t *waiter);
 
-/* Whether this thread is in a call that cannot return before that process has done something. It
- * can tell only during the host's turns. */
+/* Tells whether this thread is in a call that cannot return before that process has done something.
+ * It can tell only during the host's turns. */
 bool tern_is_blocked_by(opal_process_name_t process);
 
 /* The caller looks at its condition between two turns, which is what makes sleeping safe. */
 void tern_wait_turn(tern_waiter_t *waiter, tern_until_t until);
 
-/* Around a wait that ends only when this thread's sends have. */
+/* This goes around a wait that ends only when this thread's sends have. */
 static inline void tern_count_waiting_sender(int change)
 {
     if (tern_transports.count_waiting)
         tern_transports.count_waiting(change);
 }
 
-/* For how long a receive may spin in tern_transports.await. Zero if other things need a turn. */
+/* Returns how long a receive may spin in tern_transports.await: zero if others need a turn. */
 unsigned tern_wait_spins_in_transport(void);
 
 void tern_wait_slowly(const ompi_request_t *request);
 
-/* For one of tern's requests. */
+/* The request is one of tern's. */
 TERN_INLINE void tern_wait_for(const ompi_request_t *request)
 {
     if (!tern_is_complete(request))
@@ -76,7 +93,3 @@ TERN_INLINE int tern_wait_and_recycle(tern_request_t *request, ompi_status_publi
 
 /* Lets the requests that were freed while active finish, for as long as they get on. */
 void tern_wait_for_orphans(void);
-
-/* wait_calls.c: brings MPI_Wait, MPI_Test and their relatives into this loop. */
-void tern_wait_calls_install(void);
-void tern_wait_calls_remove(void);

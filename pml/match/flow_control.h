@@ -28,7 +28,7 @@ typedef struct tern_budget {
     size_t bytes;
     tern_limit_t for_short, for_long;
     int64_t last_poll, polled; /* the latter counts only time spent polling */
-    uint64_t raises;
+    _Atomic int64_t raises;    /* any thread may read it */
 } tern_budget_t;
 
 /* What a receiver knows of one sender's unexpected messages. All zeros is a new one. */

@@ -82,7 +82,7 @@ TERN_INLINE tern_context_t *lock_context(const tern_match_header_t *header,
     if (TERN_UNLIKELY(header->flags & ~TERN_FLAGS_KNOWN || header->tag == TERN_ANY_TAG))
         tern_malformed(arrival->btl, "a flag or a tag that cannot be");
     tern_check_context(arrival, header->context);
-    tern_progress_count(&tern_message_progress);
+    tern_progress_count(&tern_engine.message_progress);
     return tern_context_lock(header->context, header->epoch);
 }
 
@@ -156,7 +156,7 @@ void tern_on_match(const tern_receive_descriptor_t *arrival)
     tern_envelope_t envelope = {header->source, header->tag};
     tern_request_t *receive = (tern_request_t *)tern_posted_take_head(&context->posted, envelope);
     comm_peer->next_to_match++;
-    tern_progress_count(&tern_message_progress);
+    tern_progress_count(&tern_engine.message_progress);
     if (TERN_UNLIKELY(!receive)) {
         match_further_on(context, comm_peer, header, payload);
         return;

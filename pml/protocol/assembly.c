@@ -46,7 +46,7 @@ bool tern_assembly_continue(tern_context_t *context, const tern_rendezvous_t *rn
     if (payload.size > assembly->missing || rndv->header.rendezvous.eager_size != eager_size)
         tern_malformed(rndv->btl, "more eager bytes than its message has");
     if (kept) {
-        tern_piece_t *piece = tern_context_alloc(context, sizeof *piece + payload.size);
+        tern_piece_t *piece = tern_store_alloc(context->store, sizeof *piece + payload.size);
         piece->offset = rndv->header.rendezvous.offset;
         piece->size = payload.size;
         tern_copy(piece->data, payload.data, payload.size);

@@ -1,7 +1,7 @@
-/* Coalescing: small messages that stand in a peer's queue together leave as one packet. */
-#include "pml/engine/operation.h"
+/* Packs and unpacks batches, and decides which sends wait for one. */
+#include "pml/protocol/batch.h"
+
 #include "pml/protocol/handlers.h"
-#include "pml/protocol/transfer.h"
 #include "util/clock.h"
 #include "util/memory.h"
 
@@ -14,7 +14,10 @@ enum {
 };
 
 typedef struct batch {
-    tern_fifo_t members;
+    tern_packets_t super;
+    tern_fifo_t members; /* they complete with the batch */
+    tern_buffer_t buffer;
+    tern_batch_header_t header;
     char packets[];
 } batch_t;
 
@@ -28,105 +31,95 @@ static size_t room_for(size_t packet_size)
     return sizeof(tern_batch_header_t) + tern_round_up(packet_size, 8);
 }
 
-static size_t packet_size(const tern_task_t *task)
+static size_t packet_size(const tern_packets_t *message)
 {
-    return sizeof task->header.match + task->end;
+    return sizeof(tern_match_header_t) + message->end;
 }
 
-/* A refused descriptor has been packed already. */
-static bool can_share(const tern_task_t *task)
+bool tern_batch_delays(const tern_packets_t *message)
 {
-    return task && task->tag == TERN_TAG_MATCH && !task->refused &&
-           task->end < task->request->transfer.peer->coalesce_limit;
-}
-
-bool tern_batch_delays(tern_peer_t *peer, const tern_task_t *task)
-{
-    if (!can_share(task))
+    tern_peer_t *peer = message->super.peer;
+    if (message->super.step != tern_batch_step)
         return false;
     int64_t time = tern_now();
     peer->burst_length = time - peer->last_send < LONGEST_GAP ? peer->burst_length + 1 : 1;
     peer->last_send = time;
     if (!tern_count_get(&peer->backlog)) {
-        /* One that was held back to no purpose shows that this is no stream. */
-        if (peer->delayed_bytes && peer->delayed_bytes <= room_for(packet_size(task)))
+        /* One that was delayed to no purpose shows that this is no stream. */
+        if (peer->delayed_bytes && peer->delayed_bytes <= room_for(packet_size(message)))
             peer->burst_length = 1;
         peer->delayed_bytes = 0;
     }
-    size_t room = room_for(packet_size(task));
+    size_t room = room_for(packet_size(message));
     if (peer->burst_length <= SENT_AT_ONCE || peer->delayed_bytes + 2 * room > capacity(peer))
         return false;
     peer->delayed_bytes += room;
     return true;
 }
 
-bool tern_batch_gather(tern_fifo_t *lane, tern_fifo_t *members)
+/* A refused descriptor has been packed already. */
+static bool take_room(const tern_operation_t *operation, void *room_left)
 {
-    const tern_task_t *first = (tern_task_t *)lane->first;
-    if (!can_share(first))
+    const tern_packets_t *message = (const tern_packets_t *)operation;
+    size_t *left = room_left;
+    if (operation->step != tern_batch_step || message->refused ||
+        room_for(packet_size(message)) > *left)
         return false;
-    size_t count = 0, size = 0;
-    for (const tern_task_t *task = first; can_share(task); task = (tern_task_t *)task->link.next) {
-        size += room_for(packet_size(task));
-        if (size > capacity(first->request->transfer.peer))
-            break;
-        count++;
-    }
-    if (count < 2)
-        return false;
-    *members = (tern_fifo_t){0};
-    while (count--)
-        tern_fifo_push(members, tern_fifo_pop(lane));
+    *left -= room_for(packet_size(message));
     return true;
 }
 
-static void end_members(void *packets)
+static void add_member(batch_t *batch, tern_operation_t *operation)
 {
-    batch_t *batch = TERN_CONTAINER_OF(packets, batch_t, packets);
-    for (tern_task_t *task; (task = tern_fifo_pop(&batch->members));)
-        tern_task_end(task);
+    const tern_packets_t *message = (tern_packets_t *)operation;
+    tern_batch_header_t header = {.size = packet_size(message)};
+    char *to = batch->packets + batch->buffer.size;
+    batch->buffer.size += room_for(header.size);
+    memset(batch->packets + batch->buffer.size - 8, 0, 8);
+    memcpy(to, &header, sizeof header);
+    memcpy(to + sizeof header, message->next.header, sizeof(tern_match_header_t));
+    tern_buffer_pack(message->next.buffer, 0, to + sizeof header + sizeof(tern_match_header_t),
+                     message->end);
+    tern_fifo_push(&batch->members, &operation->link);
+}
+
+static void on_batch_sent(tern_operation_t *operation, int status)
+{
+    batch_t *batch = (batch_t *)operation;
+    for (tern_operation_t *member; (member = tern_fifo_pop(&batch->members));)
+        tern_operation_end_part(member, status);
     free(batch);
 }
 
-static size_t pack_member(const tern_task_t *task, char *to)
+tern_step_t tern_batch_step(tern_operation_t *operation)
 {
-    tern_batch_header_t header = {.size = packet_size(task)};
-    size_t room = room_for(header.size);
-    memset(to + room - 8, 0, 8);
-    memcpy(to, &header, sizeof header);
-    memcpy(to + sizeof header, &task->header.match, sizeof task->header.match);
-    tern_buffer_pack(&task->request->buffer, 0, to + sizeof header + sizeof task->header.match,
-                     task->end);
-    return room;
-}
+    tern_peer_t *peer = operation->peer;
+    size_t left = capacity(peer);
+    tern_operation_t *next =
+        take_room(operation, &left) ? tern_operation_take_if(peer, take_room, &left) : NULL;
+    if (!next)
+        return tern_packets_step(operation);
 
-/* The batch travels as a request that nobody waits for. */
-tern_task_t *tern_batch_pack(tern_fifo_t members)
-{
-    const tern_request_t *first = ((tern_task_t *)members.first)->request;
-    tern_peer_t *peer = first->transfer.peer;
     batch_t *batch = tern_malloc(sizeof *batch + capacity(peer));
-    batch->members = members;
-    size_t size = 0;
-    int64_t count = 0;
-    for (tern_fifo_item_t *link = members.first; link; link = link->next, count++)
-        size += pack_member((tern_task_t *)link, batch->packets + size);
+    batch->members = (tern_fifo_t){0};
+    batch->buffer = (tern_buffer_t){.base = batch->packets};
+    /* The others never get a step, so the batch ends the part with which each began. */
+    tern_operation_begin_part(operation);
+    add_member(batch, operation);
+    int64_t count = 1;
+    for (; next; next = tern_operation_take_if(peer, take_room, &left), count++)
+        add_member(batch, next);
     tern_count_add(&peer->backlog, 1 - count);
     tern_count_add(&tern_counters.coalesced, count);
 
-    tern_request_t *request = tern_request_new(first->super.req_mpi_object.comm, true);
-    request->buffer = (tern_buffer_t){.base = batch->packets, .size = size};
-    tern_request_hand_out(request, &request->super);
-    tern_transfer_open(request, size, size, 0);
-    request->transfer.peer = peer;
-    request->transfer.free_copy = end_members;
-    tern_request_abandon(request);
-
-    tern_task_t *task = tern_task_new(request);
-    task->header.batch = (tern_batch_header_t){.size = size};
-    tern_task_set_packets(task, &peer->rails[0], TERN_TAG_BATCH, sizeof task->header.batch, 0,
-                          size);
-    return task;
+    batch->header = (tern_batch_header_t){.size = batch->buffer.size};
+    tern_packets_construct(&batch->super, peer, NULL);
+    batch->super.super.complete = on_batch_sent;
+    batch->super.next.buffer = &batch->buffer;
+    tern_packets_set(&batch->super, peer->rails, TERN_TAG_BATCH, &batch->header,
+                     sizeof batch->header, 0, batch->buffer.size);
+    tern_operation_queue_first(&batch->super.super, TERN_QUEUE_ORDERED);
+    return TERN_STEP_DONE;
 }
 
 void tern_on_batch(const tern_receive_descriptor_t *arrival)

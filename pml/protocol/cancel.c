@@ -1,5 +1,5 @@
-/* Cancel of a send. One that wants no answer is simply delivered. Of any other the receiver
- * decides: it either has matched the message, and says nothing, or takes it out and says so. */
+/* MPI_Cancel. A send that wants no answer is simply delivered. Of any other the receiver decides:
+ * it either has matched the message, and says nothing, or takes it out and says so. */
 #include "pml/protocol/handlers.h"
 #include "pml/protocol/parked.h"
 #include "pml/protocol/sender.h"
@@ -11,15 +11,44 @@ enum { TIMEOUT_SECONDS = 10 };
 
 typedef enum { NOT_HERE_YET, MATCHED, TAKEN_OUT } finding_t;
 
-void tern_send_cancel(tern_request_t *request)
+typedef struct cancel {
+    tern_worker_t *worker;
+    tern_send_name_t name;
+    int64_t deadline;
+} cancel_t;
+
+static void cancel_send(tern_request_t *request)
 {
-    /* A held send may get an id meanwhile. */
+    /* A throttled send may get an id meanwhile. */
     tern_peer_t *peer = request->transfer.peer;
     tern_lock(peer->lock);
     tern_send_name_t name = tern_sender_name(request);
     tern_unlock(peer->lock);
     if (!tern_is_complete(request->handle) && name.send_id)
         tern_control_send(peer, TERN_TAG_CANCEL, &name, sizeof name);
+}
+
+static void cancel_receive(tern_request_t *request)
+{
+    ompi_request_t *super = &request->super;
+    tern_context_t *context = tern_context_of(super->req_mpi_object.comm);
+    tern_lock(&context->lock);
+    bool removed = tern_posted_remove(&context->posted, &request->posted);
+    tern_unlock(&context->lock);
+    if (removed) {
+        super->req_status = ompi_status_empty;
+        super->req_status._cancelled = true;
+        tern_request_complete(request);
+    }
+}
+
+int tern_request_cancel(ompi_request_t *super, int unused)
+{
+    (void)unused;
+    tern_request_t *request = tern_request_of(super);
+    (request->is_send ? cancel_send : cancel_receive)(request);
+    tern_engine_run();
+    return OMPI_SUCCESS;
 }
 
 static finding_t take_out(tern_context_t *context, const tern_send_name_t *name)
@@ -34,9 +63,10 @@ static finding_t take_out(tern_context_t *context, const tern_send_name_t *name)
     return TAKEN_OUT;
 }
 
-static bool decide(tern_task_t *vigil)
+static bool decide(void *data)
 {
-    const tern_send_name_t *header = &vigil->header.cancel.header;
+    cancel_t *cancel = data;
+    const tern_send_name_t *header = &cancel->name;
     const tern_match_header_t *match = &header->match;
     tern_context_t *context = tern_context_lock(match->context, match->epoch);
     finding_t finding;
@@ -45,21 +75,24 @@ static bool decide(tern_task_t *vigil)
     else if (tern_parked_cancel(match))
         finding = TAKEN_OUT;
     else
-        finding = tern_now() > vigil->header.cancel.deadline ? MATCHED : NOT_HERE_YET;
+        finding = tern_now() > cancel->deadline ? MATCHED : NOT_HERE_YET;
     tern_unlock(&context->lock);
+    if (finding == NOT_HERE_YET)
+        return false;
     if (finding == TAKEN_OUT)
-        tern_control_send_to(header->job, header->job_rank, TERN_TAG_CANCELLED, &header->send_id,
-                             sizeof header->send_id);
-    return finding != NOT_HERE_YET;
+        tern_control_send_to(cancel->worker, (opal_process_name_t){header->job, header->job_rank},
+                             TERN_TAG_CANCELLED, &header->send_id, sizeof header->send_id);
+    tern_worker_free(cancel->worker, cancel);
+    return true;
 }
 
 void tern_on_cancel(const tern_receive_descriptor_t *arrival)
 {
-    tern_send_name_t header = tern_read_send_name(arrival);
-    tern_task_t *vigil = tern_task_new(NULL);
-    vigil->header.cancel.header = header;
-    vigil->header.cancel.deadline = tern_now() + TIMEOUT_SECONDS * TERN_SECOND;
-    tern_vigil_keep(vigil, decide);
+    tern_send_name_t name = tern_read_send_name(arrival);
+    tern_worker_t *worker = tern_worker_named(name.match.context, name.match.epoch);
+    cancel_t *cancel = TERN_WORKER_ALLOC(worker, cancel);
+    *cancel = (cancel_t){worker, name, tern_now() + TIMEOUT_SECONDS * TERN_SECOND};
+    tern_poller_add(worker, decide, cancel);
 }
 
 void tern_on_cancelled(const tern_receive_descriptor_t *arrival)

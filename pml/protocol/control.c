@@ -1,27 +1,43 @@
-/* Packets that belong to no message. Each travels as a request that nobody waits for. */
-#include "pml/engine/operation.h"
+/* Packets that are a header and nothing else. */
+#include "pml/engine/peers.h"
+#include "pml/protocol/packets.h"
 #include "pml/protocol/transfer.h"
 
-void tern_control_send(tern_peer_t *peer, uint8_t tag, const void *packet, size_t size)
-{
-    tern_request_t *request = tern_request_new(MPI_COMM_NULL, true);
-    request->buffer = (tern_buffer_t){0};
-    tern_request_hand_out(request, &request->super);
-    tern_transfer_open(request, 0, 0, 0);
-    request->transfer.peer = peer;
-    tern_request_abandon(request);
+typedef struct control {
+    tern_packets_t super;
+    _Alignas(8) char header[sizeof(tern_put_header_t)]; /* the longest of them */
+} control_t;
 
-    tern_task_t *task = tern_task_new(request);
-    memcpy(&task->header, packet, size);
-    tern_task_set_packets(task, &peer->rails[0], tag, size, 0, 0);
-    tern_task_queue(task, TERN_LANE_ORDERED);
+static tern_operation_t *control_new(tern_peer_t *peer, tern_request_t *request, tern_rail_t *rail,
+                                     uint8_t tag, const void *header, size_t size)
+{
+    control_t *control = TERN_WORKER_ALLOC(peer->worker, control);
+    tern_copy_header(control->header, header, size);
+    tern_packets_construct(&control->super, peer, request);
+    tern_packets_set(&control->super, rail, tag, control->header, size, 0, 0);
+    return &control->super.super;
 }
 
-void tern_control_send_to(uint32_t job, uint32_t rank, uint8_t tag, const void *packet, size_t size)
+tern_operation_t *tern_control_new(tern_request_t *request, tern_rail_t *rail, uint8_t tag,
+                                   const void *header, size_t size)
 {
-    opal_process_name_t name = {.jobid = job, .vpid = rank};
-    bool is_of_job = job == tern_host_self()->proc_name.jobid && rank < tern_host_job_size();
+    tern_transfer_retain(request);
+    return control_new(request->transfer.peer, request, rail, tag, header, size);
+}
+
+void tern_control_send(tern_peer_t *peer, uint8_t tag, const void *header, size_t size)
+{
+    tern_count_add(&tern_engine.orphans, 1);
+    tern_operation_queue(control_new(peer, NULL, peer->rails, tag, header, size),
+                         TERN_QUEUE_ORDERED);
+}
+
+void tern_control_send_to(tern_worker_t *worker, opal_process_name_t name, uint8_t tag,
+                          const void *header, size_t size)
+{
+    bool is_of_job =
+        name.jobid == tern_host_self()->proc_name.jobid && name.vpid < tern_host_job_size();
     opal_proc_t *proc = is_of_job ? ompi_proc_for_name(name) : ompi_proc_lookup(name);
     if (proc)
-        tern_control_send(tern_peer_of((ompi_proc_t *)proc), tag, packet, size);
+        tern_control_send(tern_peer_of(worker, (ompi_proc_t *)proc), tag, header, size);
 }

@@ -2,7 +2,6 @@
 
 #include "pml/protocol/deferred.h"
 #include "pml/protocol/handlers.h"
-#include "pml/protocol/sender.h"
 #include "util/clock.h"
 
 static const size_t least_window = 32 * TERN_KIB;
@@ -22,94 +21,101 @@ static bool is_exempt(const tern_peer_t *peer)
            other->proc_name.jobid != self->proc_name.jobid;
 }
 
-static void request_credit(tern_comm_peer_t *comm_peer, const tern_task_t *task)
+static void request_credit(tern_comm_peer_t *comm_peer, const tern_first_packets_t *first)
 {
-    const tern_match_header_t *match = &task->header.match;
+    const tern_match_header_t *match = &first->header.rendezvous.match;
     tern_credit_header_t header = {.context = match->context,
                                    .epoch = match->epoch,
                                    .source = match->source,
-                                   .destination = task->request->posted.wanted.source,
+                                   .destination = first->super.request->posted.wanted.source,
                                    .job_rank = tern_host_self()->proc_name.vpid,
                                    .window = comm_peer->window};
     atomic_store(&comm_peer->granted, TERN_NOT_GRANTED);
     tern_control_send(tern_peer_behind(comm_peer), TERN_TAG_CREDIT_REQUEST, &header, sizeof header);
 }
 
-/* Opens the next window, which begins with this task. */
-static bool renew(tern_comm_peer_t *comm_peer, const tern_task_t *task)
+/* Opens the next window, which begins with this message. */
+static bool renew(tern_comm_peer_t *comm_peer, const tern_first_packets_t *first)
 {
     uint32_t granted = atomic_load(&comm_peer->granted);
     if (granted == TERN_NOT_GRANTED)
         return false;
     bool is_first = !comm_peer->window;
-    const tern_context_t *context = tern_context_of(task->request->super.req_mpi_object.comm);
+    const tern_context_t *context =
+        tern_context_of(first->super.request->super.req_mpi_object.comm);
     comm_peer->window = tern_max(granted, first_window(context));
-    comm_peer->credit = comm_peer->window - tern_charge_for(task->end);
+    comm_peer->credit = comm_peer->window - tern_charge_for(first->super.end);
     if (!is_first)
-        request_credit(comm_peer, task);
+        request_credit(comm_peer, first);
     return true;
 }
 
-/* The credit stays negative while anything is held, which keeps later sends from overtaking. */
-static bool may_leave(tern_comm_peer_t *comm_peer, tern_task_t *task)
+/* The credit stays negative while anything is throttled, which keeps later sends from overtaking.
+ */
+static bool may_leave(tern_comm_peer_t *comm_peer, tern_first_packets_t *first)
 {
     /* An envelope needs no credit, since its send's own request bounds their number. Only a grant
      * can tell that the receiver has room again, so one is always asked for. */
-    if (atomic_load(&comm_peer->is_over_budget) && tern_defer_send(task)) {
+    if (atomic_load(&comm_peer->is_over_budget) && tern_defer_send(first)) {
         if (comm_peer->credit < 0)
-            renew(comm_peer, task);
+            renew(comm_peer, first);
         else if (atomic_load(&comm_peer->granted) != TERN_NOT_GRANTED)
-            request_credit(comm_peer, task);
+            request_credit(comm_peer, first);
         return true;
     }
     if (comm_peer->credit >= 0)
-        comm_peer->credit -= tern_charge_for(task->end);
-    return comm_peer->credit >= 0 || renew(comm_peer, task);
+        comm_peer->credit -= tern_charge_for(first->super.end);
+    return comm_peer->credit >= 0 || renew(comm_peer, first);
 }
 
-/* Ends when the last held message has been let go, after which the comm_peer may be freed. */
-static bool resume_throttled(tern_task_t *vigil)
+/* Ends when the last throttled message has been queued, after which the comm_peer may be freed. */
+static bool resume_throttled(void *data)
 {
-    tern_comm_peer_t *comm_peer = vigil->header.throttled.comm_peer;
+    tern_comm_peer_t *comm_peer = data;
     if (atomic_load(&comm_peer->granted) == TERN_NOT_GRANTED &&
         !atomic_load(&comm_peer->is_over_budget))
         return false;
     tern_peer_t *peer = tern_peer_behind(comm_peer);
     tern_fifo_t going = {0};
     tern_lock(peer->lock);
-    for (tern_task_t *task; (task = (tern_task_t *)comm_peer->throttled.first);) {
-        if (!may_leave(comm_peer, task))
+    for (tern_first_packets_t *first;
+         (first = (tern_first_packets_t *)comm_peer->throttled.first);) {
+        if (!may_leave(comm_peer, first))
             break;
-        tern_sender_count(task);
+        tern_sender_count(first);
         tern_fifo_push(&going, tern_fifo_pop(&comm_peer->throttled));
         tern_count_add_alone(&comm_peer->throttled_count, -1);
     }
     bool is_over = !comm_peer->throttled.first;
-    for (tern_task_t *task; (task = tern_fifo_pop(&going));) {
+    if (is_over)
+        tern_count_add(&tern_counters.throttled_time, tern_now() - comm_peer->throttled_since);
+    for (tern_first_packets_t *first; (first = tern_fifo_pop(&going));) {
         tern_count_add(&peer->backlog, 1);
-        tern_task_queue(task, TERN_LANE_ORDERED);
+        tern_operation_queue(&first->super.super, TERN_QUEUE_ORDERED);
     }
     tern_unlock(peer->lock);
-    if (is_over)
-        tern_count_add(&tern_counters.throttled_time, tern_now() - vigil->header.throttled.since);
     return is_over;
 }
 
-bool tern_credit_admits_slowly(tern_comm_peer_t *comm_peer, tern_task_t *task)
+bool tern_credit_admits(tern_comm_peer_t *comm_peer, tern_first_packets_t *first)
 {
-    if (is_exempt(tern_peer_behind(comm_peer))) {
+    int64_t left = comm_peer->credit - tern_charge_for(first->super.end);
+    if (TERN_LIKELY(left >= 0 &&
+                    !atomic_load_explicit(&comm_peer->is_over_budget, memory_order_relaxed))) {
+        comm_peer->credit = left;
+        return true;
+    }
+    if (is_exempt(first->super.super.peer)) {
         comm_peer->credit = INT64_MAX;
         return true;
     }
     if (!comm_peer->throttled.first) {
-        if (may_leave(comm_peer, task))
+        if (may_leave(comm_peer, first))
             return true;
-        tern_task_t *vigil = tern_task_new(NULL);
-        vigil->header.throttled.comm_peer = comm_peer;
-        vigil->header.throttled.since = tern_now();
-        tern_vigil_keep(vigil, resume_throttled);
+        comm_peer->throttled_since = tern_now();
+        tern_poller_add(first->super.request->worker, resume_throttled, comm_peer);
     }
-    tern_fifo_push(&comm_peer->throttled, &task->link);
+    tern_fifo_push(&comm_peer->throttled, &first->super.super.link);
     tern_count_add_alone(&comm_peer->throttled_count, 1);
     return false;
 }

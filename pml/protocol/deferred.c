@@ -1,34 +1,30 @@
 #include "pml/protocol/deferred.h"
 
 #include "pml/protocol/handlers.h"
-#include "pml/protocol/sender.h"
 #include "pml/protocol/transfer.h"
 
-tern_count_t tern_deferrals, tern_unwanted_sends;
+/* A worker's deferral_lock guards its chain of unwanted sends, each comm_peer's `wanted_sends`, and
+ * each request's `deferral`. */
 
-/* Guards this chain, each comm_peer's `wanted_sends`, and each request's `deferral`. */
-static tern_lock_t lock;
-static void *unwanted;
-
-bool tern_defer_send(tern_task_t *task)
+bool tern_defer_send(tern_first_packets_t *first)
 {
-    tern_request_t *request = task->request;
+    tern_request_t *request = first->super.request;
     tern_transfer_t *transfer = &request->transfer;
     bool needed_receive = transfer->id;
     /* Nothing tells when the application waits for room in its attached buffer. */
     if (transfer->size <= transfer->peer->deferred_above ||
         (transfer->free_copy && !needed_receive))
         return false;
-    tern_sender_drop_payload(task);
+    tern_sender_drop_payload(first);
     tern_count_add(&tern_counters.deferred_sends, 1);
     if (needed_receive)
         return true;
-    tern_lock(&lock);
+    tern_lock(&request->worker->deferral_lock);
     request->deferral = TERN_DEFERRED;
-    tern_chain_append(&unwanted, &request->posted.link);
-    tern_count_add_alone(&tern_unwanted_sends, 1);
-    tern_count_add_alone(&tern_deferrals, 1);
-    tern_unlock(&lock);
+    tern_chain_append(&request->worker->unwanted_sends, &request->posted.link);
+    tern_count_add(&tern_engine.unwanted_sends, 1);
+    tern_count_add(&tern_engine.deferrals, 1);
+    tern_unlock(&request->worker->deferral_lock);
     return true;
 }
 
@@ -51,8 +47,8 @@ static void request_buffer_for_oldest(const tern_comm_peer_t *comm_peer)
 
 static void leave_unwanted(tern_request_t *request)
 {
-    tern_chain_remove(&unwanted, &request->posted.link);
-    tern_count_add_alone(&tern_unwanted_sends, -1);
+    tern_chain_remove(&request->worker->unwanted_sends, &request->posted.link);
+    tern_count_add(&tern_engine.unwanted_sends, -1);
 }
 
 static void want(tern_request_t *request, bool is_blocked)
@@ -67,24 +63,29 @@ static void want(tern_request_t *request, bool is_blocked)
 
 void tern_deferred_want(tern_request_t *request, bool is_blocked)
 {
-    tern_lock(&lock);
+    tern_lock(&request->worker->deferral_lock);
     if (request->deferral == TERN_DEFERRED)
         want(request, is_blocked);
-    tern_unlock(&lock);
+    tern_unlock(&request->worker->deferral_lock);
 }
 
 void tern_deferred_want_all(void)
 {
-    tern_lock(&lock);
-    while (unwanted)
-        want(unwanted, false);
-    tern_unlock(&lock);
+    for (size_t i = 0; i < tern_engine.worker_count; i++) {
+        tern_worker_t *worker = tern_engine.workers[i];
+        if (!worker)
+            continue;
+        tern_lock(&worker->deferral_lock);
+        while (worker->unwanted_sends)
+            want(worker->unwanted_sends, false);
+        tern_unlock(&worker->deferral_lock);
+    }
 }
 
 void tern_deferred_forget(tern_request_t *request)
 {
     tern_comm_peer_t *comm_peer = comm_peer_of(request);
-    tern_lock(&lock);
+    tern_lock(&request->worker->deferral_lock);
     if (request->deferral == TERN_DEFERRED) {
         leave_unwanted(request);
     } else {
@@ -94,7 +95,7 @@ void tern_deferred_forget(tern_request_t *request)
             request_buffer_for_oldest(comm_peer);
     }
     request->deferral = TERN_NOT_DEFERRED;
-    tern_unlock(&lock);
+    tern_unlock(&request->worker->deferral_lock);
 }
 
 /* The message goes as the medium one that it would have been. */
@@ -107,20 +108,16 @@ void tern_on_buffer_grant(const tern_receive_descriptor_t *arrival)
     if (!request->deferral || tern_count_get(&transfer->awaited) != (int64_t)transfer->size)
         tern_malformed(arrival->btl, "a buffer for a message that asked for none");
 
-    tern_task_t *task = tern_task_new(request);
+    tern_first_packets_t *first = TERN_WORKER_ALLOC(request->worker, first);
+    tern_rendezvous_header_t *header = &first->header.rendezvous;
+    *header = (tern_rendezvous_header_t){.match = tern_sender_name(request).match,
+                                         .size = transfer->size,
+                                         .eager_size = transfer->size};
     tern_transfer_retain(request);
-    task->header.rendezvous = (tern_rendezvous_header_t){.match = tern_sender_name(request).match,
-                                                         .size = transfer->size,
-                                                         .eager_size = transfer->size};
-    tern_task_set_packets(task, &transfer->peer->rails[0], TERN_TAG_RENDEZVOUS,
-                          sizeof task->header.rendezvous, 0, transfer->size);
+    tern_packets_construct(&first->super, transfer->peer, request);
+    tern_packets_set(&first->super, transfer->peer->rails, TERN_TAG_RENDEZVOUS, header,
+                     sizeof *header, 0, transfer->size);
     tern_count_add(&transfer->peer->backlog, 1);
-    tern_task_queue(task, TERN_LANE_ORDERED);
+    tern_operation_queue(&first->super.super, TERN_QUEUE_ORDERED);
     tern_transfer_account(request, arrival->btl, transfer->size);
-}
-
-void tern_deferred_destruct(void)
-{
-    unwanted = NULL;
-    tern_count_set(&tern_unwanted_sends, 0);
 }

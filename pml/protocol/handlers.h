@@ -1,9 +1,7 @@
-/* What the PML does with each kind of packet. */
+/* The handler of each kind of packet, and how handlers read a header. */
 #pragma once
 
 #include "pml/core/context.h"
-
-extern const tern_callback_table_t tern_callbacks;
 
 /* arrival.c */
 void tern_on_match(const tern_receive_descriptor_t *arrival);
@@ -33,9 +31,6 @@ void tern_on_buffer_grant(const tern_receive_descriptor_t *arrival);
 void tern_on_cancel(const tern_receive_descriptor_t *arrival);
 void tern_on_cancelled(const tern_receive_descriptor_t *arrival);
 
-/* report/stall.c */
-void tern_on_stall_query(const tern_receive_descriptor_t *arrival);
-
 TERN_INLINE void tern_check_context(const tern_receive_descriptor_t *arrival, uint32_t id)
 {
     if (TERN_UNLIKELY(id > TERN_MAX_CONTEXT_ID) && !(id & TERN_CONTEXT_EXTENDED))
@@ -64,5 +59,15 @@ static inline tern_send_name_t tern_read_send_name(const tern_receive_descriptor
 }
 
 /* Like tern_read_header, for a header whose last member is `region`. */
-tern_segment_t tern_read_header_with_region(const tern_receive_descriptor_t *arrival, void *header,
-                                            tern_region_t *region);
+static inline tern_segment_t tern_read_header_with_region(const tern_receive_descriptor_t *arrival,
+                                                          void *header, tern_region_t *region)
+{
+    size_t before = (size_t)((char *)region - (char *)header);
+    size_t fixed = before + offsetof(tern_region_t, key);
+    if (arrival->segments[0].size < fixed)
+        tern_malformed(arrival->btl, "a header of the wrong length");
+    memcpy(header, arrival->segments[0].data, fixed);
+    if (region->key_size > TERN_KEY_LIMIT)
+        tern_malformed(arrival->btl, "a memory key that is too long");
+    return tern_read_header(arrival, header, before + tern_region_size(region));
+}

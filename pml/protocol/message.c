@@ -18,7 +18,7 @@ static size_t kept_size(const tern_rendezvous_t *rndv)
 static tern_kept_rendezvous_t *keep_rendezvous(tern_context_t *context,
                                                const tern_rendezvous_t *rndv, size_t payload_size)
 {
-    tern_kept_rendezvous_t *kept = tern_context_alloc(context, kept_size(rndv));
+    tern_kept_rendezvous_t *kept = tern_store_alloc(context->store, kept_size(rndv));
     kept->pieces = (tern_fifo_t){0};
     memcpy(&kept->rndv, rndv, tern_rendezvous_size(rndv));
     kept->assembly = tern_assembly_begin(context, rndv, payload_size);
@@ -30,13 +30,14 @@ static tern_kept_rendezvous_t *keep_rendezvous(tern_context_t *context,
 tern_message_t *tern_message_new(tern_context_t *context, const tern_match_header_t *header,
                                  const tern_rendezvous_t *rndv, tern_segment_t payload)
 {
-    tern_message_t *message = tern_context_alloc(context, tern_message_record_size(payload.size));
+    tern_message_t *message =
+        tern_store_alloc(context->store, tern_message_record_size(payload.size));
     message->envelope = (tern_envelope_t){header->source, header->tag};
     message->sequence = header->sequence;
     message->payload_size = payload.size;
     message->kept = rndv ? keep_rendezvous(context, rndv, payload.size) : NULL;
     if (!tern_payload_is_inline(payload.size)) {
-        char *apart = tern_context_alloc(context, payload.size);
+        char *apart = tern_store_alloc(context->store, payload.size);
         memcpy(message->tail, &apart, sizeof apart);
     }
     tern_copy(payload_of(message), payload.data, payload.size);
@@ -124,10 +125,10 @@ void tern_message_release(tern_context_t *context, tern_message_t *message)
     tern_kept_rendezvous_t *kept = message->kept;
     if (kept) {
         for (tern_piece_t *piece; (piece = tern_fifo_pop(&kept->pieces));)
-            tern_context_release(context, piece, sizeof *piece + piece->size);
-        tern_context_release(context, kept, kept_size(&kept->rndv));
+            tern_store_release(context->store, piece, sizeof *piece + piece->size);
+        tern_store_release(context->store, kept, kept_size(&kept->rndv));
     }
     if (!tern_payload_is_inline(message->payload_size))
-        tern_context_release(context, payload_of(message), message->payload_size);
-    tern_context_release(context, message, tern_message_record_size(message->payload_size));
+        tern_store_release(context->store, payload_of(message), message->payload_size);
+    tern_store_release(context->store, message, tern_message_record_size(message->payload_size));
 }

@@ -1,11 +1,9 @@
 /* Messages that wait for their turn or for a receive. */
 #pragma once
 
-#include "pml/core/context.h"
-#include "pml/core/request.h"
-#include "pml/core/settings.h"
+#include "pml/engine/completion.h"
 
-/* The sender's terms for a message that is more than one match packet. */
+/* A rendezvous request: the sender's terms for a message that is more than one match packet. */
 typedef struct tern_rendezvous {
     mca_btl_base_module_t *btl;
     bool readable; /* the header has a region */
@@ -74,7 +72,7 @@ TERN_INLINE bool tern_message_is_inline(const tern_message_t *message)
     return !message->kept && tern_payload_is_inline(message->payload_size);
 }
 
-/* Of the whole message. */
+/* Returns the size of the whole message. */
 static inline size_t tern_message_size(const tern_message_t *message)
 {
     return message->kept ? message->kept->rndv.header.rendezvous.size : message->payload_size;
@@ -102,11 +100,11 @@ TERN_INLINE void tern_message_enqueue(tern_context_t *context, tern_comm_peer_t 
         tern_message_index(context, message);
 }
 
-/* For a message that has left the unexpected queue. */
+/* The message has left the unexpected queue. */
 TERN_INLINE void tern_message_count_taken(tern_context_t *context, const tern_message_t *message)
 {
     tern_comm_peer_if_known(context, message->envelope.source)->backlog.taken++;
-    tern_progress_count(&tern_message_progress);
+    tern_progress_count(&tern_engine.message_progress);
     if (tern_message_awaits_answer(message))
         tern_message_unindex(context, message);
 }
@@ -117,8 +115,8 @@ TERN_INLINE void tern_message_dequeue(tern_context_t *context, tern_message_t *m
     tern_message_count_taken(context, message);
 }
 
-/* False until the message and all its eager bytes are here. Then `*message` is set, to null unless
- * it still awaits its answer in the unexpected queue. */
+/* Returns false until the message and all its eager bytes are here. Then `*message` is set, to null
+ * unless it still awaits its answer in the unexpected queue. */
 bool tern_message_find(tern_context_t *context, const tern_send_name_t *name,
                        tern_message_t **message);
 
@@ -130,20 +128,20 @@ tern_message_t *tern_message_new(tern_context_t *context, const tern_match_heade
                                  const tern_rendezvous_t *rndv, tern_segment_t payload);
 void tern_message_claim(tern_message_t *message, tern_request_t *receive);
 
-/* It need not be for these. Delivery releases the message. */
+/* These two need no lock. Delivery releases the message. */
 void tern_message_deliver(tern_context_t *context, tern_message_t *message);
 void tern_message_release(tern_context_t *context, tern_message_t *message);
 
-/* assembly.c, with the context locked */
+/* The rest is in assembly.c, and needs the context locked. */
 
-/* After a message's first packet. Null if that was its only eager one. */
+/* This follows a message's first packet. It returns null if that was its only eager one. */
 tern_assembly_t *tern_assembly_begin(tern_context_t *context, const tern_rendezvous_t *rndv,
                                      size_t payload_size);
 
-/* The assembly, if any, holds the receive until its last packet, whatever a fin may claim. */
+/* The assembly, if any, retains the receive until its last packet, whatever a fin may claim. */
 void tern_assembly_attach(tern_assembly_t *assembly, tern_request_t *receive);
 
-/* False if this is the first packet of its message. Otherwise the payload has been kept, or is for
- * the caller to give to `*receive`, on which it then has a reference. */
+/* Returns false if this is the first packet of its message. Otherwise the payload has been kept, or
+ * is for the caller to give to `*receive`, on which it then has a reference. */
 bool tern_assembly_continue(tern_context_t *context, const tern_rendezvous_t *rndv,
                             tern_segment_t payload, tern_request_t **receive);

@@ -1,83 +1,79 @@
-/* Tasks that send packets, through tern's entries or a stock BTL's descriptors. */
-#include "pml/core/stock_btl.h"
-#include "pml/engine/operation.h"
+/* Sends packets, by injection or as descriptors. */
+#include "pml/protocol/packets.h"
+
 #include "pml/protocol/transfer.h"
 
 enum {
     BYTES_PER_TURN = 256 << 10,
-    MOST_DESCRIPTORS = 64, /* descriptors under way on one rail; tcp would take any number */
+    MOST_DESCRIPTORS = 64, /* under way on one rail; a BTL may take any number */
 };
 
-static bool inject(tern_task_t *task, const tern_rail_t *rail, size_t size)
+static bool inject(const tern_rail_t *rail, const tern_packet_t *packet)
 {
-    const tern_buffer_t *buffer = &task->request->buffer;
     const tern_btl_inject_t *entries = &rail->transport->inject;
+    const tern_buffer_t *buffer = packet->buffer;
+    size_t whole_size = packet->header_size + packet->size;
     bool sent;
     tern_lock(rail->lock);
-    if (!buffer->layout || !size) {
-        sent = entries->send(rail->endpoint, task->tag, &task->header, task->header_size,
-                             tern_displace(buffer->base, (ptrdiff_t)task->offset), size);
+    if (!buffer->layout || !packet->size) {
+        sent = entries->send(rail->endpoint, packet->tag, packet->header, packet->header_size,
+                             tern_displace(buffer->base, (ptrdiff_t)packet->offset), packet->size);
     } else {
-        char *packet = entries->reserve(rail->endpoint, task->header_size + size);
-        sent = packet;
+        char *room = entries->reserve(rail->endpoint, whole_size);
+        sent = room;
         if (sent) {
-            tern_buffer_pack(buffer, task->offset, packet + task->header_size, size);
-            tern_copy(packet, &task->header, task->header_size);
-            entries->commit(rail->endpoint, task->tag, task->header_size + size);
+            tern_buffer_pack(buffer, packet->offset, room + packet->header_size, packet->size);
+            tern_copy(room, packet->header, packet->header_size);
+            entries->commit(rail->endpoint, packet->tag, whole_size);
         }
     }
     tern_unlock(rail->lock);
     return sent;
 }
 
-static void on_stock_sent(mca_btl_base_module_t *btl, struct mca_btl_base_endpoint_t *endpoint,
-                          mca_btl_base_descriptor_t *descriptor, int status)
+/* MPI has no way to send a lost packet again, so a failure ends the job. */
+static void on_descriptor_sent(mca_btl_base_module_t *btl, tern_endpoint_t *endpoint,
+                               mca_btl_base_descriptor_t *descriptor, int status)
 {
     (void)endpoint;
-    tern_request_t *request = descriptor->des_cbdata;
+    tern_operation_t *operation = descriptor->des_cbdata;
     tern_rail_t *rail = descriptor->des_context;
     if (status != OPAL_SUCCESS)
-        tern_transport_failed(btl, &request->transfer.peer->proc->super, opal_strerror(status));
+        tern_transport_failed(btl, &operation->peer->proc->super, opal_strerror(status));
     tern_count_add(&rail->in_flight, -1);
-    tern_transfer_release(request);
+    tern_operation_end_part(operation, OPAL_SUCCESS);
 }
 
-/* A send that the BTL has only queued holds its transfer: it may need this process's polling. */
-static bool send_stock(tern_task_t *task, tern_rail_t *rail, size_t *size)
+/* A descriptor is a part of its operation until it has left: it may need this process's polling. */
+static bool send_descriptor(tern_packets_t *packets, tern_rail_t *rail)
 {
-    mca_btl_base_descriptor_t *descriptor = task->refused;
+    tern_packet_t *packet = &packets->next;
+    mca_btl_base_descriptor_t *descriptor = packets->refused;
     if (!descriptor) {
         if (tern_count_get(&rail->in_flight) >= MOST_DESCRIPTORS)
             return false;
-        tern_packet_t packet = {task->tag,         &task->header,
-                                task->header_size, &task->request->buffer,
-                                task->offset,      *size};
-        if (tern_stock_send_now(rail->btl, rail->endpoint, &packet))
+        if (tern_stock_send_now(rail->btl, rail->endpoint, packet))
             return true;
-        descriptor = tern_stock_pack(rail->btl, rail->endpoint, &packet);
+        descriptor = tern_stock_pack(rail->btl, rail->endpoint, packet);
         if (!descriptor)
             return false;
     }
-    *size = descriptor->des_segments[0].seg_len - task->header_size +
-            (descriptor->des_segment_count > 1 ? descriptor->des_segments[1].seg_len : 0);
-    tern_request_t *request = task->request;
-    descriptor->des_cbfunc = on_stock_sent;
-    descriptor->des_cbdata = request;
+    packet->size = descriptor->des_segments[0].seg_len - packet->header_size +
+                   (descriptor->des_segment_count > 1 ? descriptor->des_segments[1].seg_len : 0);
+    descriptor->des_cbfunc = on_descriptor_sent;
+    descriptor->des_cbdata = packets;
     descriptor->des_context = rail;
     descriptor->des_flags |= MCA_BTL_DES_SEND_ALWAYS_CALLBACK;
-    tern_transfer_retain(request);
+    tern_operation_begin_part(&packets->super);
     tern_count_add(&rail->in_flight, 1);
 
-    int result = rail->btl->btl_send(rail->btl, rail->endpoint, descriptor, task->tag);
-    task->refused = NULL;
+    int result = rail->btl->btl_send(rail->btl, rail->endpoint, descriptor, packet->tag);
+    packets->refused = NULL;
     if (result >= 0 || result == OPAL_ERR_RESOURCE_BUSY)
         return true;
-    if (result != OPAL_ERR_OUT_OF_RESOURCE && result != OPAL_ERR_TEMP_OUT_OF_RESOURCE)
-        tern_transport_failed(rail->btl, &request->transfer.peer->proc->super,
-                              opal_strerror(result));
-    task->refused = descriptor;
-    tern_count_add(&rail->in_flight, -1);
-    tern_transfer_release(request);
+    packets->refused = descriptor;
+    on_descriptor_sent(rail->btl, rail->endpoint, descriptor,
+                       tern_host_lacks_room(result) ? OPAL_SUCCESS : result);
     return false;
 }
 
@@ -87,61 +83,85 @@ static bool carries_match_header(uint8_t tag)
            tag == TERN_TAG_BATCH;
 }
 
-static tern_task_outcome_t advance_packets(tern_task_t *task)
+tern_step_t tern_packets_step(tern_operation_t *operation)
 {
-    tern_peer_t *peer = task->request->transfer.peer;
-    size_t turn_end = task->offset + BYTES_PER_TURN;
+    tern_packets_t *packets = (tern_packets_t *)operation;
+    tern_packet_t *next = &packets->next;
+    tern_peer_t *peer = operation->peer;
+    size_t start = next->offset;
     do {
-        if (task->offset >= turn_end)
-            return TERN_TASK_PAUSED;
-        if (task->tag == TERN_TAG_FRAGMENT)
-            task->header.fragment.offset = task->offset;
-        else if (task->tag == TERN_TAG_RENDEZVOUS || task->tag == TERN_TAG_GET_REQUEST)
-            task->header.rendezvous.offset = task->offset;
+        if (next->offset - start >= BYTES_PER_TURN)
+            return TERN_STEP_PAUSED;
+        if (next->tag == TERN_TAG_FRAGMENT)
+            ((tern_fragment_header_t *)next->header)->offset = next->offset;
+        else if (next->tag == TERN_TAG_RENDEZVOUS || next->tag == TERN_TAG_GET_REQUEST)
+            ((tern_rendezvous_header_t *)next->header)->offset = next->offset;
         tern_rail_t *rail =
-            task->rail ? task->rail : &peer->rails[task->packets % peer->rail_count];
-        size_t size = tern_min(task->piece_size, task->end - task->offset);
-        if (!(tern_rail_can_inject(rail) ? inject(task, rail, size)
-                                         : send_stock(task, rail, &size))) {
+            packets->rail ? packets->rail : &peer->rails[packets->sent % peer->rail_count];
+        next->size = tern_min(packets->piece_size, packets->end - next->offset);
+        if (!(tern_rail_can_inject(rail) ? inject(rail, next) : send_descriptor(packets, rail))) {
             tern_count_add(&tern_counters.retries, 1);
-            return TERN_TASK_BLOCKED;
+            return next->offset == start ? TERN_STEP_BLOCKED : TERN_STEP_PAUSED;
         }
-        task->offset += size;
-        task->packets++;
-        if (task->tag < TERN_TAG_CREDIT_REQUEST)
-            tern_progress_count(&tern_message_progress);
-    } while (task->offset < task->end);
+        next->offset += next->size;
+        packets->sent++;
+        if (next->tag < TERN_TAG_CREDIT_REQUEST)
+            tern_progress_count(&tern_engine.message_progress);
+    } while (next->offset < packets->end);
 
-    if (carries_match_header(task->tag))
+    if (carries_match_header(next->tag))
         tern_count_add(&peer->backlog, -1);
-    tern_task_end(task);
-    return TERN_TASK_DONE;
+    return TERN_STEP_DONE;
 }
 
-void tern_task_set_packets(tern_task_t *task, tern_rail_t *rail, uint8_t tag, size_t header_size,
-                           size_t offset, size_t end)
+static void on_sent(tern_operation_t *operation, int status)
 {
-    const tern_btl_attributes_t *tuning = &task->request->transfer.peer->tuning;
-    task->advance = advance_packets;
-    task->rail = rail;
-    task->offset = offset;
-    task->end = end;
-    task->piece_size = !carries_match_header(tag)   ? tuning->fragment_size
-                       : end <= tuning->eager_limit ? end
-                                                    : tuning->medium_piece;
+    (void)status;
+    tern_request_t *request = ((tern_packets_t *)operation)->request;
+    tern_worker_free(operation->peer->worker, operation);
+    if (request)
+        tern_transfer_release(request);
+    else
+        tern_count_add(&tern_engine.orphans, -1);
+}
+
+void tern_packets_construct(tern_packets_t *packets, tern_peer_t *peer, tern_request_t *request)
+{
+    static const tern_buffer_t empty;
+    tern_operation_construct(&packets->super, peer, tern_packets_step, on_sent);
+    packets->request = request;
+    packets->next.buffer = request ? &request->buffer : &empty;
+    packets->sent = 0;
+    packets->refused = NULL;
+}
+
+void tern_packets_set(tern_packets_t *packets, tern_rail_t *rail, uint8_t tag, void *header,
+                      size_t header_size, size_t offset, size_t end)
+{
+    const tern_btl_attributes_t *tuning = &packets->super.peer->tuning;
+    packets->rail = rail;
+    packets->next = (tern_packet_t){tag, header, header_size, packets->next.buffer, offset, 0};
+    packets->end = end;
+    packets->piece_size = !carries_match_header(tag)   ? tuning->fragment_size
+                          : end <= tuning->eager_limit ? end
+                                                       : tuning->medium_piece;
     /* The tuning leaves room for a rendezvous header, and a key is longer than that. */
     if (tag == TERN_TAG_GET_REQUEST)
-        task->piece_size = tern_min(task->piece_size, rail->btl->btl_max_send_size - header_size);
-    task->header_size = header_size;
-    task->packets = 0;
-    task->refused = NULL;
-    task->tag = tag;
+        packets->piece_size =
+            tern_min(packets->piece_size, rail->btl->btl_max_send_size - header_size);
 }
 
-void tern_task_set_fragments(tern_task_t *task, tern_ack_header_t range)
+void tern_fragments_send(tern_request_t *request, tern_ack_header_t range)
 {
-    task->header.fragment.receive_id = range.receive_id;
-    tern_task_set_packets(task, NULL, TERN_TAG_FRAGMENT, sizeof task->header.fragment, range.offset,
-                          range.offset + range.length);
+    struct fragments {
+        tern_packets_t super;
+        tern_fragment_header_t header;
+    } *fragments = TERN_WORKER_ALLOC(request->worker, fragments);
+    fragments->header.receive_id = range.receive_id;
+    tern_transfer_retain(request);
+    tern_packets_construct(&fragments->super, request->transfer.peer, request);
+    tern_packets_set(&fragments->super, NULL, TERN_TAG_FRAGMENT, &fragments->header,
+                     sizeof fragments->header, range.offset, range.offset + range.length);
     tern_count_add(&tern_counters.copied_bytes, (int64_t)range.length);
+    tern_operation_queue(&fragments->super.super, TERN_QUEUE_BULK);
 }

@@ -7,31 +7,24 @@
 /* No receive has this tag. A parked message that is cancelled gets it, and so keeps its number. */
 enum { VOID_TAG = INT32_MIN };
 
-typedef struct parked_packet {
-    tern_fifo_item_t link;
-    tern_receive_descriptor_t arrival;
-    union {
-        tern_match_header_t header;
-        char data[1];
-    };
-} parked_packet_t;
-
-static tern_lock_t lock;
-
-/* The dropped and parked messages whose senders may await an answer. Each value is the address of
- * one of the two marks. */
-static tern_table_t unanswered;
 static char is_unanswered, is_cancelled;
 
-static struct {
-    size_t count;
-    tern_envelope_t envelope; /* of the first */
-    char comm[MPI_MAX_OBJECT_NAME];
-} left_at_end;
+static struct state {
+    /* These are the dropped and parked messages whose senders may await an answer. Each value is
+     * the address of one of the two marks above. */
+    tern_table_t unanswered;
+    tern_lock_t lock;
+    atomic_bool has_warned;
+    struct {
+        size_t count;
+        tern_envelope_t envelope; /* of the first */
+        char comm[MPI_MAX_OBJECT_NAME];
+    } left_at_end;
+} state;
 
-static bool is_same_communicator(const tern_match_header_t *a, const tern_match_header_t *b)
+void tern_parked_construct(void)
 {
-    return a->context == b->context && a->epoch == b->epoch;
+    state = (struct state){0};
 }
 
 static uint64_t key_of(const tern_match_header_t *header)
@@ -42,23 +35,23 @@ static uint64_t key_of(const tern_match_header_t *header)
 
 static void remember_unanswered(const tern_match_header_t *header)
 {
-    tern_lock(&lock);
-    tern_slot_t *slot = tern_table_claim(&unanswered, key_of(header));
+    tern_lock(&state.lock);
+    tern_slot_t *slot = tern_table_claim(&state.unanswered, key_of(header));
     if (!slot->value)
         slot->value = &is_unanswered;
-    tern_unlock(&lock);
+    tern_unlock(&state.lock);
 }
 
 /* For a packet that is no longer parked. */
 static void apply_cancel(tern_match_header_t *header)
 {
-    tern_lock(&lock);
-    tern_slot_t *slot = tern_table_find(&unanswered, key_of(header));
+    tern_lock(&state.lock);
+    tern_slot_t *slot = tern_table_find(&state.unanswered, key_of(header));
     if (slot && slot->value == &is_cancelled)
         header->tag = VOID_TAG;
     if (slot)
-        tern_table_remove(&unanswered, slot);
-    tern_unlock(&lock);
+        tern_table_remove(&state.unanswered, slot);
+    tern_unlock(&state.lock);
 }
 
 /* Correct programs leave messages behind too, such as those of OpenCoarrays. */
@@ -69,16 +62,15 @@ static bool is_diagnosis_wanted(void)
 
 static void note_unreceived(tern_envelope_t envelope, const ompi_communicator_t *comm)
 {
-    static atomic_bool warned;
     if (envelope.tag < 0 || !is_diagnosis_wanted())
         return;
     if (!tern_host_is_finalizing()) {
-        if (!atomic_exchange(&warned, true))
+        if (!atomic_exchange(&state.has_warned, true))
             tern_notice("unreceived", tern_host_rank(tern_host_self()), envelope.source,
                         envelope.tag);
-    } else if (!left_at_end.count++) {
-        left_at_end.envelope = envelope;
-        snprintf(left_at_end.comm, sizeof left_at_end.comm, "%s",
+    } else if (!state.left_at_end.count++) {
+        state.left_at_end.envelope = envelope;
+        snprintf(state.left_at_end.comm, sizeof state.left_at_end.comm, "%s",
                  comm ? tern_comm_name(comm) : "a communicator that is gone");
     }
 }
@@ -92,15 +84,15 @@ void tern_park_or_drop(tern_context_t *context, const tern_match_header_t *heade
         tern_malformed(arrival->btl, "a source that is not in its communicator");
     if (arrival->tag != TERN_TAG_MATCH)
         remember_unanswered(header);
-    if (context->size) {
+    if (context->size || tern_context_is_gone(header)) {
         tern_count_add(&tern_counters.stale, 1);
         note_unreceived((tern_envelope_t){header->source, header->tag}, NULL);
         return;
     }
     const tern_segment_t *segments = arrival->segments;
     size_t size = segments[0].size + segments[1].size;
-    parked_packet_t *packet = tern_malloc(sizeof *packet + size);
-    char *data = (char *)packet + offsetof(parked_packet_t, header);
+    tern_parked_packet_t *packet = tern_malloc(sizeof *packet + size);
+    char *data = (char *)packet + offsetof(tern_parked_packet_t, header);
     tern_copy(data, segments[0].data, segments[0].size);
     tern_copy(data + segments[0].size, segments[1].data, segments[1].size);
     packet->arrival = *arrival;
@@ -110,20 +102,12 @@ void tern_park_or_drop(tern_context_t *context, const tern_match_header_t *heade
     tern_count_add(&tern_counters.parked, 1);
 }
 
-void tern_parked_pick(tern_fifo_t *parked, const tern_match_header_t *name, tern_fifo_t *picked)
-{
-    tern_fifo_t all = tern_fifo_take_all(parked);
-    for (parked_packet_t *packet; (packet = tern_fifo_pop(&all));)
-        tern_fifo_push(is_same_communicator(&packet->header, name) ? picked : parked,
-                       &packet->link);
-}
-
 /* Should a newer packet get in between, the sequence numbers put it right. */
 void tern_parked_replay(tern_fifo_t parked)
 {
-    for (parked_packet_t *packet; (packet = tern_fifo_pop(&parked)); free(packet)) {
+    for (tern_parked_packet_t *packet; (packet = tern_fifo_pop(&parked)); free(packet)) {
         apply_cancel(&packet->header);
-        tern_callbacks_find(&tern_callbacks, packet->arrival.tag)(&packet->arrival);
+        tern_callbacks_find(tern_transports.callbacks, packet->arrival.tag)(&packet->arrival);
     }
 }
 
@@ -137,19 +121,19 @@ void tern_drop_unreceived(tern_context_t *context, tern_message_t *message)
 
 bool tern_parked_cancel(const tern_match_header_t *header)
 {
-    tern_lock(&lock);
-    tern_slot_t *slot = tern_table_find(&unanswered, key_of(header));
+    tern_lock(&state.lock);
+    tern_slot_t *slot = tern_table_find(&state.unanswered, key_of(header));
     bool found = slot && slot->value == &is_unanswered;
     if (found)
         slot->value = &is_cancelled;
-    tern_unlock(&lock);
+    tern_unlock(&state.lock);
     return found;
 }
 
 void tern_parked_discard(tern_fifo_t *parked)
 {
     uint64_t previous = 0;
-    for (parked_packet_t *packet; (packet = tern_fifo_pop(parked)); free(packet)) {
+    for (tern_parked_packet_t *packet; (packet = tern_fifo_pop(parked)); free(packet)) {
         uint64_t key = key_of(&packet->header);
         apply_cancel(&packet->header);
         if (key != previous)
@@ -160,9 +144,9 @@ void tern_parked_discard(tern_fifo_t *parked)
 
 void tern_parked_destruct(void)
 {
-    if (left_at_end.count)
-        tern_notice("unreceived-at-end", tern_host_rank(tern_host_self()), left_at_end.count,
-                    left_at_end.envelope.source, left_at_end.comm, left_at_end.envelope.tag);
-    left_at_end.count = 0;
-    tern_table_destruct(&unanswered);
+    if (state.left_at_end.count)
+        tern_notice("unreceived-at-end", tern_host_rank(tern_host_self()), state.left_at_end.count,
+                    state.left_at_end.envelope.source, state.left_at_end.comm,
+                    state.left_at_end.envelope.tag);
+    tern_table_destruct(&state.unanswered);
 }

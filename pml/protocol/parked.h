@@ -7,19 +7,19 @@
 TERN_COLD void tern_park_or_drop(tern_context_t *context, const tern_match_header_t *header,
                                  const tern_receive_descriptor_t *arrival);
 
-/* Moves the packets for this communicator from one list of parked ones to another. */
-void tern_parked_pick(tern_fifo_t *parked, const tern_match_header_t *name, tern_fifo_t *picked);
-
-/* With no lock held, once their communicator is there. */
+/* Hands the packets to their handlers once their communicator is there. No lock is held. */
 void tern_parked_replay(tern_fifo_t parked);
 
 /* Releases a message that is left in a communicator that goes. The context is locked. */
 void tern_drop_unreceived(tern_context_t *context, tern_message_t *message);
 
-/* True, once, if this message is here and will now never be matched. Its context is locked. */
+/* Returns true, once, if this message is here and will now never be matched. Its context is locked.
+ */
 bool tern_parked_cancel(const tern_match_header_t *header);
 
 void tern_parked_discard(tern_fifo_t *parked);
+
+void tern_parked_construct(void);
 
 /* Mentions the messages that were left when MPI ended. */
 void tern_parked_destruct(void);

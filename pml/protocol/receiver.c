@@ -1,7 +1,9 @@
 #include "pml/protocol/receiver.h"
 
-#include "pml/engine/operation.h"
+#include "pml/engine/peers.h"
 #include "pml/protocol/handlers.h"
+#include "pml/protocol/packets.h"
+#include "pml/protocol/rdma.h"
 
 /* A message is divided at multiples of this, and only into parts that are worth an operation. */
 enum { STRIPE_UNIT = 4096, LEAST_STRIPE = 64 << 10 };
@@ -9,20 +11,23 @@ enum { STRIPE_UNIT = 4096, LEAST_STRIPE = 64 << 10 };
 /* Bytes between two looks for an absent sender. */
 enum { READ_ALONE = 512 << 10 };
 
+bool tern_receiver_take_unexpected(tern_context_t *context, tern_request_t *request,
+                                   tern_envelope_t wanted)
+{
+    tern_unexpected_entry_t *entry = tern_unexpected_take(&context->unexpected, wanted);
+    if (!entry)
+        return false;
+    tern_message_count_taken(context, tern_message_of(entry));
+    tern_receiver_take_message(context, request, tern_message_of(entry));
+    return true;
+}
+
 void tern_receiver_open(tern_request_t *receive, const tern_rendezvous_t *rndv)
 {
     const tern_rendezvous_header_t *header = &rndv->header.rendezvous;
     tern_receiver_set_status(receive, (tern_envelope_t){header->match.source, header->match.tag},
                              header->size);
     tern_transfer_open(receive, header->size, header->eager_size, header->size);
-}
-
-static tern_task_t *task_for(tern_request_t *receive, tern_ack_header_t range)
-{
-    tern_task_t *task = tern_task_new(receive);
-    tern_transfer_retain(receive);
-    task->header.put.range = range;
-    return task;
 }
 
 /* Leaves with the BTL the fin that the sender then need not send. */
@@ -41,26 +46,16 @@ static uint32_t take_cookie(tern_request_t *receive, tern_ack_header_t range,
 /* Asks the sender to put the range over this rail or, without one, to copy it. */
 static void request_range(tern_request_t *receive, tern_ack_header_t range, tern_rail_t *rail)
 {
-    tern_task_t *task = task_for(receive, range);
-    tern_put_header_t *header = &task->header.put;
-    if (rail && rail->can_put && tern_transfer_expose(receive, rail, &header->region)) {
-        header->region.cookie = take_cookie(receive, range, rail);
-        tern_task_set_packets(task, rail, TERN_TAG_PUT,
-                              sizeof header->range + tern_region_size(&header->region), 0, 0);
+    tern_put_header_t put;
+    put.range = range;
+    if (rail && rail->can_put && tern_transfer_expose(receive, rail, &put.region)) {
+        put.region.cookie = take_cookie(receive, range, rail);
+        tern_operation_start(tern_control_new(receive, rail, TERN_TAG_PUT, &put,
+                                              sizeof range + tern_region_size(&put.region)));
     } else {
-        tern_task_set_packets(task, &receive->transfer.peer->rails[0], TERN_TAG_ACK,
-                              sizeof header->range, 0, 0);
+        tern_operation_start(tern_control_new(receive, receive->transfer.peer->rails, TERN_TAG_ACK,
+                                              &range, sizeof range));
     }
-    tern_task_start(task);
-}
-
-static tern_task_t *get_task(tern_request_t *receive, tern_ack_header_t range, tern_rail_t *rail,
-                             const tern_region_t *region)
-{
-    tern_task_t *task = task_for(receive, range);
-    memcpy(&task->header.put.region, region, tern_region_size(region));
-    tern_task_set_rdma(task, rail);
-    return task;
 }
 
 static tern_ack_header_t cut_bytes(tern_ack_header_t *range, size_t length)
@@ -85,28 +80,36 @@ static void split(tern_request_t *receive, tern_ack_header_t range, tern_rail_t 
 {
     tern_ack_header_t front = cut(&range, 2);
     request_range(receive, range, rail);
-    tern_task_queue(get_task(receive, front, rail, region), TERN_LANE_BULK);
+    tern_operation_queue(&tern_rdma_new(receive, rail, front, region)->super, TERN_QUEUE_BULK);
 }
 
 /* Copying and splitting are faster than a get, but only if the sender is there to do its part. So
  * this reads alone until it is, and shares out what is left then. */
-static tern_task_outcome_t read_until_sender_waits(tern_task_t *task)
+static tern_step_t read_until_sender_waits(tern_operation_t *operation)
 {
-    tern_request_t *receive = task->request;
-    tern_rail_t *rail = task->rail;
-    tern_ack_header_t range = task->header.put.range;
-    const tern_region_t *region = &task->header.put.region;
+    const tern_rdma_t *whole = (tern_rdma_t *)operation;
+    tern_request_t *receive = whole->request;
+    tern_rail_t *rail = whole->rail;
+    tern_ack_header_t range = whole->range;
+    const tern_region_t *region = &whole->region;
     while (range.length && !rail->transport->peer_state.is_waiting(rail->endpoint)) {
         tern_ack_header_t piece = cut_bytes(&range, tern_min(range.length, READ_ALONE));
-        tern_task_start(get_task(receive, piece, rail, region));
+        tern_operation_start(&tern_rdma_new(receive, rail, piece, region)->super);
     }
     if (range.length >= 2 * (size_t)STRIPE_UNIT &&
         receive->transfer.size >= receive->transfer.peer->tuning.zero_copy_from)
         split(receive, range, rail, region);
     else if (range.length)
         request_range(receive, range, NULL);
-    tern_task_end(task);
-    return TERN_TASK_DONE;
+    return TERN_STEP_DONE;
+}
+
+static void on_shared_out(tern_operation_t *whole, int status)
+{
+    (void)status;
+    tern_request_t *receive = ((tern_rdma_t *)whole)->request;
+    tern_worker_free(receive->worker, whole);
+    tern_transfer_release(receive);
 }
 
 static void choose_protocol(tern_request_t *receive, const tern_rendezvous_t *rndv,
@@ -123,9 +126,10 @@ static void choose_protocol(tern_request_t *receive, const tern_rendezvous_t *rn
 
     if (can_get && peer->shows_waiting && rail == peer->rails) {
         if (!rail->transport->peer_state.is_waiting(rail->endpoint)) {
-            tern_task_t *task = get_task(receive, range, rail, region);
-            task->advance = read_until_sender_waits;
-            tern_task_queue(task, TERN_LANE_BULK);
+            tern_operation_t *whole = &tern_rdma_new(receive, rail, range, region)->super;
+            whole->step = read_until_sender_waits;
+            whole->complete = on_shared_out;
+            tern_operation_queue(whole, TERN_QUEUE_BULK);
             return;
         }
         can_get = receive->transfer.size >= peer->tuning.zero_copy_from;
@@ -138,16 +142,22 @@ static void choose_protocol(tern_request_t *receive, const tern_rendezvous_t *rn
                receive->transfer.size >= peer->tuning.split_from) {
         split(receive, range, rail, region);
     } else if (can_get) {
-        tern_task_queue(get_task(receive, range, rail, region), TERN_LANE_BULK);
+        tern_operation_queue(&tern_rdma_new(receive, rail, range, region)->super, TERN_QUEUE_BULK);
     } else {
         request_range(receive, range, can_put ? rail : NULL);
     }
 }
 
-static void answer(tern_task_t *chore)
+typedef struct answer {
+    tern_request_t *receive;
+    tern_rendezvous_t rndv;
+} answer_t;
+
+static void send_answer(void *data)
 {
-    tern_request_t *receive = chore->request;
-    const tern_rendezvous_t *rndv = &chore->header.rndv;
+    answer_t *answer = data;
+    tern_request_t *receive = answer->receive;
+    const tern_rendezvous_t *rndv = &answer->rndv;
     const tern_rendezvous_header_t *header = &rndv->header.rendezvous;
     receive->transfer.peer = tern_peer_behind(
         tern_comm_peer_of(receive->super.req_mpi_object.comm, header->match.source));
@@ -157,6 +167,7 @@ static void answer(tern_task_t *chore)
     if (range.length)
         range.receive_id = tern_transfer_assign_id(receive);
     choose_protocol(receive, rndv, range);
+    tern_worker_free(receive->worker, answer);
     tern_transfer_release(receive);
 }
 
@@ -164,10 +175,11 @@ void tern_receiver_answer(tern_request_t *receive, const tern_rendezvous_t *rndv
 {
     if (!rndv->header.rendezvous.send_id)
         return;
-    tern_task_t *chore = tern_task_new(receive);
-    memcpy(&chore->header.rndv, rndv, tern_rendezvous_size(rndv));
+    answer_t *answer = TERN_WORKER_ALLOC(receive->worker, answer);
+    answer->receive = receive;
+    memcpy(&answer->rndv, rndv, tern_rendezvous_size(rndv));
     tern_transfer_retain(receive);
-    tern_chore_defer(chore, answer);
+    tern_defer(receive->worker, send_answer, answer);
 }
 
 void tern_on_fragment(const tern_receive_descriptor_t *arrival)

@@ -1,10 +1,11 @@
 #include "pml/protocol/sender.h"
 
-#include "pml/engine/operation.h"
 #include "pml/engine/wait.h"
+#include "pml/protocol/batch.h"
+#include "pml/protocol/credit.h"
 #include "pml/protocol/handlers.h"
+#include "pml/protocol/rdma.h"
 #include "pml/protocol/transfer.h"
-#include "pml/report/traffic.h"
 
 typedef struct plan {
     size_t eager_size;
@@ -12,7 +13,7 @@ typedef struct plan {
     bool offers_get, offers_put;
 } plan_t;
 
-/* As much as the peer's budget has left, and at most half: the rest is to be read. */
+/* It takes as much as the peer's runt_budget has left, and at most half: the rest is to be read. */
 static size_t take_runt(tern_peer_t *peer, size_t message_size)
 {
     int64_t wanted = (int64_t)tern_min(peer->runt_size, message_size / 2);
@@ -32,7 +33,7 @@ static plan_t plan_for(const tern_request_t *request, tern_peer_t *peer, bool sy
         return (plan_t){.eager_size = buffer->size, .wants_answer = synchronous};
 
     plan_t plan = {.wants_answer = true};
-    /* A layout is packed from front to back, by one task. */
+    /* A layout is packed from front to back, by one operation. */
     if (buffer->layout)
         return plan;
     const tern_rail_t *rail = &peer->rails[0];
@@ -55,52 +56,51 @@ static plan_t plan_for(const tern_request_t *request, tern_peer_t *peer, bool sy
     return plan;
 }
 
-static void set_rendezvous(tern_task_t *task, plan_t plan)
+static void set_rendezvous(tern_first_packets_t *first, plan_t plan)
 {
-    tern_request_t *request = task->request;
+    tern_request_t *request = first->super.request;
     tern_rail_t *rail = &request->transfer.peer->rails[0];
-    tern_get_header_t *header = &task->header.get;
+    tern_get_header_t *header = &first->header;
     header->rendezvous.match.flags = plan.offers_put ? TERN_FLAG_CAN_PUT : 0;
     header->rendezvous.size = request->buffer.size;
     header->rendezvous.send_id = plan.wants_answer ? tern_transfer_assign_id(request) : 0;
     header->rendezvous.eager_size = plan.eager_size;
-    if (plan.offers_get && tern_transfer_expose(request, rail, &header->region))
-        tern_task_set_packets(task, rail, TERN_TAG_GET_REQUEST,
-                              sizeof header->rendezvous + tern_region_size(&header->region), 0,
-                              plan.eager_size);
-    else
-        tern_task_set_packets(task, rail, TERN_TAG_RENDEZVOUS, sizeof header->rendezvous, 0,
-                              plan.eager_size);
-    if (task->tag == TERN_TAG_GET_REQUEST && plan.eager_size)
+    bool has_region = plan.offers_get && tern_transfer_expose(request, rail, &header->region);
+    first->super.super.step = tern_packets_step;
+    tern_packets_set(
+        &first->super, rail, has_region ? TERN_TAG_GET_REQUEST : TERN_TAG_RENDEZVOUS, header,
+        sizeof header->rendezvous + (has_region ? tern_region_size(&header->region) : 0), 0,
+        plan.eager_size);
+    if (has_region && plan.eager_size)
         tern_count_add(&tern_counters.runts, 1);
 }
 
 /* A medium message gets the terms of a long one, so that its receiver can fetch it alone. */
-void tern_sender_drop_payload(tern_task_t *task)
+void tern_sender_drop_payload(tern_first_packets_t *first)
 {
-    tern_request_t *request = task->request;
+    tern_request_t *request = first->super.request;
     tern_transfer_t *transfer = &request->transfer;
     const tern_rail_t *rail = &transfer->peer->rails[0];
     if (!transfer->id) {
         tern_transfer_retain(request);
         bool offers_get = !request->buffer.layout && rail->can_get && tern_rail_is_zero_copy(rail);
-        set_rendezvous(task, (plan_t){.wants_answer = true, .offers_get = offers_get});
+        set_rendezvous(first, (plan_t){.wants_answer = true, .offers_get = offers_get});
     }
     tern_count_set(&transfer->awaited, (int64_t)transfer->size);
-    transfer->eager_size = task->header.rendezvous.eager_size = 0;
-    task->end = 0;
+    transfer->eager_size = first->header.rendezvous.eager_size = 0;
+    first->super.end = 0;
 }
 
-void tern_sender_count(const tern_task_t *task)
+void tern_sender_count(const tern_first_packets_t *first)
 {
-    tern_transfer_t *transfer = &task->request->transfer;
+    tern_transfer_t *transfer = &first->super.request->transfer;
     /* Its terms are final. Another thread may read them once the peer has answered, and
      * ThreadSanitizer does not see the peer's process. */
     tern_note_handover(&transfer->id);
     tern_peer_count(transfer->peer,
-                    task->tag == TERN_TAG_MATCH ? TERN_SENT_EAGER
-                    : transfer->id              ? TERN_SENT_RENDEZVOUS
-                                                : TERN_SENT_MEDIUM,
+                    first->super.next.tag == TERN_TAG_MATCH ? TERN_SENT_EAGER
+                    : transfer->id                          ? TERN_SENT_RENDEZVOUS
+                                                            : TERN_SENT_MEDIUM,
                     transfer->size);
 }
 
@@ -127,7 +127,8 @@ void tern_sender_start(tern_request_t *request, tern_comm_peer_t *comm_peer, boo
     request->super.req_status.MPI_TAG = tag;
     request->super.req_status._ucount = size;
 
-    /* An answer that asks for no bytes counts as one. The task inherits the first reference. */
+    /* An answer that asks for no bytes counts as one. The operation inherits the first reference.
+     */
     plan_t plan = plan_for(request, peer, synchronous);
     tern_transfer_open(request, size, plan.eager_size,
                        plan.wants_answer ? tern_max(size - plan.eager_size, 1) : 0);
@@ -135,41 +136,44 @@ void tern_sender_start(tern_request_t *request, tern_comm_peer_t *comm_peer, boo
     request->transfer.free_copy = free_copy;
     request->transfer.runt_size = plan.offers_get ? plan.eager_size : 0;
 
-    tern_task_t *task = tern_task_new(request);
-    task->header.match = context->header;
-    task->header.match.tag = tag;
+    tern_first_packets_t *first = TERN_WORKER_ALLOC(request->worker, first);
+    tern_operation_t *operation = &first->super.super;
+    tern_match_header_t *match = &first->header.rendezvous.match;
+    *match = context->header;
+    match->tag = tag;
+    tern_packets_construct(&first->super, peer, request);
     bool is_eager = size <= peer->tuning.eager_limit && !synchronous;
     if (is_eager)
-        tern_task_set_packets(task, &peer->rails[0], TERN_TAG_MATCH, sizeof task->header.match, 0,
-                              size);
+        tern_packets_set(&first->super, peer->rails, TERN_TAG_MATCH, match, sizeof *match, 0, size);
     else
-        set_rendezvous(task, plan);
-    if (tern_settings.counts_traffic)
-        tern_traffic_count(context, size);
+        set_rendezvous(first, plan);
+    if (is_eager && size < peer->coalesce_limit)
+        operation->step = tern_batch_step;
 
     tern_lock(peer->lock);
-    request->transfer.sequence = task->header.match.sequence = comm_peer->next_to_send++;
-    if (TERN_UNLIKELY(!tern_credit_admits(comm_peer, task))) {
+    request->transfer.sequence = match->sequence = comm_peer->next_to_send++;
+    if (TERN_UNLIKELY(!tern_credit_admits(comm_peer, first))) {
         tern_unlock(peer->lock);
         tern_poll(); /* the grant may be there already */
         return;
     }
-    tern_sender_count(task);
-    /* A held send leaves at the application's next call, which must therefore be one of tern's. */
+    tern_sender_count(first);
+    /* A delayed send leaves at the application's next call, which must therefore be one of tern's.
+     */
     bool may_wait_elsewhere = tern_host_has_windows_or_files();
     bool is_delayed =
-        request->handle && !free_copy && !may_wait_elsewhere && tern_batch_delays(peer, task);
-    /* It could not leave directly. Outside the lock, other threads' sends would overtake it. */
+        request->handle && !free_copy && !may_wait_elsewhere && tern_batch_delays(&first->super);
+    /* It could not be injected. Outside the lock, other threads' sends would overtake it. */
     bool keeps_place = tern_threaded() && is_eager && !request->buffer.layout;
     bool starts_now = tern_count_add(&peer->backlog, 1) == 1 && !is_delayed && !keeps_place;
     if (!starts_now)
-        tern_task_queue(task, TERN_LANE_ORDERED);
+        tern_operation_queue(operation, TERN_QUEUE_ORDERED);
     tern_unlock(peer->lock);
     if (starts_now)
-        tern_task_start(task);
+        tern_operation_start(operation);
     /* Gets the backlog moving, or the answer to a message that this rank has sent itself. */
     if (!is_delayed)
-        tern_tasks_run();
+        tern_engine_run();
     /* A network learns only in a poll that it has room again. */
     if (may_wait_elsewhere && tern_count_get(&peer->backlog))
         tern_poll();
@@ -192,26 +196,20 @@ void tern_on_ack(const tern_receive_descriptor_t *arrival)
     tern_ack_header_t range;
     tern_read_header(arrival, &range, sizeof range);
     tern_request_t *request = find_sender(arrival, &range);
-    if (range.length) {
-        tern_task_t *task = tern_task_new(request);
-        tern_transfer_retain(request);
-        tern_task_set_fragments(task, range);
-        tern_task_queue(task, TERN_LANE_BULK);
-    }
+    if (range.length)
+        tern_fragments_send(request, range);
     tern_transfer_account(request, arrival->btl, tern_max(range.length, 1));
 }
 
 void tern_on_put(const tern_receive_descriptor_t *arrival)
 {
-    tern_task_t *task = tern_task_new(NULL);
-    tern_put_header_t *header = &task->header.put;
-    tern_read_header_with_region(arrival, header, &header->region);
-    tern_request_t *request = task->request = find_sender(arrival, &header->range);
-    size_t length = header->range.length;
-    if (request->buffer.layout || !length)
+    tern_put_header_t put;
+    tern_read_header_with_region(arrival, &put, &put.region);
+    tern_request_t *request = find_sender(arrival, &put.range);
+    if (request->buffer.layout || !put.range.length)
         tern_malformed(arrival->btl, "a put that its sender did not offer");
-    tern_transfer_retain(request);
-    tern_task_set_rdma(task, tern_peer_rail(request->transfer.peer, arrival->btl));
-    tern_task_queue(task, TERN_LANE_BULK);
-    tern_transfer_account(request, arrival->btl, length);
+    tern_rail_t *rail = tern_peer_rail(request->transfer.peer, arrival->btl);
+    tern_operation_queue(&tern_rdma_new(request, rail, put.range, &put.region)->super,
+                         TERN_QUEUE_BULK);
+    tern_transfer_account(request, arrival->btl, put.range.length);
 }

@@ -1,9 +1,22 @@
 /* The sender's side of the protocols. */
 #pragma once
 
-#include "pml/protocol/credit.h"
+#include "pml/protocol/packets.h"
 
-/* In whole words, which the BTL's loads can take straight from the stores: see tern_copy_header. */
+/* The operation that sends the packets with which a message begins. */
+typedef struct tern_first_packets {
+    tern_packets_t super;
+    tern_get_header_t header; /* only the part that belongs to their tag is sent */
+} tern_first_packets_t;
+
+/* Returns about what a message that waits costs its receiver. */
+TERN_INLINE int64_t tern_charge_for(size_t eager_size)
+{
+    return (int64_t)eager_size + 128;
+}
+
+/* It writes whole words, which the BTL's loads can take straight from the stores: see
+ * tern_copy_header. */
 TERN_INLINE void tern_match_header_write(uint64_t words[3], const tern_match_header_t *common,
                                          int32_t tag, uint32_t sequence)
 {
@@ -32,6 +45,7 @@ TERN_INLINE bool tern_sender_inject(const tern_context_t *context, tern_comm_pee
         comm_peer->next_to_send++;
         comm_peer->credit -= tern_charge_for(size);
         tern_peer_count(peer, TERN_SENT_EAGER, size);
+        tern_progress_count(&tern_engine.message_progress);
     }
     tern_unlock(peer->lock);
     return sent;
@@ -41,8 +55,11 @@ TERN_INLINE bool tern_sender_inject(const tern_context_t *context, tern_comm_pee
 void tern_sender_start(tern_request_t *request, tern_comm_peer_t *comm_peer, bool synchronous,
                        void (*free_copy)(void *copy));
 
-/* These two are for a message that is about to enter its peer's lane. The peer is locked. */
-void tern_sender_drop_payload(tern_task_t *task);
-void tern_sender_count(const tern_task_t *task);
+/* These two are for a message that is about to enter its peer's queue. The peer is locked. */
+void tern_sender_drop_payload(tern_first_packets_t *first);
+void tern_sender_count(const tern_first_packets_t *first);
 
 tern_send_name_t tern_sender_name(const tern_request_t *request);
+
+/* This is in cancel.c, and takes receives too. */
+int tern_request_cancel(ompi_request_t *super, int unused);

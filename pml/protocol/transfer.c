@@ -1,15 +1,7 @@
 #include "pml/protocol/transfer.h"
 
-#include "common/ids.h"
 #include "pml/protocol/deferred.h"
 #include "pml/protocol/handlers.h"
-
-tern_count_t tern_unanswered_sends;
-
-static tern_ids_t ids;
-
-/* Bytes of the receives that have an id: now, and at most since there was none. */
-static tern_count_t inflow, inflow_peak;
 
 void tern_transfer_open(tern_request_t *request, size_t size, size_t eager_size, size_t awaited)
 {
@@ -19,9 +11,10 @@ void tern_transfer_open(tern_request_t *request, size_t size, size_t eager_size,
                                           .eager_size = eager_size};
 }
 
-static void release_rails_and_close(tern_task_t *chore)
+static void release_rails_and_close(void *data)
 {
-    tern_transfer_t *transfer = &chore->request->transfer;
+    tern_request_t *request = data;
+    tern_transfer_t *transfer = &request->transfer;
     for (size_t i = 0; i < TERN_MAX_RAILS; i++) {
         const tern_rail_t *rail = &transfer->peer->rails[i];
         if (transfer->registrations[i])
@@ -31,7 +24,7 @@ static void release_rails_and_close(tern_task_t *chore)
         transfer->registrations[i] = NULL;
         transfer->cookies[i] = 0;
     }
-    tern_transfer_close(chore->request);
+    tern_transfer_close(request);
 }
 
 void tern_transfer_close(tern_request_t *request)
@@ -39,7 +32,7 @@ void tern_transfer_close(tern_request_t *request)
     tern_transfer_t *transfer = &request->transfer;
     for (size_t i = 0; i < TERN_MAX_RAILS; i++) {
         if (transfer->registrations[i] || transfer->cookies[i]) {
-            tern_chore_defer(tern_task_new(request), release_rails_and_close);
+            tern_defer(request->worker, release_rails_and_close, request);
             return;
         }
     }
@@ -48,11 +41,11 @@ void tern_transfer_close(tern_request_t *request)
     if (transfer->runt_size)
         tern_count_add(&transfer->peer->runt_bytes, -(int64_t)transfer->runt_size);
     if (transfer->id) {
-        tern_ids_remove(&ids, transfer->id);
+        tern_ids_remove(&request->worker->ids, transfer->id);
         if (request->is_send)
-            tern_count_add(&tern_unanswered_sends, -1);
-        else if (!tern_count_add(&inflow, -(int64_t)transfer->size))
-            tern_count_set(&inflow_peak, 0);
+            tern_count_add(&tern_engine.unanswered_sends, -1);
+        else if (!tern_count_add(&request->worker->inflow, -(int64_t)transfer->size))
+            tern_count_set(&request->worker->inflow_peak, 0);
     }
     if (transfer->free_copy)
         transfer->free_copy(request->buffer.base);
@@ -63,7 +56,7 @@ void tern_transfer_account(tern_request_t *request, const mca_btl_base_module_t 
 {
     if (!size)
         return;
-    tern_progress_count(&tern_message_progress);
+    tern_progress_count(&tern_engine.message_progress);
     int64_t left = tern_count_add(&request->transfer.awaited, -(int64_t)size);
     if (left < 0)
         tern_malformed(btl, "more bytes than its message has left");
@@ -74,24 +67,27 @@ void tern_transfer_account(tern_request_t *request, const mca_btl_base_module_t 
 uint64_t tern_transfer_assign_id(tern_request_t *request)
 {
     if (request->is_send)
-        tern_count_add(&tern_unanswered_sends, 1);
+        tern_count_add(&tern_engine.unanswered_sends, 1);
     else
-        tern_count_set(&inflow_peak,
-                       (int64_t)tern_max(tern_count_get(&inflow_peak),
-                                         tern_count_add(&inflow, (int64_t)request->transfer.size)));
-    request->transfer.id = tern_ids_add(&ids, request);
+        tern_count_set(&request->worker->inflow_peak,
+                       (int64_t)tern_max(tern_count_get(&request->worker->inflow_peak),
+                                         tern_count_add(&request->worker->inflow,
+                                                        (int64_t)request->transfer.size)));
+    request->transfer.id = tern_ids_add(&request->worker->ids, request);
     return request->transfer.id;
 }
 
 bool tern_transfer_overflows_cache(const tern_request_t *receive)
 {
     size_t limit = receive->transfer.peer->tuning.uncached_above;
-    return limit && (size_t)tern_count_get(&inflow_peak) > limit;
+    return limit && (size_t)tern_count_get(&receive->worker->inflow_peak) > limit;
 }
 
 static tern_request_t *find(const tern_receive_descriptor_t *arrival, uint64_t id)
 {
-    tern_request_t *request = tern_ids_find(&ids, id);
+    size_t index = id >> TERN_WORKER_ID_SHIFT;
+    tern_worker_t *worker = index < tern_engine.worker_count ? tern_engine.workers[index] : NULL;
+    tern_request_t *request = worker ? tern_ids_find(&worker->ids, id) : NULL;
     if (!request)
         tern_malformed(arrival->btl, "the id of no transfer");
     tern_note_takeover(&request->transfer.id);
@@ -117,13 +113,20 @@ tern_request_t *tern_transfer_find_send(const tern_receive_descriptor_t *arrival
     return request;
 }
 
+static void visit_ids(tern_ids_t *ids, void (*visit)(const tern_request_t *, void *), void *data)
+{
+    tern_lock(&ids->lock);
+    for (size_t at = 0; at < ids->objects.capacity; at++)
+        if (ids->objects.slots[at].value)
+            visit(ids->objects.slots[at].value, data);
+    tern_unlock(&ids->lock);
+}
+
 void tern_transfers_visit(void (*visit)(const tern_request_t *, void *), void *data)
 {
-    tern_lock(&ids.lock);
-    for (size_t at = 0; at < ids.objects.capacity; at++)
-        if (ids.objects.slots[at].value)
-            visit(ids.objects.slots[at].value, data);
-    tern_unlock(&ids.lock);
+    for (size_t i = 0; i < tern_engine.worker_count; i++)
+        if (tern_engine.workers[i])
+            visit_ids(&tern_engine.workers[i]->ids, visit, data);
 }
 
 void tern_on_fin(const tern_receive_descriptor_t *arrival)
@@ -160,12 +163,4 @@ bool tern_transfer_expose(tern_request_t *request, const tern_rail_t *rail, tern
     if (handle)
         memcpy(region->key, handle, region->key_size);
     return true;
-}
-
-void tern_transfers_destruct(void)
-{
-    tern_table_destruct(&ids.objects);
-    ids.last = 0;
-    tern_deferred_destruct();
-    tern_count_set(&inflow, 0);
 }

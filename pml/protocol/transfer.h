@@ -1,8 +1,7 @@
-/* The bookkeeping of a message that takes more than one step. It ends when nothing holds it. */
+/* The bookkeeping of a message that takes more than one step. It ends with its last reference. */
 #pragma once
 
-#include "pml/core/request.h"
-#include "pml/core/wire.h"
+#include "pml/engine/completion.h"
 
 /* The caller has a reference. */
 void tern_transfer_open(tern_request_t *request, size_t size, size_t eager_size, size_t awaited);
@@ -16,7 +15,7 @@ static inline void tern_transfer_retain(tern_request_t *request)
 
 static inline void tern_transfer_release(tern_request_t *request)
 {
-    if (!tern_count_add(&request->transfer.references, -1))
+    if (tern_count_release(&request->transfer.references))
         tern_transfer_close(request);
 }
 
@@ -25,7 +24,8 @@ void tern_transfer_account(tern_request_t *request, const mca_btl_base_module_t 
 
 uint64_t tern_transfer_assign_id(tern_request_t *request);
 
-/* Whether so much is arriving that this would leave the cache before the application reads it. */
+/* Tells whether so much is arriving that this would leave the cache before the application reads
+ * it. */
 bool tern_transfer_overflows_cache(const tern_request_t *receive);
 
 /* Ends the job unless the id is that of a transfer in this direction, and the range is part of what
@@ -36,7 +36,7 @@ tern_request_t *tern_transfer_find(const tern_receive_descriptor_t *arrival, uin
 /* Ends the job unless the id is that of a send. */
 tern_request_t *tern_transfer_find_send(const tern_receive_descriptor_t *arrival, uint64_t id);
 
-/* Each transfer that has an id. None ends meanwhile. */
+/* Visits each transfer that has an id. None of a worker's ends meanwhile. */
 void tern_transfers_visit(void (*visit)(const tern_request_t *, void *), void *data);
 
 /* Registers the whole buffer with the rail, once, if the rail needs that. */
@@ -50,8 +50,3 @@ tern_transfer_registration(tern_request_t *request, const tern_rail_t *rail)
 
 /* Registers, and describes the buffer for the peer. */
 bool tern_transfer_expose(tern_request_t *request, const tern_rail_t *rail, tern_region_t *region);
-
-/* Sends that await an answer, or are still at work on one. */
-extern tern_count_t tern_unanswered_sends;
-
-void tern_transfers_destruct(void);

@@ -1,8 +1,6 @@
 /* The PML's performance variables. */
-#include "pml/core/context.h"
-#include "pml/core/settings.h"
-
-tern_counters_t tern_counters;
+#include "pml/engine/peers.h"
+#include "pml/report/state.h"
 
 /* Which of the sent messages to add up. */
 typedef struct selection {
@@ -43,10 +41,8 @@ static void add_posted(tern_context_t *context, void *sum)
 
 static void add_unexpected(tern_context_t *context, void *sum)
 {
-    for (int rank = 0; rank < (int)context->size; rank++) {
-        const tern_comm_peer_t *comm_peer = tern_comm_peer_if_known(context, rank);
-        *(int64_t *)sum += comm_peer ? (int64_t)tern_backlog_length(&comm_peer->backlog) : 0;
-    }
+    for (const tern_comm_peer_t *sender = context->first_peer; sender; sender = sender->next)
+        *(int64_t *)sum += (int64_t)tern_backlog_length(&sender->backlog);
 }
 
 static int64_t count_in_contexts(const void *visitor)
@@ -56,9 +52,9 @@ static int64_t count_in_contexts(const void *visitor)
     return sum;
 }
 
-static int64_t count_stored(const void *is_peak)
+static int64_t count_in_workers(const void *offset)
 {
-    return *(const bool *)is_peak ? tern_stores_peak() : tern_stores_used();
+    return tern_workers_sum(*(const size_t *)offset);
 }
 
 static const tern_counter_t counters[] = {
@@ -98,7 +94,7 @@ static const tern_counter_t counters[] = {
      "Time for which sends were held back for a receiver's budget, summed over the receivers",
      .value = &tern_counters.throttled_time},
     {"budget_raises", "Times that the budget for unexpected data had to grow",
-     .value = &tern_counters.budget_raises},
+     .compute = count_in_workers, &(size_t){offsetof(tern_worker_t, budget.raises)}},
     {"deferred_sends", "Messages sent as an envelope alone, for a receiver's budget",
      .value = &tern_counters.deferred_sends},
     {"wakeups", "Sleeps in a wait that the doorbell ended", .value = &tern_counters.wakeups},
@@ -106,10 +102,10 @@ static const tern_counter_t counters[] = {
      &(tern_context_visitor_t){add_posted}, .is_level = true},
     {"unexpected_messages", "Messages that no receive has matched yet",
      .compute = count_in_contexts, &(tern_context_visitor_t){add_unexpected}, .is_level = true},
-    {"unexpected_bytes", "Memory that waiting messages take", .compute = count_stored,
-     &(bool){false}, .is_level = true},
-    {"unexpected_peak", "Most memory that waiting messages have taken", .compute = count_stored,
-     &(bool){true}, .is_level = true},
+    {"unexpected_bytes", "Memory that waiting messages take", .compute = count_in_workers,
+     &(size_t){offsetof(tern_worker_t, store.used)}, .is_level = true},
+    {"unexpected_peak", "Most memory that waiting messages have taken", .compute = count_in_workers,
+     &(size_t){offsetof(tern_worker_t, store.peak)}, .is_level = true},
     {0},
 };
 

@@ -1,8 +1,8 @@
 /* pml_dump: a communicator's matching state, on standard error. */
 #include <inttypes.h>
 
-#include "pml/api/calls.h"
 #include "pml/protocol/message.h"
+#include "pml/report/state.h"
 
 static void dump_posted(const tern_posted_entry_t *entry, void *stream)
 {
@@ -39,11 +39,11 @@ int tern_dump(ompi_communicator_t *comm, int verbose)
     tern_lock(&context->lock);
     tern_posted_visit(&context->posted, dump_posted, stream);
     tern_unexpected_visit(&context->unexpected, dump_unexpected, stream);
-    for (int rank = 0; rank < (int)context->size; rank++) {
-        const tern_comm_peer_t *comm_peer = tern_comm_peer_if_known(context, rank);
-        if (!comm_peer || !comm_peer->early.ranges)
+    for (const tern_comm_peer_t *comm_peer = context->first_peer; comm_peer;
+         comm_peer = comm_peer->next) {
+        if (!comm_peer->early.ranges)
             continue;
-        fprintf(stream, "  cant-match: source %d, awaiting %" PRIu32 ", holding", rank,
+        fprintf(stream, "  cant-match: source %d, awaiting %" PRIu32 ", holding", comm_peer->rank,
                 comm_peer->next_to_match);
         tern_cant_match_visit(&comm_peer->early, dump_range, stream);
         fputc('\n', stream);

@@ -1,6 +1,6 @@
 #include "pml/report/query.h"
 
-#include "pml/engine/operation.h"
+#include "pml/protocol/packets.h"
 #include "util/clock.h"
 #include "util/memory.h"
 
@@ -18,8 +18,8 @@ static struct {
 
 static void send_to(uint32_t rank, const tern_query_header_t *header)
 {
-    tern_control_send_to(tern_host_self()->proc_name.jobid, rank, TERN_TAG_STALL_QUERY, header,
-                         sizeof *header);
+    tern_control_send_to(tern_worker_for(0), tern_host_name_of_rank(rank), TERN_TAG_STALL_QUERY,
+                         header, sizeof *header);
 }
 
 static reply_t *add_reply(int32_t rank)

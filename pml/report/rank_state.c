@@ -3,15 +3,16 @@
 #include <inttypes.h>
 #include <stdarg.h>
 
-#include "pml/api/persistent.h"
+#include "pml/engine/peers.h"
 #include "pml/engine/wait.h"
+#include "pml/protocol/message.h"
 #include "pml/protocol/transfer.h"
 
 enum { LISTED = 3 }; /* of each kind; the rest is counted */
 
 typedef enum { RECEIVE, SEND, PROBE, ARRIVED } kind_t;
 
-typedef struct operation {
+typedef struct pending {
     kind_t kind;
     tern_envelope_t envelope;
     size_t size;
@@ -19,17 +20,17 @@ typedef struct operation {
     const void *context;
     char comm[MPI_MAX_OBJECT_NAME];
     int32_t job_rank;
-} operation_t;
+} pending_t;
 
 typedef struct list {
     size_t count;
-    operation_t first[LISTED];
+    pending_t first[LISTED];
 } list_t;
 
 typedef struct scan {
     tern_rank_state_t *rank_state;
     tern_context_t *context; /* that is being visited */
-    const operation_t *wanted;
+    const pending_t *wanted;
     list_t receives, sends, near;
     size_t unexpected, gaps, throttled;
 } scan_t;
@@ -47,23 +48,23 @@ __attribute__((format(printf, 2, 3))) static void say(tern_rank_state_t *rank_st
     tern_make_printable(line);
 }
 
-static operation_t operation_of(kind_t kind, ompi_communicator_t *comm, tern_envelope_t envelope,
-                                size_t size)
+static pending_t pending_of(kind_t kind, ompi_communicator_t *comm, tern_envelope_t envelope,
+                            size_t size)
 {
-    operation_t operation = {kind, envelope, size, tern_context_of(comm), .job_rank = TERN_NOBODY};
-    snprintf(operation.comm, sizeof operation.comm, "%s", tern_comm_name(comm));
+    pending_t pending = {kind, envelope, size, tern_context_of(comm), .job_rank = TERN_NOBODY};
+    snprintf(pending.comm, sizeof pending.comm, "%s", tern_comm_name(comm));
     if (envelope.source >= 0) {
         opal_process_name_t name = ompi_group_get_proc_name(comm->c_remote_group, envelope.source);
         if (name.jobid == tern_host_self()->proc_name.jobid)
-            operation.job_rank = (int32_t)name.vpid;
+            pending.job_rank = (int32_t)name.vpid;
     }
-    return operation;
+    return pending;
 }
 
-static operation_t operation_of_request(const tern_request_t *request)
+static pending_t pending_of_request(const tern_request_t *request)
 {
-    return operation_of(request->is_send ? SEND : RECEIVE, request->super.req_mpi_object.comm,
-                        request->posted.wanted, request->buffer.size);
+    return pending_of(request->is_send ? SEND : RECEIVE, request->super.req_mpi_object.comm,
+                      request->posted.wanted, request->buffer.size);
 }
 
 static const char *owner_of(int tag)
@@ -91,33 +92,31 @@ static const char *owner_of(int tag)
                                                               : "a collective call";
 }
 
-static void say_operation(tern_rank_state_t *rank_state, const char *lead,
-                          const operation_t *operation)
+static void say_pending(tern_rank_state_t *rank_state, const char *lead, const pending_t *pending)
 {
     char peer[64] = "any rank", tag[48] = "any tag", size[48] = "";
-    tern_envelope_t envelope = operation->envelope;
-    if (envelope.source == operation->job_rank && envelope.source >= 0)
+    tern_envelope_t envelope = pending->envelope;
+    if (envelope.source == pending->job_rank && envelope.source >= 0)
         snprintf(peer, sizeof peer, "rank %d", envelope.source);
-    else if (operation->job_rank >= 0)
-        snprintf(peer, sizeof peer, "rank %d (%d in the job)", envelope.source,
-                 operation->job_rank);
+    else if (pending->job_rank >= 0)
+        snprintf(peer, sizeof peer, "rank %d (%d in the job)", envelope.source, pending->job_rank);
     else if (envelope.source >= 0)
         snprintf(peer, sizeof peer, "rank %d (of another job)", envelope.source);
     if (envelope.tag >= 0)
         snprintf(tag, sizeof tag, "tag %d", envelope.tag);
     else if (envelope.tag != TERN_ANY_TAG)
         snprintf(tag, sizeof tag, "in %s", owner_of(envelope.tag));
-    if (operation->kind != PROBE)
-        snprintf(size, sizeof size, ", %s%zu bytes", operation->kind == RECEIVE ? "up to " : "",
-                 operation->size);
-    say(rank_state, "%s %s %s, %s%s, on %s", lead, operation->kind == SEND ? "to" : "from", peer,
-        tag, size, operation->comm);
+    if (pending->kind != PROBE)
+        snprintf(size, sizeof size, ", %s%zu bytes", pending->kind == RECEIVE ? "up to " : "",
+                 pending->size);
+    say(rank_state, "%s %s %s, %s%s, on %s", lead, pending->kind == SEND ? "to" : "from", peer, tag,
+        size, pending->comm);
 }
 
 static void say_list(tern_rank_state_t *rank_state, const char *lead, const list_t *list)
 {
     for (size_t i = 0; i < tern_min(list->count, LISTED); i++)
-        say_operation(rank_state, lead, &list->first[i]);
+        say_pending(rank_state, lead, &list->first[i]);
     if (list->count > LISTED)
         say(rank_state, "%s and %zu more", lead, list->count - LISTED);
 }
@@ -127,7 +126,7 @@ static void list_request(const tern_request_t *request, void *data)
     scan_t *scan = data;
     list_t *list = request->is_send ? &scan->sends : &scan->receives;
     if (list->count++ < LISTED)
-        list->first[list->count - 1] = operation_of_request(request);
+        list->first[list->count - 1] = pending_of_request(request);
 }
 
 static void list_posted(const tern_posted_entry_t *entry, void *scan)
@@ -156,8 +155,8 @@ static void list_if_near(const tern_unexpected_entry_t *entry, void *data)
         !tern_envelope_matches((tern_envelope_t){message.source, wanted.tag}, message);
     if (differences == 1 && scan->near.count++ < LISTED)
         scan->near.first[scan->near.count - 1] =
-            operation_of(ARRIVED, scan->context->comm, message,
-                         tern_message_size((const tern_message_t *)entry));
+            pending_of(ARRIVED, scan->context->comm, message,
+                       tern_message_size((const tern_message_t *)entry));
 }
 
 static void note_first_range(uint32_t first, uint32_t last, void *data)
@@ -170,7 +169,7 @@ static void note_first_range(uint32_t first, uint32_t last, void *data)
 
 static void say_comm_peer(scan_t *scan, int rank, const tern_comm_peer_t *comm_peer)
 {
-    operation_t where = operation_of(PROBE, scan->context->comm, (tern_envelope_t){rank, 0}, 0);
+    pending_t where = pending_of(PROBE, scan->context->comm, (tern_envelope_t){rank, 0}, 0);
     int64_t earliest = -1, throttled = tern_count_get(&comm_peer->throttled_count);
     tern_cant_match_visit(&comm_peer->early, note_first_range, &earliest);
     if (earliest >= 0 && scan->gaps++ < LISTED)
@@ -189,11 +188,9 @@ static void find_rest(tern_context_t *context, void *data)
     scan_t *scan = data;
     scan->context = context;
     tern_unexpected_visit(&context->unexpected, list_if_near, scan);
-    for (int rank = 0; rank < (int)context->size; rank++) {
-        const tern_comm_peer_t *comm_peer = tern_comm_peer_if_known(context, rank);
-        if (comm_peer && (comm_peer->early.ranges || tern_count_get(&comm_peer->throttled_count)))
-            say_comm_peer(scan, rank, comm_peer);
-    }
+    for (const tern_comm_peer_t *each = context->first_peer; each; each = each->next)
+        if (each->early.ranges || tern_count_get(&each->throttled_count))
+            say_comm_peer(scan, each->rank, each);
 }
 
 static void say_backlog(const tern_peer_t *peer, void *data)
@@ -206,16 +203,15 @@ static void say_backlog(const tern_peer_t *peer, void *data)
 }
 
 /* False if the rank waits for nothing that is tern's. */
-static bool find_awaited(const tern_waiter_t *waiter, operation_t *awaited)
+static bool find_awaited(const tern_waiter_t *waiter, pending_t *awaited)
 {
-    const ompi_request_t *request = waiter ? waiter->request : NULL;
     if (waiter && waiter->probed) {
-        *awaited = operation_of(PROBE, waiter->probed, waiter->wanted, 0);
+        *awaited = pending_of(PROBE, waiter->probed, waiter->wanted, 0);
         return true;
     }
-    const tern_request_t *own = request ? tern_request_behind(request) : NULL;
+    const tern_request_t *own = waiter ? waiter->own_request : NULL;
     if (own)
-        *awaited = operation_of_request(own);
+        *awaited = pending_of_request(own);
     return own;
 }
 
@@ -238,10 +234,10 @@ void tern_rank_state_describe(tern_rank_state_t *rank_state, const tern_waiter_t
     tern_contexts_visit(find_posted, &scan);
     tern_transfers_visit(list_request, &scan);
 
-    operation_t awaited = {.kind = SEND, .job_rank = TERN_NOBODY};
+    pending_t awaited = {.kind = SEND, .job_rank = TERN_NOBODY};
     rank_state->line_count = 0;
     if (find_awaited(waiter, &awaited)) {
-        say_operation(rank_state, waits[awaited.kind], &awaited);
+        say_pending(rank_state, waits[awaited.kind], &awaited);
         /* The only one of its kind is the one just named. */
         list_t *own = awaited.kind == SEND ? &scan.sends : &scan.receives;
         if (own->count == 1 && own->first->context == awaited.context && awaited.kind != PROBE &&

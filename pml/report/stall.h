@@ -10,13 +10,7 @@
 void tern_stall_open(void);
 void tern_stall_close(void);
 
-extern atomic_bool tern_stall_has_packets;
-void tern_stall_look(const tern_waiter_t *waiter);
+void tern_on_stall_query(const tern_receive_descriptor_t *arrival);
 
-/* For each turn of the host's progress. The waiter is null in a call that only polls. */
-TERN_INLINE void tern_stall_tick(const tern_waiter_t *waiter, unsigned *ticks)
-{
-    if (TERN_UNLIKELY(++*ticks % 8 == 0 ||
-                      atomic_load_explicit(&tern_stall_has_packets, memory_order_relaxed)))
-        tern_stall_look(waiter);
-}
+/* This is for each turn of the host's progress. The waiter is null in a call that only polls. */
+void tern_stall_look(const tern_waiter_t *waiter, unsigned *ticks);

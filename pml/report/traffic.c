@@ -6,17 +6,19 @@
 
 #include "common/help.h"
 #include "common/print_once.h"
-#include "pml/api/calls.h"
-#include "pml/core/settings.h"
 #include "pml/core/version.h"
+#include "pml/engine/peers.h"
+#include "pml/engine/wait.h"
+#include "pml/protocol/receiver.h"
+#include "pml/protocol/sender.h"
 #include "pml/report/page.h"
 #include "tern/component.h"
 #include "util/memory.h"
 
 enum { MOST_COMMUNICATORS = 256, GATHER_TAG = INT32_MIN + 1 };
 
-static struct {
-    char *path, *draft; /* null except on rank 0, and once the page is written */
+static struct traffic {
+    char *path, *draft; /* null except on rank 0 */
     bool is_decided, is_due;
     tern_count_t messages[TERN_PAGE_SIZES], bytes[TERN_PAGE_SIZES];
     tern_lock_t lock;
@@ -39,7 +41,7 @@ static char *path_of(const char *setting)
 /* The page takes an earlier one's place only when it is whole. */
 void tern_traffic_open(void)
 {
-    traffic.is_decided = traffic.is_due = tern_settings.counts_traffic = false;
+    traffic = (struct traffic){0};
     if (!tern_settings.report || tern_host_rank(tern_host_self()))
         return;
     traffic.path = path_of(tern_settings.report);
@@ -61,9 +63,9 @@ void tern_traffic_join(void)
     if (traffic.is_decided)
         return;
     traffic.is_decided = true;
-    opal_process_name_t first = {.jobid = tern_host_self()->proc_name.jobid, .vpid = 0};
     traffic.is_due = tern_settings.counts_traffic =
-        tern_version_check((ompi_proc_t *)ompi_proc_for_name(first)) & TERN_FEATURE_REPORT;
+        tern_version_check((ompi_proc_t *)ompi_proc_for_name(tern_host_name_of_rank(0))) &
+        TERN_FEATURE_REPORT;
     if (tern_settings.report && !traffic.is_due && tern_is_first_on_node("report"))
         tern_notice("report-unwritten", tern_settings.report,
                     "rank 0 writes it, and does not have the parameter pml_tern_report");
@@ -118,10 +120,11 @@ static void add_peer(const tern_peer_t *peer, void *data)
 
 static void describe(tern_rank_traffic_t *own)
 {
-    *own = (tern_rank_traffic_t){.unexpected_peak = tern_stores_peak(),
-                                 .throttled_time = tern_counters.throttled_time,
-                                 .budget_raises = tern_counters.budget_raises,
-                                 .out_of_order = tern_counters.out_of_order};
+    *own = (tern_rank_traffic_t){
+        .unexpected_peak = tern_workers_sum(offsetof(tern_worker_t, store.peak)),
+        .throttled_time = tern_counters.throttled_time,
+        .budget_raises = tern_workers_sum(offsetof(tern_worker_t, budget.raises)),
+        .out_of_order = tern_counters.out_of_order};
     snprintf(own->program, sizeof own->program, "%s", program_invocation_short_name);
     snprintf(own->host, sizeof own->host, "%s", tern_host_name(tern_host_self()));
     for (size_t i = 0; i < TERN_PAGE_SIZES; i++)
@@ -134,19 +137,33 @@ static void describe(tern_rank_traffic_t *own)
                               traffic.communicators[i].amount);
 }
 
-/* Up a binomial tree, so that no rank needs many new connections. */
+static tern_request_t *request_for(ompi_communicator_t *world, bool is_send,
+                                   tern_rank_traffic_t *ranks, size_t count)
+{
+    tern_request_t *request = tern_request_new(world, is_send);
+    request->buffer = (tern_buffer_t){.base = (char *)ranks, .size = count * sizeof *ranks};
+    return request;
+}
+
+/* It goes up a binomial tree, so that no rank needs many new connections. */
 static tern_rank_traffic_t *gather(ompi_communicator_t *world)
 {
     size_t rank = (size_t)ompi_comm_rank(world), size = tern_host_job_size();
     size_t count = rank ? tern_min(rank & -rank, size - rank) : size;
     tern_rank_traffic_t *all = tern_calloc(count, sizeof *all);
     describe(all);
-    for (size_t child = 1; child < count; child *= 2)
-        tern_recv(&all[child], tern_min(child, count - child) * sizeof *all, MPI_BYTE,
-                  (int)(rank + child), GATHER_TAG, world, MPI_STATUS_IGNORE);
-    if (rank)
-        tern_send(all, count * sizeof *all, MPI_BYTE, (int)(rank & (rank - 1)), GATHER_TAG,
-                  MCA_PML_BASE_SEND_SYNCHRONOUS, world);
+    for (size_t child = 1; child < count; child *= 2) {
+        tern_request_t *receive =
+            request_for(world, false, &all[child], tern_min(child, count - child));
+        tern_receiver_post(receive, (int)(rank + child), GATHER_TAG, world);
+        tern_wait_and_recycle(receive, MPI_STATUS_IGNORE);
+    }
+    if (rank) {
+        tern_request_t *send = request_for(world, true, all, count);
+        send->posted.wanted = (tern_envelope_t){(int)(rank & (rank - 1)), GATHER_TAG};
+        tern_sender_start(send, tern_comm_peer_of(world, send->posted.wanted.source), true, NULL);
+        tern_wait_and_recycle(send, MPI_STATUS_IGNORE);
+    }
     return all;
 }
 
@@ -163,13 +180,6 @@ static void write_page(const tern_rank_traffic_t *all)
     unlink(traffic.draft);
 }
 
-static void forget_paths(void)
-{
-    free(traffic.path);
-    free(traffic.draft);
-    traffic.path = traffic.draft = NULL;
-}
-
 void tern_traffic_conclude(ompi_communicator_t *comm)
 {
     if (!traffic.is_due || !tern_context_of(comm))
@@ -182,13 +192,13 @@ void tern_traffic_conclude(ompi_communicator_t *comm)
         write_page(all);
     free(all);
     traffic.is_due = false;
-    forget_paths();
 }
 
 void tern_traffic_close(void)
 {
-    if (traffic.path)
+    if (traffic.path && traffic.is_due)
         tern_notice("report-unwritten", traffic.path,
                     "the program has used sessions only, and no MPI_Finalize");
-    forget_paths();
+    free(traffic.path);
+    free(traffic.draft);
 }

@@ -4,8 +4,7 @@
  * Packets and buffers have their exact sizes, and a buffer is freed as soon as its request is
  * complete, so that ASan sees any access that should not be. */
 #include "pml/api/calls.h"
-#include "pml/protocol/handlers.h"
-#include "pml/protocol/transfer.h"
+#include "pml/protocol/communicator.h"
 #include "pml/report/stall.h"
 #include "test/fuzz/fuzz.h"
 #include "util/memory.h"
@@ -95,10 +94,11 @@ static void set_up(void)
     peer.proc->proc_endpoints[OMPI_PROC_ENDPOINT_TAG_PML] = &peer;
     static tern_doorbell_t doorbell;
     tern_transports.doorbell = &doorbell;
-    tern_requests_construct();
-    tern_budget_open();
+    tern_transports.callbacks = &tern_callbacks;
+    tern_protocols_construct(1);
+    peer.worker = tern_worker_for(0);
     tern_stall_open();
-    tern_context_attach(MPI_COMM_SELF);
+    tern_communicator_add(MPI_COMM_SELF);
 }
 
 static void deliver(struct packet packet)
@@ -195,11 +195,7 @@ void fuzz_run(void)
 void fuzz_reset(void)
 {
     tern_stall_close();
-    tern_tasks_destruct();
-    tern_transfers_destruct();
-    tern_contexts_destruct();
-    tern_layouts_destruct();
-    tern_requests_destruct();
+    tern_protocols_destruct();
     for (size_t i = 0; i < OPERATIONS; i++)
         free(operations[i].buffer);
     memset(operations, 0, sizeof operations);

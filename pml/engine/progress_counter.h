@@ -1,5 +1,5 @@
-/* Signs of life: counts that change when something has happened since they were last looked at.
- * One is odd while it is watched, so that busy threads only read it. */
+/* A counter that changes if something has happened since it was last watched. It is odd while it is
+ * watched, so that busy threads only read it. */
 #pragma once
 
 #include "common/threads.h"
@@ -7,13 +7,6 @@
 typedef struct tern_progress_counter {
     _Alignas(TERN_CACHE_LINE) tern_count_t count;
 } tern_progress_counter_t;
-
-/* A poll has found something, in whichever thread or nested call. */
-extern tern_progress_counter_t tern_poll_progress;
-
-/* A message, or a part of one, has left, arrived or been taken from a queue. Injected sends apart.
- */
-extern tern_progress_counter_t tern_message_progress;
 
 TERN_INLINE void tern_progress_count(tern_progress_counter_t *counter)
 {

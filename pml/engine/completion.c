@@ -1,0 +1,56 @@
+/* The less common ends of a request. */
+#include "pml/engine/completion.h"
+
+void tern_request_recycle_slowly(tern_request_t *request)
+{
+    if (request->orphaned)
+        tern_count_add(&tern_engine.orphans, -1);
+    if (request->free_handle)
+        request->free_handle(request->handle);
+    if (request->is_of_collective) {
+        tern_count_add(&tern_engine.collective_requests, -1);
+        tern_note_collective();
+    }
+    request->orphaned = request->is_of_collective = false;
+    request->free_handle = NULL;
+    OMPI_REQUEST_FINI(&request->super);
+    tern_request_recycle(request);
+}
+
+void tern_request_abandon(tern_request_t *request)
+{
+    if (TERN_UNLIKELY(!tern_is_complete(request->handle))) {
+        request->orphaned = true;
+        tern_count_add(&tern_engine.orphans, 1);
+    }
+    tern_request_release(request);
+}
+
+int tern_request_free(ompi_request_t **handle)
+{
+    tern_request_t *request = tern_request_of(*handle);
+    *handle = MPI_REQUEST_NULL;
+    tern_request_abandon(request);
+    tern_engine_run();
+    return OMPI_SUCCESS;
+}
+
+static void signal_handle(void *data)
+{
+    tern_request_t *request = data;
+    if (request->handle != &request->super)
+        request->handle->req_status = request->super.req_status;
+    tern_handle_complete(request->handle);
+    if (request->super.req_status.MPI_ERROR != MPI_SUCCESS)
+        tern_count_add(&tern_engine.failures, 1);
+    tern_request_release(request);
+}
+
+/* A callback may send, receive or wait, so it must not run beneath a BTL's poll. */
+void tern_request_signal_slowly(tern_request_t *request)
+{
+    if (request->handle->req_complete_cb)
+        tern_defer_to_poll(request->worker, signal_handle, request);
+    else
+        signal_handle(request);
+}

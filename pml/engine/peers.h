@@ -1,0 +1,21 @@
+/* A worker's peers, each of which is made on first use. */
+#pragma once
+
+#include "pml/engine/worker.h"
+
+/* Ends the job if no transport reaches the process. */
+tern_peer_t *tern_peer_of(tern_worker_t *worker, ompi_proc_t *proc);
+
+void tern_peers_visit(void (*visit)(const tern_peer_t *, void *), void *data);
+int tern_peers_delete(ompi_proc_t **procs, size_t count);
+
+TERN_COLD tern_comm_peer_t *tern_comm_peer_connect(ompi_communicator_t *comm, int rank);
+
+/* What this returns has its peer. */
+TERN_INLINE tern_comm_peer_t *tern_comm_peer_of(ompi_communicator_t *comm, int rank)
+{
+    tern_comm_peer_t *comm_peer = tern_comm_peer_if_known(tern_context_of(comm), rank);
+    return TERN_LIKELY(comm_peer && tern_peer_behind(comm_peer))
+               ? comm_peer
+               : tern_comm_peer_connect(comm, rank);
+}
