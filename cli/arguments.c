@@ -1,11 +1,7 @@
 #include "cli/arguments.h"
 
-#include <stdlib.h>
-#include <string.h>
-
 #include "cli/files.h"
 #include "cli/open_mpi.h"
-#include "cli/text.h"
 
 enum { DEEPEST_APP_FILE = 8 };
 
@@ -52,10 +48,9 @@ static char *option_of(const char *word)
     const char *full = NULL;
     if (tern_is_open_mpi_5()) {
         const char *const lists[] = {takes_value, sets_parameter, sets_other_parameter};
-        char *beginning = tern_format(" %s", name);
+        TERN_SCOPED char *beginning = tern_format(" %s", name);
         for (size_t i = 0; !full && i < sizeof lists / sizeof *lists; i++)
             full = strstr(lists[i], beginning);
-        free(beginning);
         full = full ? full + 1 : NULL;
     } else if (strspn(name, "dqsv") == strlen(name) - 1) {
         full = name + strlen(name) - 1;
@@ -72,10 +67,9 @@ static int span_of(char **words)
 {
     int span = 1;
     if (is_option(*words)) {
-        char *option = option_of(*words);
+        TERN_SCOPED char *option = option_of(*words);
         for (int most = 1 + values_of(option) - !!strchr(*words, '='); span < most && words[span];)
             span++;
-        free(option);
     } else if (strcmp(*words, ":") != 0) {
         while (words[span] && strcmp(words[span], ":") != 0)
             span++;
@@ -106,9 +100,9 @@ static char *note_app_file(tern_arguments_t *arguments, const char *path, place_
 {
     if (place.depth == DEEPEST_APP_FILE)
         tern_refuse("%s leads back to itself through --app. Take that option out of it.", path);
-    char *text = tern_read_file(path);
+    TERN_SCOPED char *text = tern_read_stream(fopen(path, "re"));
     char *for_mpirun = tern_name_for_mpirun(path, place.depth == 0 ? text : NULL);
-    char **words = tern_allocate((text ? strlen(text) + 1 : 1) * sizeof *words);
+    TERN_SCOPED char **words = tern_allocate((text ? strlen(text) + 1 : 1) * sizeof *words);
     for (char *rest = text; rest;) {
         char *line = strsep(&rest, "\n");
         if (!tern_is_open_mpi_5()) {
@@ -122,8 +116,6 @@ static char *note_app_file(tern_arguments_t *arguments, const char *path, place_
             *++word = strtok_r(NULL, " \r", &later);
         note_words(arguments, words, (place_t){path, place.depth + 1});
     }
-    free(words);
-    free(text);
     return for_mpirun;
 }
 
@@ -132,19 +124,18 @@ static char *note_app_file(tern_arguments_t *arguments, const char *path, place_
 static char *note_tune_files(tern_arguments_t *arguments, const char *parameter, const char *files,
                              place_t place)
 {
-    char *copy = tern_format("%s", files), *list = NULL;
+    TERN_SCOPED char *copy = tern_format("%s", files);
+    char *list = NULL;
     for (char *rest = copy; rest;) {
         const char *path = strsep(&rest, ",");
-        char *text = tern_read_file(path), *name = tern_name_for_mpirun(path, text);
+        TERN_SCOPED char *text = tern_read_stream(fopen(path, "re")),
+                         *name = tern_name_for_mpirun(path, text);
         tern_note_setting(&arguments->settings, parameter, tern_is_regular_file(path) ? path : name,
                           place.origin, TERN_FORCED);
         char *longer = tern_format("%s%s%s", list ? list : "", list ? "," : "", name);
         free(list);
         list = longer;
-        free(name);
-        free(text);
     }
-    free(copy);
     return list;
 }
 
@@ -168,18 +159,18 @@ static char *note_value(tern_arguments_t *arguments, const char *option, const c
 /* An option that lacks a value is left for mpirun to complain about. */
 static void note_option(tern_arguments_t *arguments, char **words, int span, place_t place)
 {
-    char *option = option_of(*words), *equals = strchr(*words, '=');
+    TERN_SCOPED char *option = option_of(*words);
+    const char *equals = strchr(*words, '=');
     if (tern_is_among(sets_parameter, option) && span == 3) {
         tern_note_setting(&arguments->settings, words[1], words[2], place.origin, TERN_FORCED);
         arguments->settings->words = place.depth == 0 ? words + 1 : NULL;
     } else if (values_of(option) == 1 && (equals || span == 2)) {
-        char *value = note_value(arguments, option, equals ? equals + 1 : words[1], place);
+        TERN_SCOPED char *value =
+            note_value(arguments, option, equals ? equals + 1 : words[1], place);
         if (value && place.depth == 0)
             words[span - 1] =
                 equals ? tern_format("--%s=%s", option, value) : tern_format("%s", value);
-        free(value);
     }
-    free(option);
 }
 
 static void note_words(tern_arguments_t *arguments, char **words, place_t place)

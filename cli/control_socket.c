@@ -3,8 +3,6 @@
 #include <errno.h>
 #include <limits.h>
 #include <signal.h>
-#include <string.h>
-#include <unistd.h>
 
 #include "cli/text.h"
 #include "util/control_socket.h"

@@ -2,8 +2,6 @@
 
 #include <errno.h>
 #include <libgen.h>
-#include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
 #include "cli/open_mpi.h"
@@ -13,10 +11,11 @@
 
 char *tern_find_components(void)
 {
-    char *self = realpath("/proc/self/exe", NULL);
-    char *directory = tern_format("%s/" TERN_COMPONENTS_FROM_BIN, self ? dirname(self) : ".");
+    TERN_SCOPED char *self = realpath("/proc/self/exe", NULL);
+    TERN_SCOPED char *directory =
+        tern_format("%s/" TERN_COMPONENTS_FROM_BIN, self ? dirname(self) : ".");
     char *components = realpath(directory, NULL);
-    char *pml = tern_format("%s/mca_pml_tern.so", directory);
+    TERN_SCOPED char *pml = tern_format("%s/mca_pml_tern.so", directory);
     if (!components || access(pml, R_OK) != 0)
         tern_refuse("cannot read %s: %s. Run \"make install\", and use the %s that it installs.",
                     pml, strerror(errno), tern_program_name);
@@ -24,9 +23,6 @@ char *tern_find_components(void)
         tern_refuse("Open MPI cannot load components from %s, because it takes the colon for a "
                     "separator. Move tern to a folder without one.",
                     components);
-    free(self);
-    free(directory);
-    free(pml);
     return components;
 }
 
@@ -48,13 +44,11 @@ static bool needs_long_name(const tern_setting_t *settings, const char *name)
  * a rank's wrapper still has its say. */
 static void set_parameter(tern_setter_t set, const char *name, const char *value, bool as_long_name)
 {
-    char *long_name = tern_format("OMPI_MCA_%s%s", tern_project_of(name), name);
-    char *short_name = tern_format("OMPI_MCA_%s", name);
+    TERN_SCOPED char *long_name = tern_format("OMPI_MCA_%s%s", tern_project_of(name), name);
+    TERN_SCOPED char *short_name = tern_format("OMPI_MCA_%s", name);
     if (as_long_name || getenv(long_name))
         set(long_name, as_long_name ? value : NULL);
     set(short_name, value);
-    free(long_name);
-    free(short_name);
 }
 
 /* Null unless the setting that counts has at least this strength. */
@@ -86,13 +80,12 @@ static char *path_with(const char *components, const char *before)
 
 static void check_component_path(const tern_setting_t *setting, const char *components)
 {
-    char *path = tern_format(":%s:", setting->value), *directory = tern_format(":%s:", components);
+    TERN_SCOPED char *path = tern_format(":%s:", setting->value),
+                     *directory = tern_format(":%s:", components);
     if (!strstr(path, directory))
         tern_refuse("%s sets %s to \"%s\", so Open MPI would not find tern. Add %s to that path, "
                     "or take the setting out.",
                     setting->origin, setting->name, setting->value, components);
-    free(path);
-    free(directory);
 }
 
 /* On Open MPI 5.0 the short name leaks into PMIx, so only the long one is used. */
@@ -101,7 +94,8 @@ static void set_component_path(const tern_setting_t *settings, const char *compo
 {
     static const char name[] = "mca_base_component_path";
     static char variable[] = "OMPI_MCA_opal_mca_base_component_path";
-    char *path = path_with(components, value_from(tern_setting_of(settings, name), TERN_SITE_FILE));
+    TERN_SCOPED char *path =
+        path_with(components, value_from(tern_setting_of(settings, name), TERN_SITE_FILE));
     set(variable, path);
     bool has_synonym = false;
     for (const tern_setting_t *each = tern_next_setting(settings, name); each;
@@ -119,7 +113,6 @@ static void set_component_path(const tern_setting_t *settings, const char *compo
     /* The deprecated name is read last, so that even in a file it outranks the present one. */
     if (has_synonym)
         set("OMPI_MCA_opal_mca_component_path", path);
-    free(path);
 }
 
 /* Only the first name of a list competes. */
@@ -163,13 +156,12 @@ static void set_btl(const tern_setting_t *settings, const char *transports, cons
     if (!chosen && !transports && standing && strstr(standing, "tern_") &&
         !(earlier_default && strcmp(standing, earlier_default) == 0))
         chosen = standing;
-    char *list = tern_btl_list(transports, components);
+    TERN_SCOPED char *list = tern_btl_list(transports, components);
     set_parameter(set, "btl", chosen ? chosen : list, needs_long_name(settings, "btl"));
     if (!chosen && !transports)
         set(TERN_DEFAULT_BTL_VARIABLE, list);
     else if (earlier_default)
         set(TERN_DEFAULT_BTL_VARIABLE, NULL);
-    free(list);
 }
 
 /* osc/ucx would start UCX for windows that tern carries itself. The user's own value is repeated,
@@ -203,10 +195,9 @@ void tern_protect_last_words(const tern_setting_t *settings, tern_setter_t set)
 {
     if (has_setting_like(settings, "_abort_delay"))
         return;
-    char *seconds = tern_format("%d", TERN_OWN_ABORT_DELAY);
+    TERN_SCOPED char *seconds = tern_format("%d", TERN_OWN_ABORT_DELAY);
     set("OMPI_MCA_opal_abort_delay", seconds);
     set(TERN_OWN_ABORT_DELAY_VARIABLE, "yes");
-    free(seconds);
 }
 
 /* PMIx closes an ended rank's socket while libevent still watches it, so epoll never hears of a

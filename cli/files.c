@@ -1,13 +1,8 @@
 #include "cli/files.h"
 
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
-
-#include "cli/text.h"
 
 bool tern_is_regular_file(const char *path)
 {
@@ -15,9 +10,8 @@ bool tern_is_regular_file(const char *path)
     return stat(path, &status) == 0 && S_ISREG(status.st_mode);
 }
 
-char *tern_read_file(const char *path)
+char *tern_read_stream(FILE *file)
 {
-    FILE *file = fopen(path, "re");
     if (!file)
         return NULL;
     char *text = NULL;

@@ -1,12 +1,13 @@
 /* The text files that tern-run reads before mpirun does. What is returned is to be freed. */
 #pragma once
 
-#include <stdbool.h>
+#include "cli/text.h"
 
 bool tern_is_regular_file(const char *path);
 
-/* Null if it cannot be read, which is left for mpirun to complain about. */
-char *tern_read_file(const char *path);
+/* Reads and closes it. It returns null for a null stream or an error, which are left for mpirun to
+ * complain about. */
+char *tern_read_stream(FILE *file);
 
 /* The path itself, or that of a copy with plain line ends: if the file has others, or is a pipe
  * that has now been emptied. The copy is open in this process, and so in the mpirun that it

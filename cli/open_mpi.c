@@ -1,8 +1,5 @@
 #include "cli/open_mpi.h"
 
-#include <stdio.h>
-#include <stdlib.h>
-
 #include "cli/text.h"
 
 bool tern_is_open_mpi_5(void)
@@ -23,14 +20,14 @@ static bool is_moved(void)
 /* ompi_info takes a moment, so it is asked only if the build's answer may no longer hold. */
 static char *file_in(const char *kind, const char *built_with, const char *name)
 {
-    char *command = tern_format("'" TERN_OMPI_INFO "' --parsable --path %s 2>/dev/null", kind);
+    TERN_SCOPED char *command =
+        tern_format("'" TERN_OMPI_INFO "' --parsable --path %s 2>/dev/null", kind);
     // NOLINTNEXTLINE(cert-env33-c): the command has no text of the user's
     FILE *answer = is_moved() ? popen(command, "r") : NULL;
     char directory[4096];
     bool is_told = answer && fscanf(answer, "path:%*[^:]:%4095[^\n]", directory) == 1;
     if (answer)
         pclose(answer);
-    free(command);
     return tern_format("%s/%s", is_told ? directory : built_with, name);
 }
 

@@ -4,15 +4,12 @@
 
 #include <dlfcn.h>
 #include <errno.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/auxv.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "cli/text.h"
+#include "cli/files.h"
 
 #define BUILT_FOR "Open MPI " TERN_MPI_VERSION
 #define REBUILD "build tern for the Open MPI 4.1 or 5.0 that you use (./configure --with-mpi=DIR)"
@@ -41,16 +38,9 @@ static char *output_of(void (*work)(const char *), const char *path)
         _exit(0);
     }
     close(ends[1]);
-    FILE *stream = fdopen(ends[0], "r");
-    char *text = NULL;
-    size_t size = 0;
-    if (getdelim(&text, &size, '\0', stream) < 0) {
-        free(text);
-        text = tern_format("%s", "");
-    }
-    fclose(stream);
+    char *text = tern_read_stream(fdopen(ends[0], "r"));
     waitpid(child, NULL, 0);
-    return text;
+    return text ? text : tern_format("%s", "");
 }
 
 static void print_launcher_version(const char *path)
@@ -71,9 +61,8 @@ static void print_library_version(const char *path)
 void tern_offer_mpi_library(void)
 {
     const char *before = getenv("LD_LIBRARY_PATH");
-    char *path = before && *before ? tern_format("%s:" TERN_MPI_LIBDIR, before) : NULL;
+    TERN_SCOPED char *path = before && *before ? tern_format("%s:" TERN_MPI_LIBDIR, before) : NULL;
     setenv("LD_LIBRARY_PATH", path ? path : TERN_MPI_LIBDIR, 1);
-    free(path);
 }
 
 /* As ldd does, without its shell. Nothing of the program runs. */
@@ -92,17 +81,16 @@ static char *name_of(void (*print_version)(const char *), const char *path)
     static const char *const marks[][2] = {
         {"Open MPI", "Open MPI"}, {"OpenRTE", "Open MPI"}, {"Intel(R) MPI", "Intel MPI"},
         {"MVAPICH", "MVAPICH"},   {"MPICH", "MPICH"},      {"HYDRA", "MPICH"}};
-    char *text = output_of(print_version, path), *name = NULL;
-    for (size_t i = 0; !name && i < sizeof marks / sizeof *marks; i++) {
+    TERN_SCOPED char *text = output_of(print_version, path);
+    for (size_t i = 0; i < sizeof marks / sizeof *marks; i++) {
         const char *version = strstr(text, marks[i][0]);
         if (!version)
             continue;
         version += strlen(marks[i][0]);
         version += strcspn(version, "0123456789");
-        name = tern_format("%s %.*s", marks[i][1], (int)strcspn(version, " ,\r\n"), version);
+        return tern_format("%s %.*s", marks[i][1], (int)strcspn(version, " ,\r\n"), version);
     }
-    free(text);
-    return name;
+    return NULL;
 }
 
 /* Null if it is tern's, or does not say. */
@@ -117,39 +105,33 @@ static char *other_name(void (*print_version)(const char *), const char *path, c
 
 static bool is_program(const char *path)
 {
-    struct stat status;
-    return stat(path, &status) == 0 && S_ISREG(status.st_mode) && access(path, X_OK) == 0;
+    return tern_is_regular_file(path) && access(path, X_OK) == 0;
 }
 
 static char *find_on_path(const char *name)
 {
-    char *directories = tern_format("%s", getenv("PATH") ? getenv("PATH") : ""), *path = NULL;
-    for (char *rest = directories; rest && !path;) {
+    TERN_SCOPED char *directories = tern_format("%s", getenv("PATH") ? getenv("PATH") : "");
+    for (char *rest = directories; rest;) {
         const char *directory = strsep(&rest, ":");
-        path = tern_format("%s/%s", *directory ? directory : ".", name);
-        if (!is_program(path)) {
-            free(path);
-            path = NULL;
-        }
+        char *path = tern_format("%s/%s", *directory ? directory : ".", name);
+        if (is_program(path))
+            return path;
+        free(path);
     }
-    free(directories);
-    return path;
+    return NULL;
 }
 
 char *tern_conflict_on_path(void)
 {
-    char *path = find_on_path("mpirun");
-    char *name = path ? other_name(print_launcher_version, path, TERN_MPIRUN_STAMP) : NULL;
-    char *message =
-        name
-            ? tern_format("tern was built for " BUILT_FOR ", but the mpirun on PATH, %s, is "
-                          "that of %s, whose programs cannot run on this tern. Switch to " BUILT_FOR
-                          " (" TERN_MPIRUN "), or " REBUILD ".",
-                          path, name)
-            : NULL;
-    free(path);
-    free(name);
-    return message;
+    TERN_SCOPED char *path = find_on_path("mpirun");
+    TERN_SCOPED char *name =
+        path ? other_name(print_launcher_version, path, TERN_MPIRUN_STAMP) : NULL;
+    return name ? tern_format(
+                      "tern was built for " BUILT_FOR ", but the mpirun on PATH, %s, is "
+                      "that of %s, whose programs cannot run on this tern. Switch to " BUILT_FOR
+                      " (" TERN_MPIRUN "), or " REBUILD ".",
+                      path, name)
+                : NULL;
 }
 
 void tern_check_own_mpirun(void)
@@ -172,27 +154,26 @@ void tern_check_own_mpirun(void)
 /* The loader prints lines of "\tNAME => PATH (ADDRESS)". The first MPI is the one that counts. */
 static char *mpi_library_of(const char *program)
 {
-    char *listing = output_of(print_libraries, program), *path = NULL;
-    for (char *rest = listing; rest && !path;) {
+    TERN_SCOPED char *listing = output_of(print_libraries, program);
+    for (char *rest = listing; rest;) {
         const char *line = strsep(&rest, "\n");
         const char *arrow = strstr(line, " => "), *end = strrchr(line, '(');
         if (arrow && end > arrow + strlen(" => ") &&
             (strstr(line, "\tlibmpi.so") == line || strstr(line, "\tlibmpich.so") == line)) {
             arrow += strlen(" => ");
-            path = tern_format("%.*s", (int)(end - 1 - arrow), arrow);
+            return tern_format("%.*s", (int)(end - 1 - arrow), arrow);
         }
     }
-    free(listing);
-    return path;
+    return NULL;
 }
 
 bool tern_check_program(const char *program, const char *name)
 {
-    char *path = strchr(program, '/') ? NULL : find_on_path(program);
+    TERN_SCOPED char *path = strchr(program, '/') ? NULL : find_on_path(program);
     /* mpirun looks in the working directory too. */
     if (!path)
         path = tern_format("%s%s", *program == '/' ? "" : "./", program);
-    char *library = is_program(path) ? mpi_library_of(path) : NULL;
+    TERN_SCOPED char *library = is_program(path) ? mpi_library_of(path) : NULL;
     char *other =
         library ? other_name(print_library_version, library, TERN_MPI_LIBRARY_STAMP) : NULL;
     if (other)
@@ -200,8 +181,5 @@ bool tern_check_program(const char *program, const char *name)
                     "linked with " BUILT_FOR
                     " and keep other MPIs out of LD_LIBRARY_PATH, or " REBUILD ".",
                     name, other, library);
-    bool is_linked = library;
-    free(path);
-    free(library);
-    return is_linked;
+    return library;
 }

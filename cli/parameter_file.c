@@ -1,11 +1,8 @@
 #include "cli/parameter_file.h"
 
 #include <ctype.h>
-#include <stdlib.h>
-#include <string.h>
 
 #include "cli/files.h"
-#include "cli/text.h"
 
 static const char blanks[] = " \t\f\v";
 
@@ -76,19 +73,16 @@ static void note(reading_t *reading, const char *name, const char *value)
 
 static void read_export(reading_t *reading)
 {
-    char *name = take_name(reading);
-    char *value = take_equals(reading) ? take_value(reading, false) : NULL;
+    TERN_SCOPED char *name = take_name(reading);
+    TERN_SCOPED char *value = take_equals(reading) ? take_value(reading, false) : NULL;
     /* The semicolon keeps a carriage return from being trimmed before the list is split. */
-    char *list = tern_format("%s%s%s;", name, value ? "=" : "", value ? value : "");
+    TERN_SCOPED char *list = tern_format("%s%s%s;", name, value ? "=" : "", value ? value : "");
     note(reading, TERN_EXPORTS_OF_FILES, list);
-    free(list);
-    free(value);
-    free(name);
 }
 
 static void read_setting(reading_t *reading)
 {
-    char *word = take_name(reading), *name = NULL, *value = NULL;
+    TERN_SCOPED char *word = take_name(reading), *name = NULL, *value = NULL;
     if (tern_is_among(" -x --x ", word)) {
         read_export(reading);
     } else if (tern_is_among(" -mca --mca ", word)) {
@@ -99,16 +93,13 @@ static void read_setting(reading_t *reading)
     }
     if (value)
         note(reading, name ? name : word, value);
-    free(value);
-    free(name);
-    free(word);
 }
 
 /* Open MPI reads on after a character that it does not know, such as a byte order mark. */
 void tern_note_parameter_file(tern_setting_t **settings, const char *path, tern_strength_t strength,
                               bool is_exported)
 {
-    char *text = tern_read_file(path);
+    TERN_SCOPED char *text = tern_read_stream(fopen(path, "re"));
     reading_t reading = {text ? text : "", path, settings, strength, is_exported};
     while (*reading.at) {
         if (*reading.at == '#' || strncmp(reading.at, "//", 2) == 0) {
@@ -122,5 +113,4 @@ void tern_note_parameter_file(tern_setting_t **settings, const char *path, tern_
             reading.at++;
         }
     }
-    free(text);
 }

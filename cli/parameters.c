@@ -1,8 +1,5 @@
 #include "cli/parameters.h"
 
-#include <stdlib.h>
-#include <string.h>
-
 #include "cli/text.h"
 #include "util/parse.h"
 
@@ -17,7 +14,7 @@ void tern_note_setting(tern_setting_t **settings, const char *name, const char *
                        const char *origin, tern_strength_t strength)
 {
     tern_setting_t *setting = tern_allocate(sizeof *setting);
-    char *copy = tern_format("%s", value);
+    TERN_SCOPED char *copy = tern_format("%s", value);
     /* mpirun 5.0 takes the name of the variable for that of the parameter. */
     *setting = (tern_setting_t){.next = *settings,
                                 .name = tern_format("%s", without(variable_prefix, name)),
@@ -26,7 +23,6 @@ void tern_note_setting(tern_setting_t **settings, const char *name, const char *
                                 .strength = strength};
     setting->was_padded = strcmp(setting->value, value) != 0;
     *settings = setting;
-    free(copy);
 }
 
 void tern_note_variable(tern_setting_t **settings, const char *assignment, const char *origin,
@@ -35,9 +31,8 @@ void tern_note_variable(tern_setting_t **settings, const char *assignment, const
     const char *equals = strchr(assignment, '=');
     if (!equals || without(variable_prefix, assignment) == assignment)
         return;
-    char *name = tern_format("%.*s", (int)(equals - assignment), assignment);
+    TERN_SCOPED char *name = tern_format("%.*s", (int)(equals - assignment), assignment);
     tern_note_setting(settings, name, equals + 1, origin, strength);
-    free(name);
 }
 
 const char *tern_project_of(const char *name)

@@ -1,8 +1,5 @@
 /* Records are indented lines of "key: value", and a list of flat records is a table. */
 #include <inttypes.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 
 #include "cli/print.h"
 #include "cli/text.h"
@@ -52,11 +49,10 @@ static void lay_out(const tern_info_t *row, char *(*text_of)(const tern_info_t *
                     bool prints)
 {
     for (const tern_info_t *cell = row->first; cell; cell = cell->next, widths++) {
-        char *text = text_of(cell);
+        TERN_SCOPED char *text = text_of(cell);
         *widths = tern_max(*widths, strlen(text));
         if (prints)
             printf(cell->next ? "%-*s  " : "%.*s\n", (int)*widths, text);
-        free(text);
     }
 }
 
@@ -90,11 +86,9 @@ static void print_record(const tern_info_t *record, int indent)
             continue;
         /* The first line of a list's record is its heading. */
         bool is_heading = indent && !record->key && item == record->first;
-        char *label = label_of(item), *value = value_of(item);
+        TERN_SCOPED char *label = label_of(item), *value = value_of(item);
         printf(item->first ? "%*s%s:\n" : "%*s%s: %s\n", indent - (is_heading ? STEP : 0), "",
                label, value);
-        free(label);
-        free(value);
         if (item->kind == TERN_INFO_RECORD)
             print_record(item, indent + STEP);
         else if (item->first && is_table(item))

@@ -53,8 +53,8 @@ static void query_limits(void)
 static const tern_btl_component_t *load(const char *components, const char *name,
                                         tern_availability_t *availability)
 {
-    char *symbol = tern_format("mca_btl_" TERN_BTL_PREFIX "%s_component", name);
-    char *file = tern_format("%s/mca_btl_" TERN_BTL_PREFIX "%s.so", components, name);
+    TERN_SCOPED char *symbol = tern_format("mca_btl_" TERN_BTL_PREFIX "%s_component", name);
+    TERN_SCOPED char *file = tern_format("%s/mca_btl_" TERN_BTL_PREFIX "%s.so", components, name);
     void *library = dlopen(file, RTLD_NOW);
     const mca_base_component_t *base = library ? dlsym(library, symbol) : NULL;
     const tern_btl_component_t *component = base ? tern_btl_component_of(base) : NULL;
@@ -72,8 +72,6 @@ static const tern_btl_component_t *load(const char *components, const char *name
                                   .remedy = "Install tern again."};
         component = NULL;
     }
-    free(symbol);
-    free(file);
     return component;
 }
 

@@ -1,8 +1,5 @@
 #include "cli/shell.h"
 
-#include <stdio.h>
-#include <stdlib.h>
-
 #include "cli/environment.h"
 #include "cli/sources.h"
 #include "cli/text.h"

@@ -1,8 +1,6 @@
 #include "cli/sources.h"
 
 #include <pwd.h>
-#include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
 #include "cli/open_mpi.h"
@@ -33,22 +31,17 @@ static char *search_for(const tern_setting_t *given, const char *name)
     if (strchr(name, '/'))
         return forced && *name != '/' ? tern_format("%s/%s", forced, name)
                                       : tern_format("%s", name);
-    char *own = tern_open_mpi_data_file("amca-param-sets"), *path = NULL;
-    char *directories =
+    TERN_SCOPED char *own = tern_open_mpi_data_file("amca-param-sets");
+    TERN_SCOPED char *directories =
         tern_format("%s:%s%s", forced ? forced : "", chosen ? chosen : own, chosen ? "" : ":.");
-    char *rest;
-    for (char *directory = strtok_r(directories, ":", &rest); directory && !path;
-         directory = strtok_r(NULL, ":", &rest)) {
-        path = strcmp(directory, ".") ? tern_format("%s/%s", directory, name)
-                                      : tern_format("%s", name);
-        if (access(path, R_OK) != 0) {
-            free(path);
-            path = NULL;
-        }
+    for (char *rest = directories, *directory; (directory = strsep(&rest, ":"));) {
+        char *path = strcmp(directory, ".") ? tern_format("%s/%s", directory, name)
+                                            : tern_format("%s", name);
+        if (*directory && access(path, R_OK) == 0)
+            return path;
+        free(path);
     }
-    free(directories);
-    free(own);
-    return path ? path : tern_format("%s", name);
+    return tern_format("%s", name);
 }
 
 /* The first file of a list counts most, and so is noted last. */
@@ -57,19 +50,16 @@ static void note_list_of_files(tern_setting_t **settings, const tern_setting_t *
 {
     bool is_jobs = is_for_tuning && list->strength == TERN_FORCED;
     bool is_exported = is_jobs && tern_is_open_mpi_5();
-    char *names = tern_format(",%s", list->value);
+    TERN_SCOPED char *names = tern_format(",%s", list->value);
     for (char *at = names + strlen(names); at-- > names;) {
         if (*at != ',' && *at != ':')
             continue;
-        char *name = from_home(at + 1);
-        char *path = is_for_tuning && !is_exported ? search_for(given, name) : NULL;
+        TERN_SCOPED char *name = from_home(at + 1);
+        TERN_SCOPED char *path = is_for_tuning && !is_exported ? search_for(given, name) : NULL;
         tern_note_parameter_file(settings, path ? path : name,
                                  is_jobs ? TERN_JOB_FILE : TERN_USER_FILE, is_exported);
-        free(path);
-        free(name);
         *at = '\0';
     }
-    free(names);
 }
 
 /* Each program of a job may have a list of its own. Returns whether there is any. */
@@ -106,11 +96,11 @@ static void note_files(tern_setting_t **settings)
 static void note_exports(tern_setting_t **settings, const tern_setting_t *list,
                          const char *delimiter)
 {
-    char *origin = strstr(list->name, TERN_EXPORTS_OF_FILES)
-                       ? tern_format("-x in %s", list->origin)
-                       : tern_format("%s in %s", list->name, list->origin);
+    TERN_SCOPED char *origin = strstr(list->name, TERN_EXPORTS_OF_FILES)
+                                   ? tern_format("-x in %s", list->origin)
+                                   : tern_format("%s in %s", list->name, list->origin);
     /* Spaces that were trimmed from the list were the last entry's. */
-    char *entries = tern_format("%s%s", list->value, list->was_padded ? " " : "");
+    TERN_SCOPED char *entries = tern_format("%s%s", list->value, list->was_padded ? " " : "");
     for (char *rest = entries; rest;) {
         const char *entry = strsep(&rest, delimiter);
         /* Of a bare name, mpirun takes the value for an assignment if it looks like one. */
@@ -118,8 +108,6 @@ static void note_exports(tern_setting_t **settings, const tern_setting_t *list,
         if (assignment)
             tern_note_variable(settings, assignment, origin, TERN_FORCED);
     }
-    free(entries);
-    free(origin);
 }
 
 static void note_lists_of_exports(tern_setting_t **settings, const char *name,

@@ -3,9 +3,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <getopt.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
 #include "cli/control_socket.h"
@@ -38,9 +35,8 @@ static void leave_job(void)
         bool is_launchers = false;
         for (size_t i = 0; i < sizeof prefixes / sizeof *prefixes; i++)
             is_launchers |= strncmp(*entry, prefixes[i], strlen(prefixes[i])) == 0;
-        char *name = tern_format("%.*s", (int)strcspn(*entry, "="), *entry);
+        TERN_SCOPED char *name = tern_format("%.*s", (int)strcspn(*entry, "="), *entry);
         entry = is_launchers && getenv(name) && unsetenv(name) == 0 ? environ : entry + 1;
-        free(name);
     }
 }
 
@@ -93,11 +89,11 @@ int main(int count, char **words)
     }
     if (mode == 'p')
         return tern_query_rank(process);
-    char *components = tern_find_components();
-    char *query = tern_format("%s/tern-query", components);
+    TERN_SCOPED char *components = tern_find_components();
+    TERN_SCOPED char *query = tern_format("%s/tern-query", components);
     tern_check_own_mpirun();
     tern_check_program(query, "a program in this environment");
-    char *conflict = tern_conflict_on_path();
+    TERN_SCOPED char *conflict = tern_conflict_on_path();
     if (mode != 'e') {
         leave_job();
         tern_offer_mpi_library();
@@ -105,13 +101,9 @@ int main(int count, char **words)
               NULL);
         tern_refuse("cannot run %s: %s. Install tern again.", query, strerror(errno));
     }
-    int status = conflict != NULL;
     if (conflict)
         fprintf(stderr, "tern-info: %s\n", conflict);
     else
         tern_shell_print_selection(components);
-    free(components);
-    free(query);
-    free(conflict);
-    return status;
+    return conflict != NULL;
 }

@@ -1,9 +1,6 @@
 /* tern-run: mpirun with tern selected. It becomes mpirun, so signals and the exit status are
  * mpirun's own. Its settings go into the environment, which mpirun forwards to every rank. */
 #include <errno.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
 #include "cli/arguments.h"
@@ -54,12 +51,10 @@ static void ask_for_reports(const tern_arguments_t *arguments)
     if (!*arguments->report)
         tern_refuse("--report needs a file, as in --report run.html");
     /* Rank 0 may be started in another directory. */
-    char *directory = *arguments->report == '/' ? NULL : getcwd(NULL, 0);
-    char *path =
+    TERN_SCOPED char *directory = *arguments->report == '/' ? NULL : getcwd(NULL, 0);
+    TERN_SCOPED char *path =
         tern_format("%s%s%s", directory ? directory : "", directory ? "/" : "", arguments->report);
     set_variable("OMPI_MCA_pml_tern_report", path);
-    free(path);
-    free(directory);
 }
 
 static void check_mpi(const tern_arguments_t *arguments)
@@ -69,10 +64,9 @@ static void check_mpi(const tern_arguments_t *arguments)
     for (int i = 0; i < arguments->program_count; i++)
         all_known &= tern_check_program(arguments->programs[i], arguments->programs[i]);
     /* What a script will load cannot be seen from here, but the user's shell hints at it. */
-    char *conflict = all_known ? NULL : tern_conflict_on_path();
+    TERN_SCOPED char *conflict = all_known ? NULL : tern_conflict_on_path();
     if (conflict)
         fprintf(stderr, "tern-run: warning: %s\n", conflict);
-    free(conflict);
 }
 
 int main(int count, char **words)

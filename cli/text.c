@@ -1,9 +1,6 @@
 #include "cli/text.h"
 
 #include <stdarg.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 
 const char tern_version[] = PACKAGE_VERSION;
 
@@ -26,10 +23,8 @@ void tern_flush_output(void)
 
 bool tern_is_among(const char *words, const char *word)
 {
-    char *spaced = tern_format(" %s ", word);
-    bool found = strstr(words, spaced);
-    free(spaced);
-    return found;
+    TERN_SCOPED char *spaced = tern_format(" %s ", word);
+    return strstr(words, spaced);
 }
 
 void *tern_allocate(size_t size)

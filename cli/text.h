@@ -2,7 +2,17 @@
 #pragma once
 
 #include <stdbool.h>
-#include <stddef.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+static inline void tern_free_at(void *variable)
+{
+    free(*(void **)variable);
+}
+
+/* What a pointer with this attribute points to is freed at the end of its scope. */
+#define TERN_SCOPED __attribute__((cleanup(tern_free_at)))
 
 /* Each program defines it. */
 extern const char tern_program_name[];

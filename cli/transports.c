@@ -1,10 +1,6 @@
 #include "cli/transports.h"
 
 #include <ctype.h>
-#include <stdbool.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
 #include "cli/text.h"
@@ -13,11 +9,8 @@ const char *const tern_transport_names[] = {"self", "shm", "ofi", "verbs", NULL}
 
 static bool is_listed(const char *list, const char *name)
 {
-    char *padded = tern_format(",%s,", list), *item = tern_format(",%s,", name);
-    bool found = strstr(padded, item);
-    free(padded);
-    free(item);
-    return found;
+    TERN_SCOPED char *padded = tern_format(",%s,", list), *item = tern_format(",%s,", name);
+    return strstr(padded, item);
 }
 
 static void append(char **list, const char *name)
@@ -39,10 +32,8 @@ static bool is_own(const char *name)
 
 static bool is_installed(const char *name, const char *components)
 {
-    char *file = tern_format("%s/mca_btl_tern_%s.so", components, name);
-    bool found = access(file, R_OK) == 0;
-    free(file);
-    return found;
+    TERN_SCOPED char *file = tern_format("%s/mca_btl_tern_%s.so", components, name);
+    return access(file, R_OK) == 0;
 }
 
 static char *installed_names(const char *components)
@@ -80,18 +71,16 @@ static void append_transport(char **list, const char *name, const char *componen
             tern_refuse("this build of tern has no transport \"%s\". Choose from %s and Open MPI's "
                         "own, such as tcp.",
                         name, installed_names(components));
-        char *full = tern_format("tern_%s", name);
+        TERN_SCOPED char *full = tern_format("tern_%s", name);
         append(list, full);
-        free(full);
         return;
     }
     if (strcmp(name, "tcp") != 0) {
-        char *stock = stock_names();
+        TERN_SCOPED char *stock = stock_names();
         if (!is_listed(stock, name))
             tern_refuse("there is no transport \"%s\". Give --transports a list from tern's (%s) "
                         "and Open MPI's (%s).",
                         name, installed_names(components), stock);
-        free(stock);
     }
     append(list, name);
 }
@@ -99,9 +88,9 @@ static void append_transport(char **list, const char *name, const char *componen
 char *tern_btl_list(const char *transports, const char *components)
 {
     static const char separators[] = ", \t\r\n";
-    char *installed = installed_names(components);
-    char *names = transports ? tern_format("%s", transports) : tern_format("%s,tcp", installed);
-    free(installed);
+    TERN_SCOPED char *installed = installed_names(components);
+    TERN_SCOPED char *names =
+        transports ? tern_format("%s", transports) : tern_format("%s,tcp", installed);
     if (!names[strspn(names, separators)])
         tern_refuse("--transports is empty. Give it a list, as in --transports self,shm");
     for (char *at = names; *at; at++)
@@ -112,6 +101,5 @@ char *tern_btl_list(const char *transports, const char *components)
     for (char *name = strtok_r(names, separators, &rest); name;
          name = strtok_r(NULL, separators, &rest))
         append_transport(&list, name, components);
-    free(names);
     return list;
 }

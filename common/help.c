@@ -7,7 +7,6 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "host/host.h"
 #include "tern/lock.h"
 #include "util/memory.h"
 

@@ -1,13 +1,21 @@
 /* Messages to the user. A topic names an entry of help-tern.txt, and the arguments fill it in. */
 #pragma once
 
-#include "util/base.h"
+#include "host/host.h"
 
 /* The caller sees to it that a notice is not repeated. */
 TERN_COLD void tern_notice(const char *topic, ...);
 
 /* Ends the job. */
 _Noreturn TERN_COLD void tern_fatal(const char *topic, ...);
+
+_Noreturn TERN_COLD static __attribute__((unused)) void
+tern_malformed(const mca_btl_base_module_t *btl, const char *fault)
+{
+    tern_fatal("malformed-packet", tern_host_rank(tern_host_self()),
+               tern_host_name(tern_host_self()), btl->btl_component->btl_version.mca_component_name,
+               fault);
+}
 
 /* Before a fatal error that all ranks of a node are likely to meet: the others give the first the
  * time to end the job, so that the message appears once. */

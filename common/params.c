@@ -10,9 +10,9 @@ void tern_params_register(const mca_base_component_t *component, tern_param_t *p
 {
     for (tern_param_t *param = params; param->name; param++) {
         param->text = (char *)param->default_text;
-        mca_base_component_var_register(component, param->name, param->help,
-                                        MCA_BASE_VAR_TYPE_STRING, NULL, 0, 0, param->level,
-                                        MCA_BASE_VAR_SCOPE_READONLY, &param->text);
+        mca_base_component_var_register(
+            component, param->name, param->help, MCA_BASE_VAR_TYPE_STRING, NULL, 0, 0,
+            OPAL_INFO_LVL_1 + param->level - 1, MCA_BASE_VAR_SCOPE_READONLY, &param->text);
     }
 }
 
@@ -35,11 +35,11 @@ static char **split_list(const char *text)
 static bool parse(const tern_param_t *param, const char *text)
 {
     if (param->kind == TERN_PARAM_LIST) {
-        *param->list = split_list(text);
+        *(char ***)param->value = split_list(text);
         return true;
     }
     if (param->kind == TERN_PARAM_TEXT) {
-        *param->string = *text ? text : NULL;
+        *(const char **)param->value = *text ? text : NULL;
         return true;
     }
     if (param->kind == TERN_PARAM_TIME)
@@ -48,12 +48,12 @@ static bool parse(const tern_param_t *param, const char *text)
         return tern_parse_switch(text, param->value);
     if (param->kind == TERN_PARAM_WORD)
         return tern_parse_word(text, param->words, param->value);
-    if (takes_auto(param) && tern_parse_word(text, (const char *[]){"auto", NULL}, param->value)) {
-        *param->value = TERN_AUTO;
+    size_t *size = param->value;
+    if (takes_auto(param) && tern_parse_word(text, (const char *[]){"auto", NULL}, size)) {
+        *size = TERN_AUTO;
         return true;
     }
-    return tern_parse_size(text, param->value) && *param->value >= param->least &&
-           *param->value <= param->most;
+    return tern_parse_size(text, size) && *size >= param->least && *size <= param->most;
 }
 
 static void describe(const tern_param_t *param, char *text, size_t size)

@@ -10,25 +10,23 @@
 #define TERN_AUTO SIZE_MAX
 
 typedef enum {
-    TERN_PARAM_SIZE,
+    TERN_PARAM_SIZE, /* these four set a size_t */
     TERN_PARAM_SWITCH,
-    TERN_PARAM_WORD,
-    TERN_PARAM_LIST,
-    TERN_PARAM_TIME, /* the value is in milliseconds */
-    TERN_PARAM_TEXT
+    TERN_PARAM_WORD, /* to a position among the words */
+    TERN_PARAM_TIME, /* to milliseconds */
+    TERN_PARAM_LIST, /* a char **: the names between commas, or null for none */
+    TERN_PARAM_TEXT  /* a const char *, which is null if the text is empty */
 } tern_param_kind_t;
 
 typedef struct tern_param {
     const char *name;
     const char *default_text; /* a size takes "auto" only if that is its default */
-    const char *help;
-    size_t *value;
+    int level;                /* 1 to 3 are for users, and 4 to 6 for tuners */
     tern_param_kind_t kind;
-    mca_base_var_info_lvl_t level;
+    void *value; /* its type follows from the kind */
+    const char *help;
     size_t least, most;       /* of a size */
-    char ***list;             /* in place of a value: the names between commas, or null for none */
-    const char **string;      /* in place of a value: the text, or null if it is empty */
-    const char *const *words; /* the value is a position among these */
+    const char *const *words; /* of a word */
     char *text;               /* the host's */
 } tern_param_t;
 
@@ -52,4 +50,10 @@ void tern_counters_register(const mca_base_component_t *component, const tern_co
 static inline size_t tern_unless_auto(size_t setting, size_t automatic)
 {
     return setting == TERN_AUTO ? automatic : setting;
+}
+
+/* The text is for a message with which the job ends, and is never freed. */
+static inline const char *tern_list_text(char **names)
+{
+    return names ? opal_argv_join(names, ',') : "";
 }

@@ -11,7 +11,6 @@
 #include <unistd.h>
 
 #include "host/host.h"
-#include "util/digest.h"
 
 static size_t mapped_size(const tern_shared_name_t *name)
 {

@@ -3,7 +3,6 @@
 
 #include "host/host.h"
 #include "tern/lock.h"
-#include "util/base.h"
 
 TERN_INLINE bool tern_threaded(void)
 {

@@ -1,7 +1,6 @@
 #include "common/topology.h"
 
 #include "host/host.h"
-#include "util/base.h"
 
 static size_t cache_size(hwloc_topology_t topology, hwloc_obj_type_t level)
 {

@@ -5,7 +5,6 @@
 #pragma once
 
 #include "host/host.h"
-#include "util/base.h"
 
 #include "opal/datatype/opal_datatype_internal.h"
 

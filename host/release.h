@@ -2,7 +2,6 @@
 #pragma once
 
 #include "host/host.h"
-#include "util/base.h"
 
 #include "ompi/runtime/mpiruntime.h"
 

@@ -53,7 +53,7 @@ static bool is_in_attached_memory(tern_osc_window_t *window, int rank,
     for (size_t left = access->size; left && is_inside;) {
         tern_blocks_t blocks = tern_cursor_take(&cursor, left);
         blocks.offset += access->offset;
-        is_inside = tern_osc_peer_has_blocks(window, rank, blocks);
+        is_inside = tern_osc_has_blocks(window, rank, blocks);
         left -= blocks.size * blocks.count;
     }
     tern_osc_unlock(window);

@@ -22,14 +22,14 @@ static uint64_t add(tern_osc_window_t *window, tern_osc_target_t *target, size_t
                     uint64_t addend)
 {
     return window->state_kind == TERN_OSC_DEVICE_STATE
-               ? tern_osc_rdma_add(window, target, offset, addend)
+               ? tern_osc_rdma_update(window, target, offset, true, addend)
                : atomic_fetch_add(mapped_word(window, target->rank, offset), addend);
 }
 
 static bool try_exclusive(tern_osc_window_t *window, tern_osc_target_t *target, size_t offset)
 {
     if (window->state_kind == TERN_OSC_DEVICE_STATE)
-        return !tern_osc_rdma_set_if_zero(window, target, offset, exclusive);
+        return !tern_osc_rdma_update(window, target, offset, false, exclusive);
     _Atomic uint64_t *word = mapped_word(window, target->rank, offset);
     return !atomic_load(word) && atomic_compare_exchange_strong(word, &(uint64_t){0}, exclusive);
 }
@@ -44,8 +44,6 @@ static void take_shared(tern_osc_window_t *window, tern_osc_target_t *target)
 
 static void take_exclusive(tern_osc_window_t *window, tern_osc_target_t *target, size_t offset)
 {
-    if (try_exclusive(window, target, offset))
-        return;
     for (tern_waiter_t waiter = {0}; !try_exclusive(window, target, offset);)
         tern_wait_turn(&waiter, NULL);
 }

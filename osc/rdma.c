@@ -95,8 +95,8 @@ void tern_osc_rdma_accumulate(tern_osc_window_t *window, tern_osc_target_t *targ
     free(values);
 }
 
-static uint64_t update(tern_osc_window_t *window, tern_osc_target_t *target, size_t offset,
-                       bool adds, uint64_t operand)
+uint64_t tern_osc_rdma_update(tern_osc_window_t *window, tern_osc_target_t *target, size_t offset,
+                              bool adds, uint64_t operand)
 {
     mca_btl_base_module_t *btl = window->btl;
     tern_osc_address_t *address = &window->addresses[target->rank];
@@ -116,16 +116,4 @@ static uint64_t update(tern_osc_window_t *window, tern_osc_target_t *target, siz
     while (must_repeat(operation, result, &waiter));
     tern_osc_operation_await(operation);
     return old;
-}
-
-uint64_t tern_osc_rdma_add(tern_osc_window_t *window, tern_osc_target_t *target, size_t offset,
-                           uint64_t addend)
-{
-    return update(window, target, offset, true, addend);
-}
-
-uint64_t tern_osc_rdma_set_if_zero(tern_osc_window_t *window, tern_osc_target_t *target,
-                                   size_t offset, uint64_t value)
-{
-    return update(window, target, offset, false, value);
 }

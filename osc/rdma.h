@@ -13,8 +13,7 @@ void tern_osc_rdma_start(tern_osc_operation_t *operation, const tern_osc_access_
 void tern_osc_rdma_accumulate(tern_osc_window_t *window, tern_osc_target_t *target,
                               const tern_osc_access_t *access);
 
-/* These work on the word at an offset in the target's state, and return its old value. */
-uint64_t tern_osc_rdma_add(tern_osc_window_t *window, tern_osc_target_t *target, size_t offset,
-                           uint64_t addend);
-uint64_t tern_osc_rdma_set_if_zero(tern_osc_window_t *window, tern_osc_target_t *target,
-                                   size_t offset, uint64_t value);
+/* Adds to the word at an offset in the target's state, or else sets it if it is zero. It returns
+ * the word's old value. */
+uint64_t tern_osc_rdma_update(tern_osc_window_t *window, tern_osc_target_t *target, size_t offset,
+                              bool adds, uint64_t operand);

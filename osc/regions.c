@@ -105,7 +105,7 @@ static bool has_range(const tern_osc_window_t *window, int rank, uint64_t addres
     return true;
 }
 
-bool tern_osc_peer_has_blocks(const tern_osc_window_t *window, int rank, tern_blocks_t blocks)
+bool tern_osc_has_blocks(const tern_osc_window_t *window, int rank, tern_blocks_t blocks)
 {
     int64_t reach;
     uint64_t span, first = (uint64_t)blocks.offset;
@@ -119,11 +119,6 @@ bool tern_osc_peer_has_blocks(const tern_osc_window_t *window, int rank, tern_bl
         if (!has_range(window, rank, first + i * (uint64_t)blocks.stride, blocks.size))
             return false;
     return true;
-}
-
-bool tern_osc_has_blocks(const tern_osc_window_t *window, tern_blocks_t blocks)
-{
-    return tern_osc_peer_has_blocks(window, window->rank, blocks);
 }
 
 void tern_osc_regions_destruct(tern_osc_window_t *window)

@@ -72,7 +72,7 @@ static void check_access(tern_osc_window_t *window, const command_t *command, bo
         tern_blocks_t blocks = command->blocks[i];
         if (!blocks.size || !blocks.count || blocks.count > left / blocks.size)
             refuse(window, command->origin, "blocks that do not add up to their size");
-        if (!tern_osc_has_blocks(window, blocks))
+        if (!tern_osc_has_blocks(window, window->rank, blocks))
             refuse(window, command->origin, "an address outside the window's memory");
         left -= blocks.size * blocks.count;
     }
@@ -195,9 +195,10 @@ static void grant_locks(tern_osc_window_t *window)
 static void serve(tern_osc_window_t *window, atomic_bool *flag);
 
 /* It is a poller, so that a rank which waits for the lock counts as idle. */
-static bool serve_once_unlocked(void *data)
+static bool serve_once_unlocked(tern_worker_t *worker, void *state)
 {
-    tern_osc_window_t *window = data;
+    (void)worker;
+    tern_osc_window_t *window = *(tern_osc_window_t **)state;
     if (tern_osc_mapped_state(window, window->rank)->accumulate_lock)
         return false;
     serve(window, &window->has_arrival);
@@ -242,7 +243,7 @@ static void take_arrival(tern_osc_window_t *window)
     bool has_rivals = window->state_kind == TERN_OSC_MAPPED_STATE && !window->is_mapped;
     tern_osc_target_t *self = tern_osc_target_of(window, window->rank);
     if (has_rivals && !tern_osc_try_to_lock_accumulates(window, self)) {
-        tern_poller_add(worker_for_callback(window), serve_once_unlocked, window);
+        tern_poller_add(worker_for_callback(window), serve_once_unlocked, &window, sizeof window);
         return;
     }
     carry_out_batch(window, tern_osc_target_of(window, status->MPI_SOURCE), window->arrival,

@@ -59,11 +59,6 @@ static void note_opened(tern_osc_window_t *window, tern_osc_target_t *target)
     tern_osc_unlock(window);
 }
 
-static tern_osc_target_t *opened_target(tern_fifo_item_t *link)
-{
-    return TERN_CONTAINER_OF(link, tern_osc_target_t, opened_link);
-}
-
 /* One of the threads that wait for a post takes it. */
 static bool take_post(tern_osc_window_t *window, tern_osc_target_t *target)
 {
@@ -155,7 +150,7 @@ static int complete(ompi_win_t *win)
     while (window->opened.first) {
         tern_fifo_t targets = tern_fifo_take_all(&window->opened);
         for (tern_fifo_item_t *link; (link = tern_fifo_pop(&targets));) {
-            tern_osc_target_t *target = opened_target(link);
+            tern_osc_target_t *target = TERN_CONTAINER_OF(link, tern_osc_target_t, opened_link);
             if (!take_post(window, target) || atomic_load(&target->outstanding)) {
                 tern_fifo_push(&window->opened, link);
                 continue;
@@ -270,7 +265,7 @@ static int unlock_all(ompi_win_t *win)
     if (window->epoch != TERN_OSC_LOCK_ALL_EPOCH)
         return OMPI_ERR_RMA_SYNC;
     for (tern_fifo_item_t *link; (link = tern_fifo_pop(&window->opened));) {
-        tern_osc_target_t *target = opened_target(link);
+        tern_osc_target_t *target = TERN_CONTAINER_OF(link, tern_osc_target_t, opened_link);
         await_all_but_short_commands(window, target);
         tern_osc_unlock_target(window, target);
         target->gate = TERN_OSC_CLOSED;

@@ -111,7 +111,8 @@ static mca_pml_base_module_t *pml_init(int *priority, bool progress_threads, boo
 {
     tern_host_begin_session();
     refuse_unsupported();
-    tern_settings_read();
+    tern_settings = (tern_settings_t){0};
+    tern_params_read(&mca_pml_tern_component.pmlm_version, tern_pml_params);
     if (mca_bml_base_init(progress_threads, mpi_threads) != OMPI_SUCCESS)
         return NULL;
     module.pml_flags =
@@ -144,7 +145,7 @@ static int pml_finalize(void)
 
 static int pml_register(void)
 {
-    tern_settings_register();
+    tern_params_register(&mca_pml_tern_component.pmlm_version, tern_pml_params);
     tern_counters_of_pml_register();
     return OMPI_SUCCESS;
 }

@@ -1,7 +1,7 @@
 /* Open MPI's atomic operations, carried out by this CPU. */
 #pragma once
 
-#include "host/host.h"
+#include "common/threads.h"
 
 /* Not MCA_BTL_ATOMIC_SUPPORTS_GLOB, true as it is. The one-sided component takes that to mean that
  * a BTL does not reach its own rank, and would let it serve a window with one rank out of reach.

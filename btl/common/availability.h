@@ -3,7 +3,6 @@
 
 #include "host/host.h"
 #include "tern/component.h"
-#include "util/base.h"
 
 /* The words of a network's parameter `use`. */
 typedef enum { TERN_USE_AUTO, TERN_USE_ALWAYS, TERN_USE_HARDWARE } tern_use_t;

@@ -1,7 +1,6 @@
 #include "btl/common/btl.h"
 
 #include "btl/common/rma.h"
-#include "common/help.h"
 #include "util/memory.h"
 
 enum { SMALL_DESCRIPTOR = 512, DESCRIPTOR_LIMIT = 4096 };
@@ -229,14 +228,7 @@ int tern_btl_retry_blocked(tern_btl_t *btl)
 void tern_btl_deliver_elsewhere(tern_btl_t *btl, const tern_receive_descriptor_t *arrival)
 {
     if (!tern_rma_deliver(btl, arrival) && !tern_host_deliver(arrival))
-        tern_btl_malformed(btl, "a tag that nothing here handles");
-}
-
-void tern_btl_malformed(const tern_btl_t *btl, const char *fault)
-{
-    tern_fatal("malformed-packet", tern_host_rank(tern_host_self()),
-               tern_host_name(tern_host_self()),
-               btl->module.super.btl_component->btl_version.mca_component_name, fault);
+        tern_malformed(&btl->module.super, "a tag that nothing here handles");
 }
 
 bool tern_btl_bind(mca_btl_base_module_t *module, const tern_contract_t *callbacks,

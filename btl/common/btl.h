@@ -3,6 +3,7 @@
 #pragma once
 
 #include "btl/common/availability.h"
+#include "common/help.h"
 #include "common/ids.h"
 #include "common/pool.h"
 #include "tern/btl.h"
@@ -114,5 +115,3 @@ TERN_INLINE void tern_btl_deliver(tern_btl_t *btl, tern_endpoint_t *endpoint, ui
     else
         tern_btl_deliver_elsewhere(btl, &arrival);
 }
-
-_Noreturn TERN_COLD void tern_btl_malformed(const tern_btl_t *btl, const char *fault);

@@ -45,15 +45,8 @@ static int write_with_cookie(tern_endpoint_t *endpoint, void *local, uint64_t re
 {
     if (!endpoint->cookies || cookie >> TERN_COOKIE_BITS)
         return OPAL_ERR_NOT_SUPPORTED;
-    tern_rma_t rma = {.kind = TERN_RMA_PUT,
-                      .endpoint = endpoint,
-                      .local = local,
-                      .local_handle = local_handle,
-                      .remote = remote,
-                      .cookie = cookie,
-                      .size = size,
-                      .callback = callback,
-                      .data = data};
+    tern_rma_t rma = {TERN_RMA_PUT, endpoint,         local,       local_handle, remote, callback,
+                      .data = data, .cookie = cookie, .size = size};
     return tern_rma_start(endpoint->btl, rma, remote_handle);
 }
 
@@ -67,7 +60,7 @@ void tern_cookies_deliver(tern_btl_t *btl, tern_cookies_t *cookies, uint32_t num
     cookies->all[number % TERN_COOKIES].awaited = false;
     tern_unlock(&cookies->lock);
     if (!cookie.awaited || cookie.number != number)
-        tern_btl_malformed(btl, "the ticket of no write that is expected");
+        tern_malformed(&btl->module.super, "the ticket of no write that is expected");
     tern_btl_deliver(btl, cookie.endpoint, cookie.tag, (tern_segment_t){cookie.packet, cookie.size},
                      (tern_segment_t){0});
 }

@@ -10,7 +10,7 @@ typedef struct division {
     tern_count_t references; /* pieces under way, and one until all are */
 } division_t;
 
-static void let_go(tern_btl_t *btl, division_t *division)
+static void release(tern_btl_t *btl, division_t *division)
 {
     if (tern_count_add(&division->references, -1))
         return;
@@ -23,7 +23,7 @@ static void on_piece(mca_btl_base_module_t *module, tern_endpoint_t *endpoint, v
                      int status)
 {
     (void)endpoint, (void)local, (void)handle, (void)context, (void)status;
-    let_go(tern_btl_of(module), data);
+    release(tern_btl_of(module), data);
 }
 
 static bool issue_next(tern_btl_t *btl, division_t *division)
@@ -55,7 +55,7 @@ static int advance(tern_btl_t *btl, division_t *division)
         return count;
     }
     tern_count_add(&btl->waiting_rma_count, -1);
-    let_go(btl, division);
+    release(btl, division);
     return count;
 }
 

@@ -109,7 +109,8 @@ static tern_segment_t split(tern_btl_t *btl, const tern_receive_descriptor_t *ar
 {
     tern_segment_t payload;
     if (!arrival->endpoint || !tern_receive_split(arrival, size, &payload))
-        tern_btl_malformed(btl, "a one-sided packet of the wrong length or from no known peer");
+        tern_malformed(&btl->module.super,
+                       "a one-sided packet of the wrong length or from no known peer");
     memcpy(header, arrival->segments[0].data, size);
     return payload;
 }
@@ -149,7 +150,7 @@ static void on_request(tern_btl_t *btl, const tern_receive_descriptor_t *arrival
     const mca_btl_base_registration_handle_t *region = tern_ids_find(&btl->regions, request.key);
     uint64_t offset = region ? request.address - (uintptr_t)region->base : 0;
     if (!region || offset > region->size || request.size > region->size - offset)
-        tern_btl_malformed(btl, "a one-sided access outside the registered memory");
+        tern_malformed(&btl->module.super, "a one-sided access outside the registered memory");
     char *target = region->base + offset;
 
     bool is_atomic = request.kind == TERN_RMA_ATOMIC && tern_atomic_is_supported(&request.atomic) &&
@@ -170,7 +171,8 @@ static void on_request(tern_btl_t *btl, const tern_receive_descriptor_t *arrival
     else if (is_atomic)
         tern_atomic_apply(&request.atomic, target, &reply.fetched);
     else
-        tern_btl_malformed(btl, "a one-sided request of an unknown kind or the wrong size");
+        tern_malformed(&btl->module.super,
+                       "a one-sided request of an unknown kind or the wrong size");
     tern_btl_post(btl, arrival->endpoint, TAG_REPLY, &reply, sizeof reply, target, returned);
 }
 
@@ -180,11 +182,11 @@ static void on_reply(tern_btl_t *btl, const tern_receive_descriptor_t *arrival)
     tern_segment_t payload = split(btl, arrival, &reply, sizeof reply);
     operation_t *operation = tern_ids_find(&btl->operations, reply.id);
     if (!operation)
-        tern_btl_malformed(btl, "a reply to no one-sided request");
+        tern_malformed(&btl->module.super, "a reply to no one-sided request");
     const tern_rma_t *rma = &operation->rma;
     size_t size = piece_size(btl, operation);
     if (payload.size != (rma->kind == TERN_RMA_GET ? size : 0))
-        tern_btl_malformed(btl, "a one-sided reply of the wrong size");
+        tern_malformed(&btl->module.super, "a one-sided reply of the wrong size");
     if (rma->kind == TERN_RMA_GET)
         tern_copy(rma->local + operation->done, payload.data, size);
     else if (rma->kind == TERN_RMA_ATOMIC && rma->local)
@@ -250,29 +252,14 @@ static int btl_flush(mca_btl_base_module_t *module, tern_endpoint_t *endpoint)
     return OPAL_SUCCESS;
 }
 
-static tern_rma_t rma_of(tern_rma_kind_t kind, tern_endpoint_t *endpoint, void *local,
-                         uint64_t remote, handle_t *local_handle,
-                         mca_btl_base_rdma_completion_fn_t callback, void *context, void *data)
-{
-    return (tern_rma_t){.kind = kind,
-                        .endpoint = endpoint,
-                        .local = local,
-                        .local_handle = local_handle,
-                        .remote = remote,
-                        .callback = callback,
-                        .context = context,
-                        .data = data};
-}
-
 static int btl_put(mca_btl_base_module_t *module, tern_endpoint_t *endpoint, void *local,
                    uint64_t remote, handle_t *local_handle, handle_t *remote_handle, size_t size,
                    int flags, int order, mca_btl_base_rdma_completion_fn_t callback, void *context,
                    void *data)
 {
     (void)flags, (void)order;
-    tern_rma_t rma =
-        rma_of(TERN_RMA_PUT, endpoint, local, remote, local_handle, callback, context, data);
-    rma.size = size;
+    tern_rma_t rma = {TERN_RMA_PUT, endpoint, local, local_handle, remote,
+                      callback,     context,  data,  .size = size};
     return tern_rma_start(tern_btl_of(module), rma, remote_handle);
 }
 
@@ -282,9 +269,8 @@ static int btl_get(mca_btl_base_module_t *module, tern_endpoint_t *endpoint, voi
                    void *data)
 {
     (void)flags, (void)order;
-    tern_rma_t rma =
-        rma_of(TERN_RMA_GET, endpoint, local, remote, local_handle, callback, context, data);
-    rma.size = size;
+    tern_rma_t rma = {TERN_RMA_GET, endpoint, local, local_handle, remote,
+                      callback,     context,  data,  .size = size};
     return tern_rma_start(tern_btl_of(module), rma, remote_handle);
 }
 
@@ -295,9 +281,10 @@ static int btl_atomic_fop(mca_btl_base_module_t *module, tern_endpoint_t *endpoi
                           void *data)
 {
     (void)order;
-    tern_rma_t rma =
-        rma_of(TERN_RMA_ATOMIC, endpoint, local, remote, local_handle, callback, context, data);
-    rma.atomic = tern_atomic_of(operation, operand, 0, flags);
+    tern_rma_t rma = {
+        TERN_RMA_ATOMIC, endpoint, local,
+        local_handle,    remote,   callback,
+        context,         data,     .atomic = tern_atomic_of(operation, operand, 0, flags)};
     return tern_rma_start(tern_btl_of(module), rma, remote_handle);
 }
 
@@ -316,9 +303,15 @@ static int btl_atomic_cswap(mca_btl_base_module_t *module, tern_endpoint_t *endp
                             mca_btl_base_rdma_completion_fn_t callback, void *context, void *data)
 {
     (void)order;
-    tern_rma_t rma =
-        rma_of(TERN_RMA_ATOMIC, endpoint, local, remote, local_handle, callback, context, data);
-    rma.atomic = tern_atomic_of(TERN_ATOMIC_COMPARE_SWAP, value, compare, flags);
+    tern_rma_t rma = {TERN_RMA_ATOMIC,
+                      endpoint,
+                      local,
+                      local_handle,
+                      remote,
+                      callback,
+                      context,
+                      data,
+                      .atomic = tern_atomic_of(TERN_ATOMIC_COMPARE_SWAP, value, compare, flags)};
     return tern_rma_start(tern_btl_of(module), rma, remote_handle);
 }
 

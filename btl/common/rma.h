@@ -32,13 +32,13 @@ typedef struct tern_rma {
     char *local; /* null for an atomic that fetches nothing */
     mca_btl_base_registration_handle_t *local_handle;
     uint64_t remote;
+    mca_btl_base_rdma_completion_fn_t callback;
+    void *context, *data;
     uint64_t key;
     tern_device_key_t device;
     uint32_t cookie; /* of a notified write */
     size_t size;
     tern_atomic_t atomic;
-    mca_btl_base_rdma_completion_fn_t callback;
-    void *context, *data;
 } tern_rma_t;
 
 /* Fills in the module's RMA interface. The transport's btl_put_limit, if it has one, is the most

@@ -6,7 +6,6 @@
 #include "common/help.h"
 #include "common/topology.h"
 #include "util/info.h"
-#include "util/memory.h"
 
 #define API_VERSION FI_VERSION(1, 17)
 
@@ -147,11 +146,6 @@ static size_t nearest_devices(const struct fi_info *best, struct fi_info **chose
     return rails;
 }
 
-static const char *joined(char **names)
-{
-    return names ? opal_argv_join(names, ',') : "";
-}
-
 void tern_ofi_report_none(void)
 {
     char **providers = NULL, **devices = NULL;
@@ -169,9 +163,9 @@ void tern_ofi_report_none(void)
     const tern_ofi_settings_t *settings = &tern_ofi_settings;
     tern_fatal("ofi-no-provider", tern_host_name(tern_host_self()),
                getenv("FI_PROVIDER") ? getenv("FI_PROVIDER") : "",
-               joined(settings->provider_include), joined(settings->provider_exclude),
-               joined(settings->if_include), joined(providers),
-               devices ? joined(devices) : " none");
+               tern_list_text(settings->provider_include),
+               tern_list_text(settings->provider_exclude), tern_list_text(settings->if_include),
+               tern_list_text(providers), devices ? tern_list_text(devices) : " none");
 }
 
 tern_availability_t tern_ofi_why_none(void)

@@ -32,7 +32,7 @@ static void deliver(tern_ofi_rail_t *rail, const char *packet, size_t size)
         return;
     }
     if (size > rail->address.packet_size)
-        tern_btl_malformed(&rail->btl, "the wrong length");
+        tern_malformed(&rail->btl.module.super, "the wrong length");
     tern_count_add(&tern_ofi_counters.packets, 1);
     tern_btl_deliver(&rail->btl, tern_ofi_sender_of(rail, &header), (uint8_t)header.tag,
                      (tern_segment_t){packet + sizeof header, size - sizeof header},
@@ -46,7 +46,7 @@ static bool take_from_multi_buffer(tern_ofi_rail_t *rail, tern_ofi_operation_t *
     if (entry->len) {
         size_t offset = (uintptr_t)entry->buf - (uintptr_t)receive->buffer;
         if (offset > rail->receive_size || entry->len > rail->receive_size - offset)
-            tern_btl_malformed(&rail->btl, "a place outside its receive buffer");
+            tern_malformed(&rail->btl.module.super, "a place outside its receive buffer");
         deliver(rail, receive->buffer + offset, entry->len);
         receive->received += entry->len;
         receive->furthest = tern_max(receive->furthest, offset + entry->len);

@@ -5,7 +5,6 @@
 #include "common/topology.h"
 #include "util/copy.h"
 #include "util/info.h"
-#include "util/memory.h"
 
 static const mca_base_component_t *const component = &mca_btl_tern_shm_component.super.btl_version;
 
@@ -16,34 +15,19 @@ static struct {
 } settings;
 
 static tern_param_t params[] = {
-    {.name = "cma",
-     .default_text = "true",
-     .help = "Whether the kernel may copy straight between two ranks (cross-memory attach)",
-     .value = &settings.cma,
-     .kind = TERN_PARAM_SWITCH,
-     .level = OPAL_INFO_LVL_3},
-    {.name = "streaming",
-     .default_text = "auto",
-     .help = "Whether long packets bypass the sender's cache, on x86-64: auto (where that is "
-             "measured to be faster), always or never",
-     .value = &settings.streaming,
-     .kind = TERN_PARAM_WORD,
-     .level = OPAL_INFO_LVL_5,
+    {"cma", "true", 3, TERN_PARAM_SWITCH, &settings.cma,
+     .help = "Whether the kernel may copy straight between two ranks (cross-memory attach)"},
+    {"streaming", "auto", 5, TERN_PARAM_WORD, &settings.streaming,
+     "Whether long packets bypass the sender's cache, on x86-64: auto (where that is measured to "
+     "be faster), always or never",
      .words = (const char *const[]){"auto", "always", "never", NULL}},
-    {.name = "rings",
-     .default_text = "16",
-     .help = "How many of its busiest senders a rank gives a ring of their own, at 66 KiB each",
-     .value = &settings.rings,
-     .level = OPAL_INFO_LVL_5,
+    {"rings", "16", 5, TERN_PARAM_SIZE, &settings.rings,
+     "How many of its busiest senders a rank gives a ring of their own, at 66 KiB each",
      .most = TERN_SHM_MAX_RINGS},
-    {.name = "bulk_size",
-     .default_text = "auto",
-     .help = "Bytes in which a rank receives long packets, rounded down to a power of two "
-             "(auto: from the cache sizes and the number of ranks on the node)",
-     .value = &settings.bulk_size,
-     .level = OPAL_INFO_LVL_5,
-     .least = 64 * TERN_KIB,
-     .most = TERN_GIB},
+    {"bulk_size", "auto", 5, TERN_PARAM_SIZE, &settings.bulk_size,
+     "Bytes in which a rank receives long packets, rounded down to a power of two (auto: from the "
+     "cache sizes and the number of ranks on the node)",
+     .least = 64 * TERN_KIB, .most = TERN_GIB},
     {0},
 };
 
@@ -309,7 +293,7 @@ static int shm_register(void)
         {"packets", "Packets that this rank received through shared memory",
          .compute = tern_shm_packets},
         {"taken_packets", "Packets that a blocking receive took straight from a ring",
-         .compute = tern_shm_taken_packets},
+         .compute = tern_shm_packets, .argument = "only taken"},
         {"streamed_packets", "Packets received that had bypassed their sender's cache",
          .value = &tern_shm.streamed_packets},
         {"cma_bytes", "Bytes that this rank moved by cross-memory attach",

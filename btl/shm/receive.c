@@ -14,7 +14,7 @@ static tern_line_t no_line;
 static tern_shm_endpoint_t *sender_of(tern_record_t record)
 {
     if (record.sender >= tern_shm.endpoint_count || !tern_shm.endpoints[record.sender])
-        tern_btl_malformed(&tern_shm.btl, "a record from no known peer");
+        tern_malformed(&tern_shm.btl.module.super, "a record from no known peer");
     return tern_shm.endpoints[record.sender];
 }
 
@@ -43,7 +43,7 @@ static void deliver_bulk(tern_record_t record, const char *body)
     if (record.size < sizeof reference || reference.first_line >= tern_shm.bulk.capacity ||
         !reference.lines || reference.lines > TERN_SHM_MAX_PACKET / TERN_CACHE_LINE ||
         reference.size > reference.lines * TERN_CACHE_LINE)
-        tern_btl_malformed(&tern_shm.btl, "a record that points outside the bulk area");
+        tern_malformed(&tern_shm.btl.module.super, "a record that points outside the bulk area");
     tern_segment_t start = {body + sizeof reference, record.size - sizeof reference};
     tern_segment_t rest = {tern_shm.bulk_area + (size_t)reference.first_line * TERN_CACHE_LINE,
                            reference.size};
@@ -68,7 +68,7 @@ TERN_INLINE bool deliver_record(tern_shm_channel_t *channel, tern_record_t recor
 {
     const char *body = tern_reader_body(&channel->reader);
     if (TERN_UNLIKELY(record.size > TERN_RECORD_BODY))
-        tern_btl_malformed(&tern_shm.btl, "a record that is too long");
+        tern_malformed(&tern_shm.btl.module.super, "a record that is too long");
     if (TERN_LIKELY(record.kind == TERN_RECORD_INLINE))
         deliver(record, (tern_segment_t){body, record.size}, (tern_segment_t){0});
     else if ((record.kind & ~(TERN_RECORD_STREAMED | TERN_RECORD_TIMED)) == TERN_RECORD_BULK)
@@ -114,7 +114,7 @@ static int drain_ring(tern_shm_channel_t *channel, tern_until_t until)
     int count = 0;
     for (tern_record_t record; tern_reader_peek(reader, &record);) {
         if (!deliver_record(channel, record))
-            tern_btl_malformed(&tern_shm.btl, "a record of an unknown kind");
+            tern_malformed(&tern_shm.btl.module.super, "a record of an unknown kind");
         tern_reader_skip(reader, record);
         if (++count == BATCH || tern_has_come(until) || !tern_reader_may_have_record(reader))
             break;
@@ -154,7 +154,7 @@ static void close_ring(size_t number)
 static TERN_COLD bool manage_rings(tern_record_t record)
 {
     if (record.tag >= TERN_SHM_MAX_RINGS)
-        tern_btl_malformed(&tern_shm.btl, "the number of a ring that does not exist");
+        tern_malformed(&tern_shm.btl.module.super, "the number of a ring that does not exist");
     if (record.kind == TERN_RECORD_EVICT) {
         tern_shm_leave_ring(sender_of(record), record.tag);
         return true;
@@ -162,7 +162,7 @@ static TERN_COLD bool manage_rings(tern_record_t record)
     tern_shm_channel_t *channel = &tern_shm.rings[record.tag];
     if (record.tag >= tern_shm.address.ring_count ||
         record.kind != (channel->is_open ? TERN_RECORD_CLOSE : TERN_RECORD_OPEN))
-        tern_btl_malformed(&tern_shm.btl, "a record of an unknown kind, or out of turn");
+        tern_malformed(&tern_shm.btl.module.super, "a record of an unknown kind, or out of turn");
     if (!tern_enter(&channel->lock))
         return false;
     if (channel->is_open)
@@ -203,7 +203,7 @@ static int drain_inbox(tern_shm_channel_t *inbox, tern_until_t until)
     int count = 0;
     for (tern_record_t record; tern_reader_peek(reader, &record);) {
         if (record.size > TERN_LINE_BODY)
-            tern_btl_malformed(&tern_shm.btl, "a record that is too long");
+            tern_malformed(&tern_shm.btl.module.super, "a record that is too long");
         if (!deliver_record(inbox, record) && !manage_rings(record))
             break;
         tern_reader_skip(reader, record);
@@ -290,20 +290,11 @@ void tern_shm_open_channels(void)
         tern_reader_park(&tern_shm.rings[i].reader, &no_line);
 }
 
-int64_t tern_shm_packets(const void *unused)
+int64_t tern_shm_packets(const void *only_taken)
 {
-    (void)unused;
-    int64_t sum = tern_count_get(&tern_shm.inbox.packets);
-    for (size_t i = 0; i < TERN_SHM_MAX_RINGS; i++)
-        sum += tern_count_get(&tern_shm.rings[i].packets);
-    return sum;
-}
-
-int64_t tern_shm_taken_packets(const void *unused)
-{
-    (void)unused;
-    int64_t sum = 0;
-    for (size_t i = 0; i < TERN_SHM_MAX_RINGS; i++)
-        sum += tern_count_get(&tern_shm.rings[i].taken_packets);
+    int64_t sum = only_taken ? 0 : tern_count_get(&tern_shm.inbox.packets);
+    for (tern_shm_channel_t *ring = tern_shm.rings; ring < tern_shm.rings + TERN_SHM_MAX_RINGS;
+         ring++)
+        sum += tern_count_get(only_taken ? &ring->taken_packets : &ring->packets);
     return sum;
 }

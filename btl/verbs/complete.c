@@ -57,10 +57,10 @@ static tern_verbs_header_t deliver(tern_verbs_endpoint_t *endpoint, const struct
         return header;
     }
     if (completion->byte_len < sizeof header || completion->byte_len > rail->address.packet_size)
-        tern_btl_malformed(&rail->btl, "the wrong length");
+        tern_malformed(&rail->btl.module.super, "the wrong length");
     memcpy(&header, packet, sizeof header);
     if (header.kind > TERN_VERBS_DISCONNECT || header.credits > TERN_MOST_WINDOW)
-        tern_btl_malformed(&rail->btl, "an unknown kind, or more credits than there are");
+        tern_malformed(&rail->btl.module.super, "an unknown kind, or more credits than there are");
     if (header.kind == TERN_VERBS_DATA && !rail->is_draining) {
         tern_count_add(&tern_verbs_counters.packets, 1);
         tern_btl_deliver(

@@ -1,6 +1,5 @@
 #include <errno.h>
 
-#include "btl/verbs/query.h"
 #include "btl/verbs/verbs.h"
 #include "common/help.h"
 
@@ -130,19 +129,15 @@ static void add_rail(const tern_port_t *port)
     tern_verbs_rail_count++;
 }
 
-static const char *joined(char **names)
-{
-    return names ? opal_argv_join(names, ',') : "";
-}
-
 static _Noreturn void report_none(void)
 {
     static const char *const versions[] = {"auto", "1", "2"};
     const tern_verbs_settings_t *settings = &tern_verbs_settings;
     tern_wait_for_first_rank();
-    tern_fatal("verbs-no-port", tern_host_name(tern_host_self()), joined(settings->if_include),
-               joined(settings->if_exclude), joined(settings->gid),
-               versions[settings->filter.roce_version], tern_ports_describe(&ports));
+    tern_fatal("verbs-no-port", tern_host_name(tern_host_self()),
+               tern_list_text(settings->if_include), tern_list_text(settings->if_exclude),
+               tern_list_text(settings->gid), versions[settings->filter.roce_version],
+               tern_ports_describe(&ports));
 }
 
 /* A choice of address that leaves nothing is a mistake, even where verbs is only a default. */
@@ -229,7 +224,7 @@ static int verbs_register(void)
          .value = &tern_verbs_rails[3].bytes_sent},
         {0},
     };
-    tern_verbs_settings_register(component);
+    tern_params_register(component, tern_verbs_params);
     tern_counters_register(component, counters);
     return OPAL_SUCCESS;
 }

@@ -233,10 +233,5 @@ static int descriptor(const tern_verbs_rail_t *rail)
     return rail->listener.events->fd;
 }
 
-const tern_verbs_method_t tern_verbs_iwarp_method = {.open = open_port,
-                                                     .close = close_port,
-                                                     .descriptor = descriptor,
-                                                     .take_requests = take_requests,
-                                                     .connect = connect_to,
-                                                     .answer = answer,
-                                                     .poll = poll_events};
+const tern_verbs_method_t tern_verbs_iwarp_method = {
+    open_port, close_port, descriptor, take_requests, connect_to, answer, poll_events};

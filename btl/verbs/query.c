@@ -1,5 +1,3 @@
-#include "btl/verbs/query.h"
-
 #include "btl/verbs/verbs.h"
 #include "util/info.h"
 

@@ -14,8 +14,7 @@ typedef struct tern_verbs_settings {
 } tern_verbs_settings_t;
 
 extern tern_verbs_settings_t tern_verbs_settings;
-
-void tern_verbs_settings_register(const mca_base_component_t *component);
+extern tern_param_t tern_verbs_params[];
 
 /* Ends the job at a bad value. */
 void tern_verbs_settings_read(const mca_base_component_t *component);

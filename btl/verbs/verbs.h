@@ -259,6 +259,10 @@ int tern_verbs_rail_poll(tern_verbs_rail_t *rail);
 /* Sends a disconnect on every connection, and waits a bounded time for what has been posted. */
 void tern_verbs_drain(tern_verbs_rail_t *rail);
 
+/* query.c. The second is for tern-info, while the rails are open. */
+tern_availability_t tern_verbs_availability_of_ports(const tern_ports_t *ports);
+void tern_verbs_list_ports(tern_info_t *info, const tern_ports_t *ports);
+
 /* failure.c. The first three end the job. The peer may be null. */
 _Noreturn TERN_COLD void tern_verbs_fail(const tern_verbs_rail_t *rail,
                                          const tern_verbs_endpoint_t *peer, const char *what,

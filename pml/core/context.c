@@ -25,11 +25,6 @@ static struct registry {
     uint64_t freed_names[EXTENDED_BUCKETS];
 } registry;
 
-void tern_contexts_construct(void)
-{
-    registry = (struct registry){0};
-}
-
 tern_context_t *tern_context_create(uint32_t id)
 {
     tern_lock(&registry.lock);
@@ -237,9 +232,10 @@ void tern_contexts_destruct(void (*clear)(tern_context_t *context))
     }
     tern_table_destruct(&registry.by_group);
     tern_epochs_destruct(&registry.epochs);
+    registry = (struct registry){0};
 }
 
-static void visit_all(tern_context_visitor_t visit, void *data, bool locks)
+void tern_contexts_visit(tern_context_visitor_t visit, void *data, bool locks)
 {
     for (uint32_t id = 0; id < registry.id_bound; id++) {
         tern_context_t *context = atomic_load(&tern_contexts[id]);
@@ -250,14 +246,4 @@ static void visit_all(tern_context_visitor_t visit, void *data, bool locks)
         if (context && locks)
             tern_unlock(&context->lock);
     }
-}
-
-void tern_contexts_visit(tern_context_visitor_t visit, void *data)
-{
-    visit_all(visit, data, true);
-}
-
-void tern_contexts_visit_unlocked(tern_context_visitor_t visit, void *data)
-{
-    visit_all(visit, data, false);
 }

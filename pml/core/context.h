@@ -72,8 +72,6 @@ typedef struct tern_parked_packet {
 
 extern tern_context_t *_Atomic tern_contexts[TERN_CONTEXTS];
 
-void tern_contexts_construct(void);
-
 /* Has `clear` empty each context, and frees it. */
 void tern_contexts_destruct(void (*clear)(tern_context_t *context));
 
@@ -97,10 +95,9 @@ tern_context_t *tern_context_lock_extended(uint32_t id, uint16_t epoch);
 /* The context is locked. */
 TERN_COLD tern_comm_peer_t *tern_comm_peer_create(tern_context_t *context, int rank);
 
-/* These visit each context that has a communicator. The second is for a fatal error. */
+/* Visits each context that has a communicator. Only a fatal error is a reason not to lock. */
 typedef void (*tern_context_visitor_t)(tern_context_t *context, void *data);
-void tern_contexts_visit(tern_context_visitor_t visit, void *data);
-void tern_contexts_visit_unlocked(tern_context_visitor_t visit, void *data);
+void tern_contexts_visit(tern_context_visitor_t visit, void *data, bool locks);
 
 static inline const char *tern_comm_name(const ompi_communicator_t *comm)
 {

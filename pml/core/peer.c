@@ -88,7 +88,7 @@ static void tune(tern_peer_t *peer)
 }
 
 tern_peer_t *tern_peer_new(ompi_proc_t *proc, const mca_bml_base_btl_array_t *routes,
-                           uint32_t features, bool wants_shard)
+                           bool wants_shard)
 {
     tern_peer_t *peer = tern_calloc_lines(sizeof *peer);
     peer->proc = proc;
@@ -98,8 +98,6 @@ tern_peer_t *tern_peer_new(ompi_proc_t *proc, const mca_bml_base_btl_array_t *ro
         if (all[i].btl->btl_bandwidth >= all[0].btl->btl_bandwidth)
             construct_rail(&peer->rails[peer->rail_count++], &all[i], &peer->own_lock, wants_shard);
     tune(peer);
-    if (!(features & TERN_FEATURE_BATCH))
-        peer->coalesce_limit = 0;
 
     const tern_rail_t *first = &peer->rails[0];
     peer->lock = first->lock;

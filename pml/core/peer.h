@@ -64,7 +64,7 @@ typedef struct tern_peer {
 /* Makes a peer on the best of these routes. It gets an endpoint shard if it wants one, and if the
  * transport can make one. The caller frees it. */
 tern_peer_t *tern_peer_new(ompi_proc_t *proc, const mca_bml_base_btl_array_t *routes,
-                           uint32_t features, bool wants_shard);
+                           bool wants_shard);
 
 /* Returns null unless this BTL can put to and get from the process. It need not be the one that
  * carries the process's messages. */
@@ -74,20 +74,6 @@ TERN_INLINE void tern_peer_count(tern_peer_t *peer, tern_sent_kind_t kind, size_
 {
     tern_count_add_alone(&peer->sent[kind].messages, 1);
     tern_count_add_alone(&peer->sent[kind].bytes, (int64_t)size);
-}
-
-typedef struct tern_sent {
-    uint64_t messages, bytes;
-} tern_sent_t;
-
-static inline tern_sent_t tern_peer_sent(const tern_peer_t *peer)
-{
-    tern_sent_t sum = {0};
-    for (size_t kind = 0; kind < TERN_SENT_KINDS; kind++) {
-        sum.messages += tern_count_get(&peer->sent[kind].messages);
-        sum.bytes += tern_count_get(&peer->sent[kind].bytes);
-    }
-    return sum;
 }
 
 /* A key is good only on the rail that carried it. Returns null if that is none of this peer's. */

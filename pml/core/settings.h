@@ -38,6 +38,7 @@ typedef struct tern_counters {
 } tern_counters_t;
 
 extern tern_settings_t tern_settings;
+extern tern_param_t tern_pml_params[];
 extern tern_counters_t tern_counters;
 
 TERN_EXPORT extern mca_pml_base_component_t mca_pml_tern_component;
@@ -49,6 +50,3 @@ static inline mca_base_component_t tern_modex_key(const char *name)
     snprintf(key.mca_component_name, sizeof key.mca_component_name, "%s", name);
     return key;
 }
-
-void tern_settings_register(void);
-void tern_settings_read(void);

@@ -1,6 +1,5 @@
 #include "pml/core/transports.h"
 
-#include "common/help.h"
 #include "pml/core/stock_btl.h"
 #include "util/memory.h"
 
@@ -135,10 +134,4 @@ void tern_transport_failed(const mca_btl_base_module_t *btl, const opal_proc_t *
         snprintf(other, sizeof other, "rank %d on %s", tern_host_rank(peer), tern_host_name(peer));
     tern_fatal("transport-failed", tern_host_rank(tern_host_self()),
                tern_host_name(tern_host_self()), other, tern_transport_name(btl), cause);
-}
-
-void tern_malformed(const mca_btl_base_module_t *btl, const char *fault)
-{
-    tern_fatal("malformed-packet", tern_host_rank(tern_host_self()),
-               tern_host_name(tern_host_self()), tern_transport_name(btl), fault);
 }

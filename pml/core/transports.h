@@ -1,6 +1,7 @@
 /* The BTLs of this process, as the PML drives them. */
 #pragma once
 
+#include "common/help.h"
 #include "common/threads.h"
 #include "tern/btl.h"
 
@@ -54,8 +55,7 @@ static inline const char *tern_transport_name(const mca_btl_base_module_t *btl)
     return btl->btl_component->btl_version.mca_component_name;
 }
 
-/* These three end the job. The peer of the second may be null. */
+/* These end the job. The peer of the second may be null. */
 _Noreturn TERN_COLD void tern_unreachable(const opal_proc_t *peer);
 _Noreturn TERN_COLD void tern_transport_failed(const mca_btl_base_module_t *btl,
                                                const opal_proc_t *peer, const char *cause);
-_Noreturn TERN_COLD void tern_malformed(const mca_btl_base_module_t *btl, const char *fault);

@@ -1,14 +1,13 @@
 /* Publishes this process's wire version, and compares its peers' with it. */
 #include "pml/core/version.h"
 
-#include "common/help.h"
 #include "pml/core/settings.h"
 #include "pml/core/transports.h"
 #include "pml/core/wire.h"
 
 static uint32_t own_features(void)
 {
-    return TERN_FEATURE_BATCH | (tern_settings.report ? TERN_FEATURE_REPORT : 0);
+    return tern_settings.report ? TERN_FEATURE_REPORT : 0;
 }
 
 /* It has the bytes of a tern_version_t. */

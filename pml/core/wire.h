@@ -15,13 +15,10 @@ enum { TERN_ONE_SIDED_TAG = INT32_MIN + 2 };
 /* What each process publishes. */
 typedef struct tern_version {
     uint32_t wire_version;
-    uint32_t features; /* a feature is used only between two that have its bit */
+    uint32_t features;
 } tern_version_t;
 
-enum {
-    TERN_FEATURE_BATCH = 1 << 0,
-    TERN_FEATURE_REPORT = 1 << 1, /* that of rank 0 holds for its whole job */
-};
+enum { TERN_FEATURE_REPORT = 1 << 1 }; /* that of rank 0 holds for its whole job */
 
 /* In `context`: the rest of it and `epoch` are a digest of an extended id. */
 #define TERN_CONTEXT_EXTENDED (UINT32_C(1) << 31)

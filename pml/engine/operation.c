@@ -6,7 +6,7 @@ enum { POLLERS_PER_TURN = 8 };
 typedef struct callback {
     tern_fifo_item_t link;
     void (*run)(void *data);
-    bool (*poll)(void *data);
+    bool (*poll)(tern_worker_t *worker, void *data);
     void *data;
 } callback_t;
 
@@ -43,27 +43,31 @@ static callback_t *pop(tern_worker_t *worker, tern_fifo_t *queue, const callback
     return callback;
 }
 
-static void add(tern_worker_t *worker, tern_fifo_t *queue, callback_t callback)
+static void defer(tern_worker_t *worker, tern_fifo_t *queue, void (*run)(void *data), void *data)
 {
-    callback_t *copy = TERN_WORKER_ALLOC(worker, copy);
-    *copy = callback;
-    push(worker, queue, copy);
+    callback_t *callback = TERN_WORKER_ALLOC(worker, callback);
+    *callback = (callback_t){.run = run, .data = data};
+    push(worker, queue, callback);
 }
 
 void tern_defer(tern_worker_t *worker, void (*callback)(void *data), void *data)
 {
-    add(worker, &worker->deferred, (callback_t){.run = callback, .data = data});
+    defer(worker, &worker->deferred, callback, data);
     atomic_store_explicit(&worker->has_new_work, true, memory_order_relaxed);
 }
 
 void tern_defer_to_poll(tern_worker_t *worker, void (*callback)(void *data), void *data)
 {
-    add(worker, &worker->deferred_to_poll, (callback_t){.run = callback, .data = data});
+    defer(worker, &worker->deferred_to_poll, callback, data);
 }
 
-void tern_poller_add(tern_worker_t *worker, bool (*poller)(void *data), void *data)
+void tern_poller_add(tern_worker_t *worker, bool (*poller)(tern_worker_t *worker, void *state),
+                     const void *state, size_t size)
 {
-    add(worker, &worker->pollers, (callback_t){.poll = poller, .data = data});
+    callback_t *callback = TERN_WORKER_ALLOC(worker, callback);
+    assert(sizeof *callback + size <= TERN_ITEM_SIZE);
+    *callback = (callback_t){.poll = poller, .data = memcpy(callback + 1, state, size)};
+    push(worker, &worker->pollers, callback);
 }
 
 /* They are taken one at a time, so that one which waits leaves the others to its nested calls. */
@@ -85,7 +89,7 @@ static int run_pollers(tern_worker_t *worker)
     const callback_t *first_kept = NULL;
     for (callback_t *poller;
          kept < POLLERS_PER_TURN && (poller = pop(worker, &worker->pollers, first_kept));) {
-        if (poller->poll(poller->data)) {
+        if (poller->poll(worker, poller->data)) {
             tern_worker_free(worker, poller);
             count++;
         } else {

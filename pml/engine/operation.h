@@ -58,8 +58,10 @@ void tern_defer(tern_worker_t *worker, void (*callback)(void *data), void *data)
  * locks during any other call. */
 void tern_defer_to_poll(tern_worker_t *worker, void (*callback)(void *data), void *data);
 
-/* The poller runs again and again, in later turns, until it returns true. */
-void tern_poller_add(tern_worker_t *worker, bool (*poller)(void *data), void *data);
+/* The poller runs again and again, in later turns, until it returns true. It gets a copy of the
+ * state, which it may change. */
+void tern_poller_add(tern_worker_t *worker, bool (*poller)(tern_worker_t *worker, void *state),
+                     const void *state, size_t size);
 
 int tern_engine_run_busy(bool is_poll);
 

@@ -24,7 +24,7 @@ tern_peer_t *tern_peer_of(tern_worker_t *worker, ompi_proc_t *proc)
     if (peer)
         return peer;
     /* These may wait for PMIx, and so come before the lock. */
-    uint32_t features = tern_version_check(proc);
+    tern_version_check(proc);
     const mca_bml_base_endpoint_t *routes = mca_bml_base_get_endpoint(proc);
     if (!routes || !routes->btl_send.arr_size)
         tern_unreachable(&proc->super);
@@ -33,7 +33,7 @@ tern_peer_t *tern_peer_of(tern_worker_t *worker, ompi_proc_t *proc)
     tern_lock(&worker->peers_lock);
     peer = find(worker, proc);
     if (!peer) {
-        peer = tern_peer_new(proc, &routes->btl_send, features, worker->index > 0);
+        peer = tern_peer_new(proc, &routes->btl_send, worker->index > 0);
         peer->worker = worker;
         peer->next = worker->peers;
         while (!atomic_compare_exchange_weak(shards_of(proc), &peer->next_shard, peer))
@@ -58,11 +58,9 @@ tern_comm_peer_t *tern_comm_peer_connect(ompi_communicator_t *comm, int rank)
 
 void tern_peers_visit(void (*visit)(const tern_peer_t *, void *), void *data)
 {
-    for (size_t i = 0; i < tern_engine.worker_count; i++) {
-        const tern_worker_t *worker = tern_engine.workers[i];
-        for (const tern_peer_t *peer = worker ? worker->peers : NULL; peer; peer = peer->next)
+    for (tern_worker_t *worker = tern_engine.first_worker; worker; worker = worker->next)
+        for (const tern_peer_t *peer = worker->peers; peer; peer = peer->next)
             visit(peer, data);
-    }
 }
 
 int tern_peers_delete(ompi_proc_t **procs, size_t count)

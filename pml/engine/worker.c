@@ -30,10 +30,13 @@ tern_worker_t *tern_worker_for(uint32_t id)
         .items.item_size = TERN_ITEM_SIZE,
         .ids.last = (uint64_t)index << TERN_WORKER_ID_SHIFT,
         .budget.bytes = tern_settings.unexpected_budget};
-    if (atomic_compare_exchange_strong(&tern_engine.workers[index], &earlier, worker))
-        return worker;
-    free(worker);
-    return earlier;
+    if (!atomic_compare_exchange_strong(&tern_engine.workers[index], &earlier, worker)) {
+        free(worker);
+        return earlier;
+    }
+    while (!atomic_compare_exchange_weak(&tern_engine.first_worker, &worker->next, worker))
+        continue;
+    return worker;
 }
 
 tern_worker_t *tern_worker_named(uint32_t id, uint16_t epoch)
@@ -47,10 +50,8 @@ tern_worker_t *tern_worker_named(uint32_t id, uint16_t epoch)
 int64_t tern_workers_sum(size_t offset)
 {
     int64_t sum = 0;
-    for (size_t i = 0; i < tern_engine.worker_count; i++) {
-        const char *worker = (const char *)tern_engine.workers[i];
-        sum += worker ? tern_count_get((const tern_count_t *)(worker + offset)) : 0;
-    }
+    for (tern_worker_t *worker = tern_engine.first_worker; worker; worker = worker->next)
+        sum += tern_count_get((tern_count_t *)((char *)worker + offset));
     return sum;
 }
 
@@ -61,10 +62,8 @@ void tern_engine_construct(size_t worker_count, ompi_request_cancel_fn_t cancel)
 
 void tern_engine_destruct(void)
 {
-    for (size_t i = 0; i < tern_engine.worker_count; i++) {
-        tern_worker_t *worker = tern_engine.workers[i];
-        if (!worker)
-            continue;
+    for (tern_worker_t *worker; (worker = tern_engine.first_worker); free(worker)) {
+        tern_engine.first_worker = worker->next;
         for (tern_peer_t *peer; (peer = worker->peers); free(peer))
             worker->peers = peer->next;
         tern_table_destruct(&worker->ids.objects);
@@ -72,7 +71,6 @@ void tern_engine_destruct(void)
         tern_assembly_pool_destruct(&worker->store.assemblies);
         tern_pool_destruct(&worker->items);
         tern_pool_destruct(&worker->requests);
-        free(worker);
     }
     /* The host goes on calling for progress, and tools may read counters. */
     tern_engine = (tern_engine_t){0};

@@ -19,6 +19,7 @@ enum {
 typedef struct tern_worker {
     tern_pool_t requests;
     size_t index;
+    struct tern_worker *next;
     tern_store_t store;
     tern_pool_t items; /* operations, callbacks and their arguments */
     tern_ids_t ids;    /* of the transfers that a peer can name */
@@ -57,6 +58,7 @@ typedef struct tern_engine {
     ompi_request_cancel_fn_t cancel;
     size_t worker_count;
     tern_worker_t *_Atomic workers[TERN_MAX_WORKERS]; /* each is made on first use */
+    tern_worker_t *_Atomic first_worker;              /* of the list of those that have been */
 } tern_engine_t;
 
 extern tern_engine_t tern_engine;

@@ -8,13 +8,11 @@
 
 /* These are the states of the two pollers. */
 typedef struct credit_request {
-    tern_worker_t *worker;
     tern_delay_t delay;
     tern_credit_header_t header;
 } credit_request_t;
 
 typedef struct buffer_request {
-    tern_worker_t *worker;
     tern_delay_t delay;
     tern_send_name_t name;
 } buffer_request_t;
@@ -32,11 +30,11 @@ static tern_poll_sample_t sample_of(const tern_context_t *context,
                                             : 0};
 }
 
-static bool answer_credit_request(void *data)
+static bool answer_credit_request(tern_worker_t *worker, void *data)
 {
     credit_request_t *request = data;
     tern_credit_header_t header = request->header;
-    tern_budget_t *budget = &request->worker->budget;
+    tern_budget_t *budget = &worker->budget;
     tern_delay_t *delay = &request->delay;
     bool has_put_off = delay->has_begun;
     tern_credit_answer_t answer = {.is_granted = true, .widens_window = true};
@@ -54,27 +52,24 @@ static bool answer_credit_request(void *data)
     header.window = !answer.is_granted     ? TERN_NOT_GRANTED
                     : answer.widens_window ? tern_min(2 * (size_t)header.window, widest)
                                            : 0;
-    tern_control_send_to(request->worker, tern_host_name_of_rank(header.job_rank),
-                         TERN_TAG_CREDIT_GRANT, &header, sizeof header);
-    if (answer.is_granted)
-        tern_worker_free(request->worker, request);
+    tern_control_send_to(worker, tern_host_name_of_rank(header.job_rank), TERN_TAG_CREDIT_GRANT,
+                         &header, sizeof header);
     return answer.is_granted;
 }
 
 void tern_on_credit_request(const tern_receive_descriptor_t *arrival)
 {
-    tern_credit_header_t header;
-    tern_read_header(arrival, &header, sizeof header);
-    tern_check_context(arrival, header.context);
-    tern_worker_t *worker = tern_worker_named(header.context, header.epoch);
-    credit_request_t *request = TERN_WORKER_ALLOC(worker, request);
-    *request = (credit_request_t){.worker = worker, .header = header};
-    tern_poller_add(worker, answer_credit_request, request);
+    credit_request_t request = {0};
+    tern_read_header(arrival, &request.header, sizeof request.header);
+    tern_check_context(arrival, request.header.context);
+    tern_poller_add(tern_worker_named(request.header.context, request.header.epoch),
+                    answer_credit_request, &request, sizeof request);
 }
 
 typedef enum { UNDECIDED, NOT_NEEDED, GRANTED } decision_t;
 
-static decision_t decide_on_buffer(tern_context_t *context, buffer_request_t *request)
+static decision_t decide_on_buffer(tern_worker_t *worker, tern_context_t *context,
+                                   buffer_request_t *request)
 {
     const tern_send_name_t *name = &request->name;
     /* A message whose communicator has been freed is dropped, however it comes. */
@@ -93,34 +88,30 @@ static decision_t decide_on_buffer(tern_context_t *context, buffer_request_t *re
     const tern_comm_peer_t *comm_peer = tern_comm_peer_if_known(context, name->match.source);
     bool is_deadlock = name->match.flags & TERN_FLAG_BLOCKED &&
                        tern_is_blocked_by((opal_process_name_t){name->job, name->job_rank});
-    if (!tern_budget_grant_buffer(&request->worker->budget, &comm_peer->backlog, &request->delay,
+    if (!tern_budget_grant_buffer(&worker->budget, &comm_peer->backlog, &request->delay,
                                   sample_of(context, comm_peer), is_deadlock))
         return UNDECIDED;
     tern_message_expect_payload(context, message);
     return GRANTED;
 }
 
-static bool answer_buffer_request(void *data)
+static bool answer_buffer_request(tern_worker_t *worker, void *data)
 {
     buffer_request_t *request = data;
     const tern_send_name_t *name = &request->name;
     tern_context_t *context = tern_context_lock(name->match.context, name->match.epoch);
-    decision_t decision = decide_on_buffer(context, request);
+    decision_t decision = decide_on_buffer(worker, context, request);
     tern_unlock(&context->lock);
-    if (decision == UNDECIDED)
-        return false;
     if (decision == GRANTED)
-        tern_control_send_to(request->worker, (opal_process_name_t){name->job, name->job_rank},
+        tern_control_send_to(worker, (opal_process_name_t){name->job, name->job_rank},
                              TERN_TAG_BUFFER_GRANT, &name->send_id, sizeof name->send_id);
-    tern_worker_free(request->worker, request);
-    return true;
+    return decision != UNDECIDED;
 }
 
 void tern_on_buffer_request(const tern_receive_descriptor_t *arrival)
 {
-    tern_send_name_t name = tern_read_send_name(arrival);
-    tern_worker_t *worker = tern_worker_named(name.match.context, name.match.epoch);
-    buffer_request_t *request = TERN_WORKER_ALLOC(worker, request);
-    *request = (buffer_request_t){.worker = worker, .name = name};
-    tern_poller_add(worker, answer_buffer_request, request);
+    buffer_request_t request = {.name = tern_read_send_name(arrival)};
+    const tern_match_header_t *match = &request.name.match;
+    tern_poller_add(tern_worker_named(match->context, match->epoch), answer_buffer_request,
+                    &request, sizeof request);
 }

@@ -12,7 +12,6 @@ enum { TIMEOUT_SECONDS = 10 };
 typedef enum { NOT_HERE_YET, MATCHED, TAKEN_OUT } finding_t;
 
 typedef struct cancel {
-    tern_worker_t *worker;
     tern_send_name_t name;
     int64_t deadline;
 } cancel_t;
@@ -63,7 +62,7 @@ static finding_t take_out(tern_context_t *context, const tern_send_name_t *name)
     return TAKEN_OUT;
 }
 
-static bool decide(void *data)
+static bool decide(tern_worker_t *worker, void *data)
 {
     cancel_t *cancel = data;
     const tern_send_name_t *header = &cancel->name;
@@ -77,22 +76,18 @@ static bool decide(void *data)
     else
         finding = tern_now() > cancel->deadline ? MATCHED : NOT_HERE_YET;
     tern_unlock(&context->lock);
-    if (finding == NOT_HERE_YET)
-        return false;
     if (finding == TAKEN_OUT)
-        tern_control_send_to(cancel->worker, (opal_process_name_t){header->job, header->job_rank},
+        tern_control_send_to(worker, (opal_process_name_t){header->job, header->job_rank},
                              TERN_TAG_CANCELLED, &header->send_id, sizeof header->send_id);
-    tern_worker_free(cancel->worker, cancel);
-    return true;
+    return finding != NOT_HERE_YET;
 }
 
 void tern_on_cancel(const tern_receive_descriptor_t *arrival)
 {
-    tern_send_name_t name = tern_read_send_name(arrival);
-    tern_worker_t *worker = tern_worker_named(name.match.context, name.match.epoch);
-    cancel_t *cancel = TERN_WORKER_ALLOC(worker, cancel);
-    *cancel = (cancel_t){worker, name, tern_now() + TIMEOUT_SECONDS * TERN_SECOND};
-    tern_poller_add(worker, decide, cancel);
+    cancel_t cancel = {tern_read_send_name(arrival), tern_now() + TIMEOUT_SECONDS * TERN_SECOND};
+    const tern_match_header_t *match = &cancel.name.match;
+    tern_poller_add(tern_worker_named(match->context, match->epoch), decide, &cancel,
+                    sizeof cancel);
 }
 
 void tern_on_cancelled(const tern_receive_descriptor_t *arrival)

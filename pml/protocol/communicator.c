@@ -57,9 +57,7 @@ static void drop_everything(tern_context_t *context)
 
 void tern_protocols_construct(size_t worker_count)
 {
-    tern_contexts_construct();
     tern_engine_construct(worker_count, tern_request_cancel);
-    tern_parked_construct();
 }
 
 void tern_protocols_destruct(void)

@@ -69,9 +69,10 @@ static bool may_leave(tern_comm_peer_t *comm_peer, tern_first_packets_t *first)
 }
 
 /* Ends when the last throttled message has been queued, after which the comm_peer may be freed. */
-static bool resume_throttled(void *data)
+static bool resume_throttled(tern_worker_t *worker, void *state)
 {
-    tern_comm_peer_t *comm_peer = data;
+    (void)worker;
+    tern_comm_peer_t *comm_peer = *(tern_comm_peer_t **)state;
     if (atomic_load(&comm_peer->granted) == TERN_NOT_GRANTED &&
         !atomic_load(&comm_peer->is_over_budget))
         return false;
@@ -113,7 +114,8 @@ bool tern_credit_admits(tern_comm_peer_t *comm_peer, tern_first_packets_t *first
         if (may_leave(comm_peer, first))
             return true;
         comm_peer->throttled_since = tern_now();
-        tern_poller_add(first->super.request->worker, resume_throttled, comm_peer);
+        tern_poller_add(first->super.request->worker, resume_throttled, &comm_peer,
+                        sizeof comm_peer);
     }
     tern_fifo_push(&comm_peer->throttled, &first->super.super.link);
     tern_count_add_alone(&comm_peer->throttled_count, 1);

@@ -71,10 +71,7 @@ void tern_deferred_want(tern_request_t *request, bool is_blocked)
 
 void tern_deferred_want_all(void)
 {
-    for (size_t i = 0; i < tern_engine.worker_count; i++) {
-        tern_worker_t *worker = tern_engine.workers[i];
-        if (!worker)
-            continue;
+    for (tern_worker_t *worker = tern_engine.first_worker; worker; worker = worker->next) {
         tern_lock(&worker->deferral_lock);
         while (worker->unwanted_sends)
             want(worker->unwanted_sends, false);

@@ -3,33 +3,17 @@
 
 #include "pml/core/context.h"
 
-/* arrival.c */
-void tern_on_match(const tern_receive_descriptor_t *arrival);
-void tern_on_rendezvous(const tern_receive_descriptor_t *arrival);
-void tern_on_get_request(const tern_receive_descriptor_t *arrival);
+typedef void tern_handler_fn(const tern_receive_descriptor_t *arrival);
 
-/* sender.c */
-void tern_on_ack(const tern_receive_descriptor_t *arrival);
-void tern_on_put(const tern_receive_descriptor_t *arrival);
-
-/* receiver.c */
-void tern_on_fragment(const tern_receive_descriptor_t *arrival);
-
-/* batch.c */
-void tern_on_batch(const tern_receive_descriptor_t *arrival);
-
-/* transfer.c */
-void tern_on_fin(const tern_receive_descriptor_t *arrival);
-
-/* budget.c, credit.c and deferred.c */
-void tern_on_credit_request(const tern_receive_descriptor_t *arrival);
-void tern_on_credit_grant(const tern_receive_descriptor_t *arrival);
-void tern_on_buffer_request(const tern_receive_descriptor_t *arrival);
-void tern_on_buffer_grant(const tern_receive_descriptor_t *arrival);
-
-/* cancel.c */
-void tern_on_cancel(const tern_receive_descriptor_t *arrival);
-void tern_on_cancelled(const tern_receive_descriptor_t *arrival);
+tern_handler_fn tern_on_match, tern_on_rendezvous, tern_on_get_request; /* arrival.c */
+tern_handler_fn tern_on_ack, tern_on_put;                               /* sender.c */
+tern_handler_fn tern_on_fragment;                                       /* receiver.c */
+tern_handler_fn tern_on_fin;                                            /* transfer.c */
+tern_handler_fn tern_on_batch;                                          /* batch.c */
+tern_handler_fn tern_on_credit_request, tern_on_buffer_request;         /* budget.c */
+tern_handler_fn tern_on_credit_grant;                                   /* credit.c */
+tern_handler_fn tern_on_buffer_grant;                                   /* deferred.c */
+tern_handler_fn tern_on_cancel, tern_on_cancelled;                      /* cancel.c */
 
 TERN_INLINE void tern_check_context(const tern_receive_descriptor_t *arrival, uint32_t id)
 {

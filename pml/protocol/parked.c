@@ -22,11 +22,6 @@ static struct state {
     } left_at_end;
 } state;
 
-void tern_parked_construct(void)
-{
-    state = (struct state){0};
-}
-
 static uint64_t key_of(const tern_match_header_t *header)
 {
     return tern_hash((uint64_t)header->epoch << 32 | header->context) +
@@ -149,4 +144,5 @@ void tern_parked_destruct(void)
                     state.left_at_end.envelope.source, state.left_at_end.comm,
                     state.left_at_end.envelope.tag);
     tern_table_destruct(&state.unanswered);
+    state = (struct state){0};
 }

@@ -19,7 +19,5 @@ bool tern_parked_cancel(const tern_match_header_t *header);
 
 void tern_parked_discard(tern_fifo_t *parked);
 
-void tern_parked_construct(void);
-
 /* Mentions the messages that were left when MPI ended. */
 void tern_parked_destruct(void);

@@ -113,20 +113,15 @@ tern_request_t *tern_transfer_find_send(const tern_receive_descriptor_t *arrival
     return request;
 }
 
-static void visit_ids(tern_ids_t *ids, void (*visit)(const tern_request_t *, void *), void *data)
-{
-    tern_lock(&ids->lock);
-    for (size_t at = 0; at < ids->objects.capacity; at++)
-        if (ids->objects.slots[at].value)
-            visit(ids->objects.slots[at].value, data);
-    tern_unlock(&ids->lock);
-}
-
 void tern_transfers_visit(void (*visit)(const tern_request_t *, void *), void *data)
 {
-    for (size_t i = 0; i < tern_engine.worker_count; i++)
-        if (tern_engine.workers[i])
-            visit_ids(&tern_engine.workers[i]->ids, visit, data);
+    for (tern_worker_t *worker = tern_engine.first_worker; worker; worker = worker->next) {
+        tern_lock(&worker->ids.lock);
+        for (size_t at = 0; at < worker->ids.objects.capacity; at++)
+            if (worker->ids.objects.slots[at].value)
+                visit(worker->ids.objects.slots[at].value, data);
+        tern_unlock(&worker->ids.lock);
+    }
 }
 
 void tern_on_fin(const tern_receive_descriptor_t *arrival)

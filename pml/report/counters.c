@@ -48,7 +48,7 @@ static void add_unexpected(tern_context_t *context, void *sum)
 static int64_t count_in_contexts(const void *visitor)
 {
     int64_t sum = 0;
-    tern_contexts_visit(*(const tern_context_visitor_t *)visitor, &sum);
+    tern_contexts_visit(*(const tern_context_visitor_t *)visitor, &sum, true);
     return sum;
 }
 

@@ -30,7 +30,7 @@ static void note_tag(const tern_unexpected_entry_t *entry, void *data)
 void tern_report_memory(void)
 {
     culprit_t culprit = {0};
-    tern_contexts_visit_unlocked(compare_senders, &culprit);
+    tern_contexts_visit(compare_senders, &culprit, false);
     if (!culprit.kept)
         return;
     tern_unexpected_visit(&culprit.context->unexpected, note_tag, &culprit);

@@ -231,7 +231,7 @@ void tern_rank_state_describe(tern_rank_state_t *rank_state, const tern_waiter_t
     static const char *const waits[] = {
         [RECEIVE] = "waits to receive", [SEND] = "waits to send", [PROBE] = "probes for a message"};
     scan_t scan = {.rank_state = rank_state};
-    tern_contexts_visit(find_posted, &scan);
+    tern_contexts_visit(find_posted, &scan, true);
     tern_transfers_visit(list_request, &scan);
 
     pending_t awaited = {.kind = SEND, .job_rank = TERN_NOBODY};
@@ -254,7 +254,7 @@ void tern_rank_state_describe(tern_rank_state_t *rank_state, const tern_waiter_t
     say_list(rank_state, "pending send:", &scan.sends);
 
     scan.wanted = awaited.kind == SEND ? NULL : &awaited;
-    tern_contexts_visit(find_rest, &scan);
+    tern_contexts_visit(find_rest, &scan, true);
     tern_peers_visit(say_backlog, &scan);
     say_list(rank_state, "arrived, and nearly matches:", &scan.near);
     if (scan.unexpected > scan.near.count)

@@ -90,13 +90,19 @@ static void add_communicator(tern_context_t *context, void *unused)
     tern_unlock(&traffic.lock);
 }
 
+static void add_sent(tern_amount_t *sum, const tern_peer_t *peer)
+{
+    for (size_t kind = 0; kind < TERN_SENT_KINDS; kind++)
+        tern_amount_add(sum, (tern_amount_t){peer->sent[kind].messages, peer->sent[kind].bytes});
+}
+
 static void add_peer(const tern_peer_t *peer, void *data)
 {
     tern_rank_traffic_t *own = data;
     const opal_proc_t *self = tern_host_self(), *other = &peer->proc->super;
     const mca_btl_base_module_t *btl = peer->rails[0].btl;
-    tern_sent_t sent = tern_peer_sent(peer);
-    tern_amount_t amount = {sent.messages, sent.bytes};
+    tern_amount_t amount = {0};
+    add_sent(&amount, peer);
     tern_named_amount_add(own->transports, TERN_PAGE_NAMES, tern_btl_short_name(btl->btl_component),
                           amount);
     if (other->proc_name.jobid != self->proc_name.jobid)
@@ -108,10 +114,8 @@ static void add_peer(const tern_peer_t *peer, void *data)
     if (tern_host_is_on_node(other) && btl->btl_exclusivity < MCA_BTL_EXCLUSIVITY_HIGH)
         own->detoured_bytes += amount.bytes;
     /* The first of a process's shards speaks for all. */
-    for (const tern_peer_t *shard = peer->next_shard; shard; shard = shard->next_shard) {
-        sent = tern_peer_sent(shard);
-        tern_amount_add(&amount, (tern_amount_t){sent.messages, sent.bytes});
-    }
+    for (const tern_peer_t *shard = peer->next_shard; shard; shard = shard->next_shard)
+        add_sent(&amount, shard);
     if (amount.messages && amount.bytes >= own->to_favourite.bytes) {
         own->favourite = rank;
         own->to_favourite = amount;
@@ -130,7 +134,7 @@ static void describe(tern_rank_traffic_t *own)
     for (size_t i = 0; i < TERN_PAGE_SIZES; i++)
         own->sizes[i] = (tern_amount_t){traffic.messages[i], traffic.bytes[i]};
     tern_peers_visit(add_peer, own);
-    tern_contexts_visit(add_communicator, NULL);
+    tern_contexts_visit(add_communicator, NULL, true);
     size_t count = tern_named_amounts_sort(traffic.communicators, MOST_COMMUNICATORS);
     for (size_t i = 0; i < count; i++)
         tern_named_amount_add(own->communicators, TERN_PAGE_NAMES, traffic.communicators[i].name,
