@@ -1,3 +1,4 @@
+/* Reads tern-run's command line, and the files that stand in for parts of it. */
 #include "cli/arguments.h"
 
 #include "cli/files.h"
@@ -5,7 +6,7 @@
 
 enum { DEEPEST_APP_FILE = 8 };
 
-/* mpirun's options that take a value. They have to be known to tell where the program's own
+/* These options of mpirun's take a value. They have to be known to tell where the program's own
  * arguments begin, which are none of tern-run's business. */
 static const char takes_value[] =
     " add-host add-hostfile am amca app arch bind-to c np n N cf cartofile cpu-list cpu-set"
@@ -37,8 +38,8 @@ static const char *without_dashes(const char *word)
     return word + 1 + (word[1] == '-');
 }
 
-/* The full name, to be freed. mpirun 4.1 lets letters share a dash, as in -qx, and mpirun 5.0 takes
- * the beginning of a name for all of it. */
+/* Returns the full name, to be freed. mpirun 4.1 lets letters share a dash, as in -qx, and mpirun
+ * 5.0 takes the beginning of a name for all of it. */
 static char *option_of(const char *word)
 {
     const char *given = without_dashes(word);
@@ -62,7 +63,7 @@ static char *option_of(const char *word)
     return expanded;
 }
 
-/* How many words belong together: an option and its values, or a program and its arguments. */
+/* Counts the words that belong together: an option and its values, or a program and its own. */
 static int span_of(char **words)
 {
     int span = 1;
@@ -86,7 +87,7 @@ static void note_program(tern_arguments_t *arguments, const char *program)
         arguments->programs[arguments->program_count++] = tern_format("%s", program);
 }
 
-/* Where words come from. Those of the command line have the depth zero, and can be changed. */
+/* Words come from a place. The command line has the depth zero, and its words can be changed. */
 typedef struct place {
     const char *origin;
     int depth;

@@ -1,3 +1,4 @@
+/* Asks a running rank over its control socket, and prints the answer. */
 #include "cli/control_socket.h"
 
 #include <errno.h>
@@ -10,24 +11,24 @@
 
 enum { TIMEOUT_SECONDS = 5 };
 
-static int call(pid_t pid)
+static int connect_to(pid_t pid)
 {
     if (kill(pid, 0) != 0 && errno == ESRCH)
         tern_refuse("there is no process %d on this node. Run tern-info where the rank runs.", pid);
     struct sockaddr_un address;
     socklen_t size = tern_control_socket_address(&address, pid);
-    int line = socket(AF_UNIX, SOCK_STREAM, 0);
+    int connection = socket(AF_UNIX, SOCK_STREAM, 0);
     struct timeval timeout = {.tv_sec = TIMEOUT_SECONDS};
-    setsockopt(line, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof timeout);
-    setsockopt(line, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof timeout);
-    if (connect(line, (struct sockaddr *)&address, size) != 0 ||
-        tern_control_socket_peer(line).pid != pid)
+    setsockopt(connection, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof timeout);
+    setsockopt(connection, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof timeout);
+    if (connect(connection, (struct sockaddr *)&address, size) != 0 ||
+        tern_control_socket_peer(connection).pid != pid)
         tern_refuse("process %d is no rank of a job on tern, or is not between MPI_Init and "
                     "MPI_Finalize. Give the number of the program itself, not that of mpirun.",
                     pid);
-    if (geteuid() && tern_control_socket_peer(line).uid != geteuid())
+    if (geteuid() && tern_control_socket_peer(connection).uid != geteuid())
         tern_refuse("process %d is another user's. Ask as that user, or as root.", pid);
-    return line;
+    return connection;
 }
 
 int tern_query_rank(const char *process)
@@ -36,12 +37,12 @@ int tern_query_rank(const char *process)
     if (process[strspn(process, " 0123456789")] || !tern_parse_size(process, &pid) || !pid ||
         pid > INT_MAX)
         tern_refuse("--pid needs the number of a process, not \"%s\".", process);
-    int line = call((pid_t)pid);
+    int connection = connect_to((pid_t)pid);
     bool has_answered = false;
     char text[BUFSIZ];
-    for (ssize_t size; (size = read(line, text, sizeof text)) > 0; has_answered = true)
+    for (ssize_t size; (size = read(connection, text, sizeof text)) > 0; has_answered = true)
         fwrite(text, 1, (size_t)size, stdout);
-    close(line);
+    close(connection);
     if (!has_answered)
         printf("Process %zu has not waited in MPI for %d s: it computes, or is stuck outside MPI. "
                "A debugger shows where: gdb -p %zu\n",

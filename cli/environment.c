@@ -1,3 +1,4 @@
+/* Works out which variables select tern, given the user's own settings. */
 #include "cli/environment.h"
 
 #include <errno.h>
@@ -21,13 +22,13 @@ char *tern_find_components(void)
                     pml, strerror(errno), tern_program_name);
     if (strchr(components, ':'))
         tern_refuse("Open MPI cannot load components from %s, because it takes the colon for a "
-                    "separator. Move tern to a folder without one.",
+                    "separator. Move tern to a directory without one.",
                     components);
     return components;
 }
 
-/* Whether mpirun would hand the ranks something that outranks the short name, or replaces its value
- * with one that they cannot read. Open MPI 5.0 exports what it finds in parameter files. */
+/* Tells whether mpirun would hand the ranks something that outranks the short name, or replaces its
+ * value with one that they cannot read. Open MPI 5.0 exports what it finds in parameter files. */
 static bool needs_long_name(const tern_setting_t *settings, const char *name)
 {
     for (const tern_setting_t *each = tern_next_setting(settings, name); each;
@@ -51,7 +52,7 @@ static void set_parameter(tern_setter_t set, const char *name, const char *value
     set(short_name, value);
 }
 
-/* Null unless the setting that counts has at least this strength. */
+/* Returns null unless the setting that counts has at least this strength. */
 static const char *value_from(const tern_setting_t *setting, tern_strength_t least)
 {
     return setting && setting->strength >= least ? setting->value : NULL;

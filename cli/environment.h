@@ -3,14 +3,14 @@
 
 #include "cli/parameters.h"
 
-/* tern's directory. It is found from this program's, so that an installation can be moved. */
+/* Finds tern's directory from this program's, so that an installation can be moved. */
 char *tern_find_components(void);
 
 /* A null value unsets the variable. */
 typedef void (*tern_setter_t)(const char *name, const char *value);
 
-/* Calls `set` for each change to the present environment. Refuses settings that rule tern out.
- * Null `transports` are the default. */
+/* Calls `set` for each change to the present environment. Refuses settings that rule tern out. With
+ * null `transports` it takes the default. */
 void tern_select(const tern_setting_t *settings, const char *transports, const char *components,
                  tern_setter_t set);
 

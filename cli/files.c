@@ -1,3 +1,4 @@
+/* Reads text files, and copies those whose line ends mpirun would misread. */
 #include "cli/files.h"
 
 #include <sys/mman.h>

@@ -9,7 +9,7 @@ bool tern_is_regular_file(const char *path);
  * complain about. */
 char *tern_read_stream(FILE *file);
 
-/* The path itself, or that of a copy with plain line ends: if the file has others, or is a pipe
- * that has now been emptied. The copy is open in this process, and so in the mpirun that it
+/* Returns the path itself, or that of a copy with plain line ends: if the file has others, or is a
+ * pipe that has now been emptied. The copy is open in this process, and so in the mpirun that it
  * becomes. `text` is the file's, and null for no copy. */
 char *tern_name_for_mpirun(const char *path, const char *text);

@@ -1,3 +1,4 @@
+/* Finds the directories of the Open MPI that tern was built for. */
 #include "cli/open_mpi.h"
 
 #include "cli/text.h"

@@ -5,6 +5,6 @@
 
 bool tern_is_open_mpi_5(void);
 
-/* The path of a file among the site's settings, and of one among Open MPI's data. To be freed. */
+/* These return the path of a file in the site's settings or Open MPI's data, to be freed. */
 char *tern_open_mpi_site_file(const char *name);
 char *tern_open_mpi_data_file(const char *name);

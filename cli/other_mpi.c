@@ -24,7 +24,7 @@ static bool has_stamp(const char *path, const char *stamp)
     return *found && strcmp(found, stamp) == 0;
 }
 
-/* All that a child process prints while it runs `work`. */
+/* Returns all that a child process prints while it runs `work`. */
 static char *output_of(void (*work)(const char *), const char *path)
 {
     int ends[2];
@@ -65,7 +65,7 @@ void tern_offer_mpi_library(void)
     setenv("LD_LIBRARY_PATH", path ? path : TERN_MPI_LIBDIR, 1);
 }
 
-/* As ldd does, without its shell. Nothing of the program runs. */
+/* It does what ldd does, without its shell. Nothing of the program runs. */
 static void print_libraries(const char *path)
 {
     Dl_info loader;
@@ -75,7 +75,7 @@ static void print_libraries(const char *path)
         execl(loader.dli_fname, loader.dli_fname, "--list", path, NULL);
 }
 
-/* "Open MPI 5.0.7" or "MPICH 4.0.2", from what a launcher or a library says of itself. */
+/* Makes "Open MPI 5.0.7" or "MPICH 4.0.2" from what a launcher or a library says of itself. */
 static char *name_of(void (*print_version)(const char *), const char *path)
 {
     static const char *const marks[][2] = {
@@ -93,7 +93,7 @@ static char *name_of(void (*print_version)(const char *), const char *path)
     return NULL;
 }
 
-/* Null if it is tern's, or does not say. */
+/* Returns null if it is tern's, or does not say. */
 static char *other_name(void (*print_version)(const char *), const char *path, const char *stamp)
 {
     char *name = has_stamp(path, stamp) ? NULL : name_of(print_version, path);

@@ -6,11 +6,11 @@
 /* Refuses if tern's mpirun has been removed, or replaced by another release. */
 void tern_check_own_mpirun(void);
 
-/* Refuses a program that would load another MPI, calling it `name`. False if it cannot be found, or
- * is not linked with any. */
+/* Refuses a program that would load another MPI, calling it `name`. Returns false if it cannot be
+ * found, or is not linked with any. */
 bool tern_check_program(const char *program, const char *name);
 
-/* Null if the mpirun on PATH fits or there is none. Otherwise a message, for the caller to free. */
+/* Returns a message to be freed, or null if the mpirun on PATH fits or there is none. */
 char *tern_conflict_on_path(void);
 
 /* Has what this process starts find tern's MPI library where it finds no other, as mpirun does. */

@@ -1,3 +1,4 @@
+/* Parses one of Open MPI's parameter files. */
 #include "cli/parameter_file.h"
 
 #include <ctype.h>

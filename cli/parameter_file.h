@@ -4,7 +4,7 @@
 
 #include "cli/parameters.h"
 
-/* The parameter in which Open MPI collects the -x of its files, with semicolons between them. */
+/* In this parameter Open MPI collects the -x of its files, with semicolons between them. */
 #define TERN_EXPORTS_OF_FILES "mca_base_env_list_internal"
 
 /* A file that cannot be read has no settings. mpirun 5.0 reads the tune files of its command line

@@ -1,3 +1,4 @@
+/* Keeps the settings of MCA parameters, and finds the one that counts. */
 #include "cli/parameters.h"
 
 #include "cli/text.h"

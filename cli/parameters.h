@@ -4,11 +4,11 @@
 
 #include <stdbool.h>
 
-/* The parameters that --tune and --am stand for. */
+/* --tune and --am stand for these parameters. */
 #define TERN_TUNE_FILES "mca_base_envar_file_prefix"
 #define TERN_AM_FILES "mca_base_param_file_prefix"
 
-/* From the weakest on. */
+/* The weakest comes first. */
 typedef enum tern_strength {
     TERN_SITE_FILE,
     TERN_USER_FILE,
@@ -18,7 +18,7 @@ typedef enum tern_strength {
     TERN_OVERRIDE, /* in Open MPI's override file, against which nothing holds */
 } tern_strength_t;
 
-/* A list, with the latest in front. It lasts as long as the process. */
+/* They form a list, with the latest in front. It lasts as long as the process. */
 typedef struct tern_setting {
     struct tern_setting *next;
     const char *name;   /* as it is written */
@@ -37,13 +37,13 @@ void tern_note_setting(tern_setting_t **settings, const char *name, const char *
 void tern_note_variable(tern_setting_t **settings, const char *assignment, const char *origin,
                         tern_strength_t strength);
 
-/* What a parameter's long name has in front of the short one. */
+/* Returns what a parameter's long name has in front of the short one. */
 const char *tern_project_of(const char *name);
 
 bool tern_has_long_name(const tern_setting_t *setting);
 
-/* The first from `settings` on that sets the parameter under any of its names, or null. */
+/* Returns the first from `settings` on that sets the parameter under any of its names, or null. */
 const tern_setting_t *tern_next_setting(const tern_setting_t *settings, const char *name);
 
-/* The one that counts, or null. */
+/* Returns the one that counts, or null. */
 const tern_setting_t *tern_setting_of(const tern_setting_t *settings, const char *name);

@@ -1,3 +1,4 @@
+/* Prints tern-info's findings as JSON. */
 #include <inttypes.h>
 #include <locale.h>
 #include <stdio.h>

@@ -21,7 +21,7 @@ void tern_out_of_memory(size_t size)
     tern_refuse("cannot allocate %zu bytes.", size);
 }
 
-/* With the least of Open MPI's own components, which leaves the devices to tern's. */
+/* It loads the least of Open MPI's own components, which leaves the devices to tern's. */
 static void start_mpi(void)
 {
     static const char *const settings[][2] = {
@@ -49,7 +49,7 @@ static void query_limits(void)
     tern_info_add(&report, "dev_shm_free", TERN_INFO_BYTES, space.f_bavail * space.f_frsize);
 }
 
-/* Null, with the availability set, if there is none to ask. */
+/* Returns null, with the availability set, if there is none to ask. */
 static const tern_btl_component_t *load(const char *components, const char *name,
                                         tern_availability_t *availability)
 {

@@ -1,3 +1,4 @@
+/* Prints changes to the environment as shell commands. */
 #include "cli/shell.h"
 
 #include "cli/environment.h"

@@ -1,3 +1,4 @@
+/* Collects MCA parameters from the environment and from parameter files. */
 #include "cli/sources.h"
 
 #include <pwd.h>
@@ -7,7 +8,7 @@
 #include "cli/parameter_file.h"
 #include "cli/text.h"
 
-/* What says where the files are cannot itself come from one. Null if it is unset or empty. */
+/* What says where the files are cannot itself come from one. It is null if unset or empty. */
 static const char *location(const tern_setting_t *given, const char *name)
 {
     const tern_setting_t *setting = tern_setting_of(given, name);
@@ -103,7 +104,7 @@ static void note_exports(tern_setting_t **settings, const tern_setting_t *list,
     TERN_SCOPED char *entries = tern_format("%s%s", list->value, list->was_padded ? " " : "");
     for (char *rest = entries; rest;) {
         const char *entry = strsep(&rest, delimiter);
-        /* Of a bare name, mpirun takes the value for an assignment if it looks like one. */
+        /* For a bare name, mpirun takes the value for an assignment if it looks like one. */
         const char *assignment = strchr(entry, '=') ? entry : getenv(entry);
         if (assignment)
             tern_note_variable(settings, assignment, origin, TERN_FORCED);

@@ -3,8 +3,7 @@
 
 #include "cli/parameters.h"
 
-/* The component that a failed `tern-info --env` has jobs ask for. It is no setting of the user's.
- */
+/* A failed `tern-info --env` has jobs ask for this component. It is no setting of the user's. */
 #define TERN_FAILURE_MARK "tern-info-has-failed"
 
 /* Adds those of the environment, of every parameter file that is in force, and of the lists of

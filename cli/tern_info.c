@@ -40,7 +40,7 @@ static void leave_job(void)
     }
 }
 
-/* Also abbreviated or mistyped, or among arguments that are wrong. */
+/* The option also counts if it is abbreviated or mistyped, or among arguments that are wrong. */
 static bool asks_for_env(char **words)
 {
     bool asks = false;

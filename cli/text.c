@@ -1,3 +1,4 @@
+/* Formats strings, and ends the program with a message. */
 #include "cli/text.h"
 
 #include <stdarg.h>

@@ -23,13 +23,13 @@ _Noreturn void tern_refuse(const char *format, ...) __attribute__((format(printf
 /* Refuses if some of the standard output could not be written. */
 void tern_flush_output(void);
 
-/* Whether `word` is in a list that has a space before and after each of its words. */
+/* Tells whether `word` is in a list that has a space before and after each of its words. */
 bool tern_is_among(const char *words, const char *word);
 
-/* Zeros. */
+/* The memory is zeroed. */
 void *tern_allocate(size_t size);
 
-/* Like asprintf. */
+/* It works like asprintf. */
 char *tern_format(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
 /* Open MPI's headers have a PACKAGE_VERSION of their own. */

@@ -1,3 +1,4 @@
+/* Checks a list of transports, and translates it to the names of BTLs. */
 #include "cli/transports.h"
 
 #include <ctype.h>

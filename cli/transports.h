@@ -1,7 +1,7 @@
 /* From the names that users type to the value of the MCA parameter btl. */
 #pragma once
 
-/* All that tern can be built with, and a null. */
+/* These are all that tern can be built with. A null ends them. */
 extern const char *const tern_transport_names[];
 
 /* Refuses a name that is neither tern's nor an installed stock BTL's. A null list gives the

@@ -1,3 +1,4 @@
+/* Renders help topics to standard error, and ends the job after fatal ones. */
 #include "common/help.h"
 
 #include <dlfcn.h>

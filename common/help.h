@@ -17,7 +17,7 @@ tern_malformed(const mca_btl_base_module_t *btl, const char *fault)
                fault);
 }
 
-/* Before a fatal error that all ranks of a node are likely to meet: the others give the first the
- * time to end the job, so that the message appears once. */
+/* This precedes a fatal error that all ranks of a node are likely to meet: the others give the
+ * first the time to end the job, so that the message appears once. */
 TERN_COLD void tern_wait_for_first_rank(void);
 TERN_COLD void tern_wait_for_abort(void);

@@ -19,7 +19,7 @@ static inline uint64_t tern_ids_add(tern_ids_t *ids, void *object)
     return id;
 }
 
-/* Null for an id that is not in use. */
+/* Returns null for an id that is not in use. */
 static inline void *tern_ids_find(tern_ids_t *ids, uint64_t id)
 {
     tern_lock(&ids->lock);

@@ -1,3 +1,4 @@
+/* Registers parameters and counters with the host, and parses the parameters' values. */
 #include "common/params.h"
 
 #include <stdio.h>

@@ -6,7 +6,7 @@
 
 #include "common/threads.h"
 
-/* The value of a size that is set to "auto". */
+/* A size that is set to "auto" has this value. */
 #define TERN_AUTO SIZE_MAX
 
 typedef enum {
@@ -33,7 +33,7 @@ typedef struct tern_param {
 /* Each array ends with an entry that has no name. */
 void tern_params_register(const mca_base_component_t *component, tern_param_t *params);
 
-/* Sets the values, or ends the job. Not for the register hook, which ompi_info runs too. */
+/* Sets the values, or ends the job. The register hook must not call it: ompi_info runs that. */
 void tern_params_read(const mca_base_component_t *component, const tern_param_t *params);
 
 typedef struct tern_counter {

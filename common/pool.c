@@ -1,3 +1,4 @@
+/* Grows and frees pools. */
 #include "common/pool.h"
 
 #include "util/memory.h"

@@ -1,3 +1,4 @@
+/* Creates and attaches shared memory, through System V or a file. */
 #include "common/shared_memory.h"
 
 #include <errno.h>

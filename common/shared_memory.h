@@ -14,7 +14,7 @@ typedef enum {
     TERN_SHARED_KINDS
 } tern_shared_kind_t;
 
-/* All that another process needs in order to attach. */
+/* This is all that another process needs in order to attach. */
 typedef struct tern_shared_name {
     uint64_t size;
     uint64_t token; /* is random, and is stored behind the memory */
@@ -36,5 +36,5 @@ void tern_shared_unlink(const tern_shared_name_t *name);
  * process cannot tell. */
 uint64_t tern_shared_scope(void);
 
-/* The number of this process's namespace of that kind, such as "pid", or zero if it is hidden. */
+/* Identifies this process's namespace of a kind such as "pid". Zero stands for a hidden one. */
 uint64_t tern_namespace_id(const char *kind);

@@ -15,7 +15,7 @@ TERN_INLINE void tern_lock(tern_lock_t *lock)
         tern_lock_acquire(lock);
 }
 
-/* A plain store, which is cheaper than asking whether it is needed. */
+/* It is a plain store, which is cheaper than asking whether it is needed. */
 TERN_INLINE void tern_unlock(tern_lock_t *lock)
 {
     tern_lock_release(lock);
@@ -54,7 +54,7 @@ TERN_INLINE void tern_count_set(tern_count_t *count, int64_t value)
     atomic_store_explicit(count, value, memory_order_relaxed);
 }
 
-/* For a count that one thread at a time changes and any thread reads. */
+/* This is for a count that one thread at a time changes and any thread reads. */
 TERN_INLINE int64_t tern_count_add_alone(tern_count_t *count, int64_t amount)
 {
     int64_t sum = tern_count_get(count) + amount;

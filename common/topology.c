@@ -1,3 +1,4 @@
+/* Asks hwloc for the sizes of caches and the distances of devices. */
 #include "common/topology.h"
 
 #include "host/host.h"

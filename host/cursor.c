@@ -1,3 +1,4 @@
+/* Reads the host's description of a datatype. */
 #include "host/cursor.h"
 
 #include "util/memory.h"

@@ -8,7 +8,7 @@
 
 #include "opal/datatype/opal_datatype_internal.h"
 
-/* `count` blocks of `size` bytes, `stride` apart. */
+/* These are `count` blocks of `size` bytes, `stride` apart. */
 typedef struct tern_blocks {
     ptrdiff_t offset;
     ptrdiff_t stride;
@@ -16,7 +16,7 @@ typedef struct tern_blocks {
     size_t count;
 } tern_blocks_t;
 
-/* Describes one element. False if the datatype is less regular than that. */
+/* Describes one element. Returns false if the datatype is less regular than that. */
 bool tern_host_blocks_of(const ompi_datatype_t *datatype, tern_blocks_t *blocks);
 
 typedef struct tern_loop {

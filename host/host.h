@@ -68,15 +68,15 @@ void tern_host_remove_at_end(char *path);
 /* Sets the parameter opal_abort_delay to zero if it has this value. */
 void tern_host_forget_abort_delay(int unwanted);
 
-/* Null if the host cannot find it. */
+/* Returns null if the host cannot find it. */
 hwloc_topology_t tern_host_topology(void);
 
-/* What a job may ask for and tern lacks */
+/* A job may ask for these, and tern lacks them. */
 
 bool tern_host_wants_fault_tolerance(void);
 bool tern_host_wants_vprotocol(void);
 
-/* The component that handles device memory, or null if all memory is the CPU's. */
+/* Names the component that handles device memory, or null if all memory is the CPU's. */
 const char *tern_host_accelerator(void);
 
 /* The PML's life */
@@ -88,13 +88,13 @@ typedef const char *(*tern_host_route_t)(ompi_communicator_t *comm, int rank);
 void tern_host_complete_pml(mca_pml_base_module_t *module, tern_host_route_t route);
 
 /* Where MPI can end without MPI_Finalize, has the job's ranks meet before anything is taken down,
- * and then calls `afterwards`. For pml_enable. */
+ * and then calls `afterwards`. It is for pml_enable. */
 void tern_host_fence_at_end(void (*afterwards)(void));
 
-/* Where MPI can begin again, keeps the last session from spoiling this one. For pml_init. */
+/* Where MPI can begin again, keeps the last session from spoiling this one. It is for pml_init. */
 void tern_host_begin_session(void);
 
-/* Keeps the job away from what would hang in this release. For pml_enable. */
+/* Keeps the job away from what would hang in this release. It is for pml_enable. */
 void tern_host_avoid_faults(void);
 
 /* Processes */
@@ -104,7 +104,7 @@ static inline opal_proc_t *tern_host_self(void)
     return opal_proc_local_get();
 }
 
-/* In its own MPI_COMM_WORLD. */
+/* Returns its rank in its own MPI_COMM_WORLD. */
 static inline int tern_host_rank(const opal_proc_t *proc)
 {
     return (int)proc->proc_name.vpid;
@@ -115,33 +115,33 @@ static inline opal_process_name_t tern_host_name_of_rank(size_t rank)
     return (opal_process_name_t){.jobid = tern_host_self()->proc_name.jobid, .vpid = rank};
 }
 
-/* Of its node, for use in a message. Four results are valid at a time. */
+/* Returns the name of its node, for use in a message. Four results are valid at a time. */
 const char *tern_host_name(const opal_proc_t *proc);
 
 size_t tern_host_job_size(void);
 
-/* Of this job's processes on this node. */
+/* Counts this job's processes on this node. */
 size_t tern_host_local_count(void);
 size_t tern_host_local_rank(void);
 bool tern_host_is_neighbour(const opal_proc_t *proc);
 bool tern_host_is_on_node(const opal_proc_t *proc);
 bool tern_host_job_spans_nodes(void);
 
-/* Whether the parameter btl lists this component, as against merely not excluding it. */
+/* Tells whether the parameter btl lists this component, as against merely not excluding it. */
 bool tern_host_btl_is_named(const char *name);
 
-/* The modex, through PMIx. Publish in a component's init, with a size of zero if there is nothing
- * to say: PMIx 5 waits for ever for what a peer has not published. A single byte counts as none. */
+/* Publish through PMIx in a component's init, with a size of zero if there is nothing to say: PMIx
+ * 5 waits for ever for what a peer has not published. A single byte counts as none. */
 void tern_host_publish(const mca_base_component_t *component, bool beyond_node, const void *data,
                        size_t size);
 
-/* What `proc` published, for the caller to free, or null. */
+/* Returns what `proc` published, for the caller to free, or null. */
 void *tern_host_lookup(const mca_base_component_t *component, const opal_proc_t *proc,
                        size_t *size);
 
 /* Communicators */
 
-/* The same on every member, unless the communicator has an extended id. */
+/* It is the same on every member, unless the communicator has an extended id. */
 static inline uint32_t tern_host_context_id(const ompi_communicator_t *comm)
 {
     return comm->TERN_HOST_COMM_INDEX;
@@ -154,7 +154,7 @@ typedef struct tern_extended_id {
 /* Only a communicator that was made from groups has one. */
 bool tern_host_extended_id(const ompi_communicator_t *comm, tern_extended_id_t *id);
 
-/* The same on every member, and another for other members. */
+/* It is the same on every member, and another for other members. */
 tern_digest_t tern_host_membership(ompi_communicator_t *comm);
 
 TERN_INLINE bool tern_host_is_nonblocking_collective(int tag)
@@ -164,10 +164,10 @@ TERN_INLINE bool tern_host_is_nonblocking_collective(int tag)
 
 /* Windows */
 
-/* Whether the parameter osc names the components to use, and none that is known to lose data. */
+/* Tells whether the parameter osc names components to use, and none that is known to lose data. */
 bool tern_host_osc_is_chosen(void);
 
-/* Of the memory that MPI_Win_allocate returns. It is a power of two. */
+/* MPI_Win_allocate aligns its memory to this power of two. */
 size_t tern_host_window_alignment(opal_info_t *info);
 
 /* Through these the application can wait for a peer with no call that reaches the PML. */
@@ -184,5 +184,5 @@ static inline bool tern_host_lacks_room(int result)
 /* Has stock BTLs hand packets with this tag to `handler`, as const receive descriptors. */
 int tern_host_register_tag(uint8_t tag, tern_handler_t handler);
 
-/* Hands a packet to whichever stock component has registered its tag. False if none has. */
+/* Hands a packet to whichever stock component has registered its tag. Returns false if none has. */
 bool tern_host_deliver(const tern_receive_descriptor_t *arrival);

@@ -17,7 +17,7 @@
 #define TERN_HOST_SCOPE_NODE PMIX_LOCAL
 #endif
 
-/* What the info asks for, or zero. */
+/* Returns what the info asks for, or zero. */
 size_t tern_host_wanted_alignment(opal_info_t *info);
 
 /* Calls a stock component's handler. */

@@ -1,3 +1,4 @@
+/* Checks each put, get and accumulate, and chooses its route. */
 #include "osc/access.h"
 
 #include "osc/locks.h"
@@ -11,7 +12,7 @@
 /* Up to so many bytes, an access costs less as one of a batch than as a transfer of its own. */
 enum { SHORT_ACCESS = 1024 };
 
-/* One of a call's buffers. It has no datatype if the call has no such buffer. */
+/* This is one of a call's buffers. It has no datatype if the call has no such buffer. */
 typedef struct side {
     const void *address;
     size_t count;
@@ -105,8 +106,8 @@ static void pack_origin(tern_osc_operation_t *operation, const call_t *call,
     }
 }
 
-/* Whether an origin can do without its target's process. It then accumulates under the lock in the
- * target's state. */
+/* Tells whether an origin can do without its target's process. It then accumulates under the lock
+ * in the target's state. */
 static bool works_alone(const tern_osc_window_t *window)
 {
     return window->is_mapped ||

@@ -1,3 +1,4 @@
+/* Cuts an access into pieces, and applies a piece to local memory. */
 #include "osc/apply.h"
 
 #include "pml/core/buffer.h"

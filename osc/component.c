@@ -1,3 +1,4 @@
+/* osc/tern: its place in Open MPI, and the making and freeing of windows. */
 #include "osc/component.h"
 
 #include "ompi/mca/osc/base/base.h"

@@ -1,3 +1,4 @@
+/* Takes a target's locks with atomics or by command. */
 #include "osc/locks.h"
 
 #include "osc/messages.h"

@@ -1,3 +1,4 @@
+/* Shares or registers a new window's memory, and exchanges its addresses. */
 #include "osc/memory.h"
 
 #include <unistd.h>
@@ -83,7 +84,7 @@ static vote_t choose_transport(tern_osc_window_t *window)
     return vote;
 }
 
-/* Rank 0 makes it. False on all ranks if one cannot attach it, as from another container. */
+/* Rank 0 makes it. It fails on all ranks if one cannot attach it, as from another container. */
 static bool share_segment(tern_osc_window_t *window, size_t size)
 {
     ompi_communicator_t *comm = window->comm;

@@ -1,3 +1,4 @@
+/* Collects an origin's commands in batches, sends them and receives the replies. */
 #include "osc/messages.h"
 
 #include "osc/server.h"

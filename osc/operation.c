@@ -1,3 +1,4 @@
+/* Counts what an origin has outstanding, and completes it. */
 #include "osc/operation.h"
 
 #include "util/memory.h"

@@ -1,3 +1,4 @@
+/* Issues a window's puts, gets and atomics on its transport. */
 #include "osc/rdma.h"
 
 #include "util/memory.h"

@@ -1,3 +1,4 @@
+/* Computes reductions, through the host wherever that gets them right. */
 #include "osc/reduce.h"
 
 #include "ompi/datatype/ompi_datatype_internal.h"
@@ -89,7 +90,7 @@ TERN_INLINE void reduce_integers(uint8_t operation, bool is_signed, const char *
 }
 
 /* The host compares MPI_UNSIGNED_LONG as signed and MPI_OFFSET as unsigned, and its vector code
- * saturates sums of 8 and 16 bits. False for what it gets right. */
+ * saturates sums of 8 and 16 bits. This returns false for what the host gets right. */
 static bool reduce_in_place_of_host(tern_osc_reduction_t reduction, size_t width,
                                     const char *operands, char *values, size_t size)
 {

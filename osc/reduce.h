@@ -13,7 +13,7 @@ typedef struct tern_osc_reduction {
 
 tern_osc_reduction_t tern_osc_reduction_of(const ompi_op_t *op, ompi_datatype_t *datatype);
 
-/* The bytes that must be updated together, or zero if there is no such reduction. */
+/* Returns the bytes that must be updated together, or zero if there is no such reduction. */
 size_t tern_osc_element_size(tern_osc_reduction_t reduction);
 
 /* The operands of compare-and-swap are the new value and then the one to compare with. */

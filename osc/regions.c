@@ -1,3 +1,4 @@
+/* Keeps a window's regions, and checks accesses against them. */
 #include "osc/regions.h"
 
 #include <search.h>

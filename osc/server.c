@@ -1,3 +1,4 @@
+/* Receives a window's commands, carries them out and replies. */
 #include "osc/server.h"
 
 #include "common/help.h"
@@ -7,7 +8,7 @@
 #include "pml/api/persistent.h"
 #include "util/memory.h"
 
-/* A reply that is on its way, or waits for the data of a long put. */
+/* Such a reply is on its way, or waits for the data of a long put. */
 typedef struct reply {
     tern_osc_window_t *window;
     int rank, tag;

@@ -1,3 +1,4 @@
+/* Opens and closes epochs: fence, post and start, lock, and flush. */
 #include "osc/sync.h"
 
 #include "osc/locks.h"

@@ -5,8 +5,8 @@
 
 void tern_osc_sync_install(ompi_osc_base_module_t *module);
 
-/* MPI_Win_lock_all and MPI_Win_start leave it to the first access to wait for its target. False if
- * no epoch admits an access to this one. */
+/* MPI_Win_lock_all and MPI_Win_start leave it to the first access to wait for its target. Returns
+ * false if no epoch admits an access to this one. */
 bool tern_osc_open_slowly(tern_osc_window_t *window, tern_osc_target_t *target);
 
 static inline bool tern_osc_open(tern_osc_window_t *window, tern_osc_target_t *target)

@@ -12,7 +12,7 @@
 
 enum { TERN_OSC_LISTED_REGIONS = 64, TERN_OSC_KEY_WORDS = 3 };
 
-/* Only a dynamic window's has the members after the two locks. */
+/* Only a dynamic window's state has the members after the two locks. */
 typedef struct tern_osc_state {
     _Atomic uint64_t lock, accumulate_lock;
     _Atomic uint64_t unlisted_regions;
@@ -21,7 +21,7 @@ typedef struct tern_osc_state {
     } regions[TERN_OSC_LISTED_REGIONS];
 } tern_osc_state_t;
 
-/* What each rank tells the others. */
+/* This is what each rank tells the others. */
 typedef struct tern_osc_address {
     uint64_t base; /* in the shared segment if the memory is mapped, and otherwise its address */
     uint64_t size, unit;
@@ -35,7 +35,7 @@ typedef enum {
     TERN_OSC_OPEN,
 } tern_osc_gate_t;
 
-/* A rank that this one has dealt with. */
+/* There is one for each rank that this one has dealt with. */
 typedef struct tern_osc_target {
     int rank;
     _Atomic tern_osc_gate_t gate;
@@ -45,14 +45,14 @@ typedef struct tern_osc_target {
     atomic_bool may_lack_lock; /* its lock has been asked for by a command with no reply */
     struct mca_btl_base_endpoint_t *endpoint;
 
-    /* Under the window's lock */
+    /* The window's lock guards these. */
     tern_fifo_item_t opened_link, dirty_link;
     bool is_in_dirty_list;
     bool is_dirty; /* no reply will show that the latest commands have been carried out */
     char *batch;
     size_t batch_size;
 
-    /* As an origin whose request for this rank's lock has to wait, under the window's lock */
+    /* These serve an origin that waits for this rank's lock. The window's lock guards them. */
     tern_fifo_item_t lock_link;
     int awaited_lock_type;
     tern_fifo_t stashed; /* the commands that have come behind the request */
@@ -98,7 +98,7 @@ typedef struct tern_osc_window {
     tern_count_t references;  /* callbacks that will yet touch the window */
     tern_count_t outstanding; /* the sum over the targets */
 
-    /* As an origin */
+    /* These serve this rank as an origin. */
     _Atomic tern_osc_epoch_t epoch;
     bool skips_locks; /* MPI_Win_lock_all had MPI_MODE_NOCHECK */
     size_t locked_targets;
@@ -106,7 +106,7 @@ typedef struct tern_osc_window {
     bool will_send;
     uint32_t last_tag;
 
-    /* As a target */
+    /* These serve this rank as a target. */
     bool is_exposed, is_closing;
     tern_count_t missing_completes;
     ompi_request_t *receive;
@@ -128,7 +128,7 @@ static inline tern_osc_state_t *tern_osc_mapped_state(const tern_osc_window_t *w
     return (tern_osc_state_t *)(window->states + (size_t)rank * window->state_size);
 }
 
-/* Where an offset in the target's window lies here. The target is this rank, or is mapped. */
+/* Returns where an offset in the window of this rank, or of a mapped one, lies here. */
 static inline char *tern_osc_local_base(const tern_osc_window_t *window, int rank)
 {
     return window->is_mapped ? window->segment + window->addresses[rank].base : window->base;

@@ -37,7 +37,7 @@ static inline size_t tern_round_up(size_t value, size_t unit)
     return (value + unit - 1) / unit * unit;
 }
 
-/* Of a value above zero, rounded down. */
+/* Rounds down. The value is above zero. */
 static inline unsigned tern_log2(uint64_t value)
 {
     return 63 - (unsigned)__builtin_clzll(value);

@@ -1,3 +1,4 @@
+/* The monotonic clock. */
 #pragma once
 
 #include <stdint.h>
@@ -5,7 +6,7 @@
 
 #define TERN_SECOND INT64_C(1000000000)
 
-/* Cheaper than tern_now, and up to a few milliseconds behind it. */
+/* It is cheaper than tern_now, and up to a few milliseconds behind it. */
 static inline int64_t tern_roughly_now(void)
 {
     struct timespec time;
@@ -13,7 +14,7 @@ static inline int64_t tern_roughly_now(void)
     return time.tv_sec * TERN_SECOND + time.tv_nsec;
 }
 
-/* Nanoseconds since some moment in the past. */
+/* Returns the nanoseconds since some moment in the past. */
 static inline int64_t tern_now(void)
 {
     struct timespec time;

@@ -15,8 +15,8 @@ TERN_INLINE void tern_copy_ends(char *to, const char *from, size_t size, size_t 
     memcpy(to + size - width, from + size - width, width);
 }
 
-/* Bytes. In this range glibc uses `rep movsb`, which on AMD's processors is slower than vectors for
- * lines that another core holds, and at times takes twice as long. */
+/* In this range of bytes glibc uses `rep movsb`, which on AMD's processors is slower than vectors
+ * for lines that another core holds, and at times takes twice as long. */
 enum { TERN_VECTORS_ABOVE = 2048, TERN_VECTORS_UP_TO = 64 << 10 };
 
 #ifdef __x86_64__
@@ -76,8 +76,8 @@ TERN_INLINE void tern_copy(void *to, const void *from, size_t size)
     }
 }
 
-/* For a header that has just been written. A load wider than the store that it reads has to wait
- * until all earlier stores are in the cache, the last message's miss on its ring included. */
+/* This is for a header that has just been written. A load wider than the store that it reads has to
+ * wait until all earlier stores are in the cache, the last message's miss on its ring included. */
 TERN_INLINE void tern_copy_header(void *to, const void *from, size_t size)
 {
     if (size % 8) {

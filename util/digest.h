@@ -13,7 +13,7 @@ static inline uint64_t tern_mix(uint64_t word)
     return word ^ word >> 31;
 }
 
-/* The digest of a set of words. All zeros is that of the empty set. */
+/* This is the digest of a set of words. All zeros is that of the empty set. */
 typedef struct tern_digest {
     uint64_t first, second;
 } tern_digest_t;

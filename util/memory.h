@@ -29,7 +29,7 @@ static inline void *tern_calloc(size_t count, size_t size)
     return tern_allocated(calloc(count, size), count * size);
 }
 
-/* Zeroed, and sharing no cache line with anything else. */
+/* The memory is zeroed, and shares no cache line with anything else. */
 static inline void *tern_calloc_lines(size_t size)
 {
     size = tern_round_up(size, TERN_CACHE_LINE);

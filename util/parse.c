@@ -1,3 +1,4 @@
+/* Parses sizes, times, switches and choices. */
 #include "util/parse.h"
 
 #include <errno.h>
@@ -49,7 +50,7 @@ bool tern_parse_switch(const char *text, size_t *on)
     return true;
 }
 
-/* Not strtod, whose decimal point is that of the application's locale. */
+/* It avoids strtod, whose decimal point is that of the application's locale. */
 bool tern_parse_size(const char *text, size_t *size)
 {
     static const char *const units[] = {"",   "b",   "bytes", "k",  "kb",  "kib", "m",

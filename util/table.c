@@ -1,3 +1,4 @@
+/* Resizes and frees hash tables. */
 #include "util/table.h"
 
 #include "util/memory.h"

@@ -19,7 +19,7 @@ typedef struct tern_slot {
     void *value; /* null in a free slot */
 } tern_slot_t;
 
-/* Open addressing with linear probing, at most half full. */
+/* It uses open addressing with linear probing, at most half full. */
 typedef struct tern_table {
     tern_slot_t *slots;
     size_t capacity;
@@ -37,7 +37,7 @@ TERN_INLINE void tern_table_trim(tern_table_t *table)
         tern_table_destruct(table);
 }
 
-/* Two rounds, since one multiplication leaves keys in some arithmetic progressions clustered. */
+/* It has two rounds, since one multiplication leaves some arithmetic progressions clustered. */
 TERN_INLINE uint64_t tern_hash(uint64_t key)
 {
     const uint64_t golden = 0x9e3779b97f4a7c15;
@@ -45,7 +45,7 @@ TERN_INLINE uint64_t tern_hash(uint64_t key)
     return (key ^ key >> 32) * golden;
 }
 
-/* The key's slot, or the free one where it would go. The table has slots. */
+/* Returns the key's slot, or the free one where it would go. The table has slots. */
 TERN_INLINE tern_slot_t *tern_table_probe(const tern_table_t *table, uint64_t key)
 {
     for (size_t at = tern_hash(key) >> table->shift;; at = (at + 1) & (table->capacity - 1)) {

@@ -1,3 +1,4 @@
+/* Carries out one atomic operation on a word of this process's. */
 #include "btl/common/atomics.h"
 
 bool tern_atomic_is_supported(const tern_atomic_t *atomic)

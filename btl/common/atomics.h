@@ -3,19 +3,19 @@
 
 #include "common/threads.h"
 
-/* Not MCA_BTL_ATOMIC_SUPPORTS_GLOB, true as it is. The one-sided component takes that to mean that
- * a BTL does not reach its own rank, and would let it serve a window with one rank out of reach.
- * Nor MIN and MAX, since the host does not say whether the operands are signed. */
+/* MCA_BTL_ATOMIC_SUPPORTS_GLOB is left out, true as it is. The one-sided component takes that to
+ * mean that a BTL does not reach its own rank, and would let it serve a window with one rank out of
+ * reach. MIN and MAX are left out, since the host does not say whether the operands are signed. */
 enum {
     TERN_ATOMIC_SUPPORT = MCA_BTL_ATOMIC_SUPPORTS_ADD | MCA_BTL_ATOMIC_SUPPORTS_AND |
                           MCA_BTL_ATOMIC_SUPPORTS_OR | MCA_BTL_ATOMIC_SUPPORTS_XOR |
                           MCA_BTL_ATOMIC_SUPPORTS_SWAP | MCA_BTL_ATOMIC_SUPPORTS_CSWAP |
                           MCA_BTL_ATOMIC_SUPPORTS_32BIT,
-    /* What an RDMA device has. */
+    /* These are the operations that an RDMA device has. */
     TERN_ATOMIC_BASIC = MCA_BTL_ATOMIC_SUPPORTS_ADD | MCA_BTL_ATOMIC_SUPPORTS_CSWAP,
 };
 
-/* Beside the values of mca_btl_base_atomic_op_t. */
+/* This stands beside the values of mca_btl_base_atomic_op_t. */
 enum { TERN_ATOMIC_COMPARE_SWAP = 0x100 };
 
 typedef struct tern_atomic {
@@ -39,5 +39,5 @@ static inline bool tern_atomic_is_basic(const tern_atomic_t *atomic)
 
 bool tern_atomic_is_supported(const tern_atomic_t *atomic);
 
-/* Of a supported operation. Stores the target's old value, `width` bytes, in `fetched`. */
+/* The operation is a supported one. `fetched` gets the `width` bytes of the old value. */
 void tern_atomic_apply(const tern_atomic_t *atomic, void *target, void *fetched);

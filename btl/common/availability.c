@@ -1,3 +1,4 @@
+/* Decides whether a transport is used, and tells of one that is faulty. */
 #include "btl/common/availability.h"
 
 #include <glob.h>

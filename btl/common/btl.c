@@ -1,3 +1,4 @@
+/* Builds Open MPI's BTL interface on a transport's entries: descriptors, queues and endpoints. */
 #include "btl/common/btl.h"
 
 #include "btl/common/rma.h"

@@ -9,13 +9,13 @@
 #include "tern/btl.h"
 #include "util/fifo.h"
 
-/* Above stock self and shared memory. */
+/* These rank above stock self and shared memory. */
 enum {
     TERN_EXCLUSIVITY_SHM = MCA_BTL_EXCLUSIVITY_HIGH + 1,
     TERN_EXCLUSIVITY_SELF = MCA_BTL_EXCLUSIVITY_HIGH + 100
 };
 
-/* The first member of each transport's endpoint. */
+/* This is the first member of each transport's endpoint. */
 struct mca_btl_base_endpoint_t {
     tern_fifo_item_t blocked_link;
     tern_fifo_t unsent;  /* descriptors for which the transport had no room */
@@ -39,14 +39,14 @@ typedef enum {
 typedef struct tern_btl {
     tern_btl_module_t module;
     tern_btl_attributes_t attributes;
-    /* Null for a peer that the transport does not reach. */
+    /* Returns null for a peer that the transport does not reach. */
     tern_endpoint_t *(*endpoint_of)(struct tern_btl *btl, opal_proc_t *proc);
     tern_rma_outcome_t (*perform)(const struct tern_rma *rma);
-    /* For a transport without `send`. False if there is no room; otherwise the segments stay as
-     * they are until it calls tern_btl_sent with the token. */
+    /* A transport without `send` has this. Returns false if there is no room; otherwise the
+     * segments stay as they are until it calls tern_btl_sent with the token. */
     bool (*submit)(tern_endpoint_t *endpoint, uint8_t tag, const tern_segment_t segments[2],
                    void *token);
-    /* For a transport whose device needs to know the memory. */
+    /* Only a transport whose device needs to know the memory has these. */
     bool (*register_memory)(struct tern_btl *btl, void *base, size_t size, bool writable,
                             struct tern_registration *registration);
     void (*deregister_memory)(struct tern_btl *btl, struct tern_registration *registration);
@@ -79,7 +79,7 @@ void tern_btl_destruct(tern_btl_t *btl);
 /* Returns what the init of a component with this one module returns. */
 mca_btl_base_module_t **tern_btl_modules(tern_btl_t *btl, int *count);
 
-/* For the table of entries. */
+/* These go into the transport's table of entries. */
 bool tern_btl_bind(mca_btl_base_module_t *module, const tern_contract_t *callbacks,
                    tern_refusal_t *refusal);
 tern_lock_t *tern_btl_lock_of(tern_endpoint_t *endpoint);
@@ -88,12 +88,12 @@ tern_lock_t *tern_btl_lock_of(tern_endpoint_t *endpoint);
 void tern_btl_post(tern_btl_t *btl, tern_endpoint_t *endpoint, uint8_t tag, const void *header,
                    size_t header_size, const void *payload, size_t payload_size);
 
-/* With no lock held. */
+/* The caller holds no lock. */
 void tern_btl_sent(tern_btl_t *btl, tern_endpoint_t *endpoint, void *token);
 
 int tern_btl_retry_blocked(tern_btl_t *btl);
 
-/* For the transport's poll. Returns the number of descriptors that left. */
+/* The transport's poll calls this. Returns the number of descriptors that left. */
 TERN_INLINE int tern_btl_retry(tern_btl_t *btl)
 {
     return TERN_UNLIKELY(tern_count_get(&btl->blocked_count)) ? tern_btl_retry_blocked(btl) : 0;

@@ -1,3 +1,4 @@
+/* Connects a transport's registration of memory to the host's cache. */
 #include "btl/common/cache.h"
 
 static int on_register(void *data, void *base, size_t size, mca_rcache_base_registration_t *super)

@@ -1,3 +1,4 @@
+/* Gives out the cookies of notified writes, and delivers their packets. */
 #include "btl/common/cookies.h"
 
 _Static_assert((uint32_t)(UINT16_MAX + 1) * TERN_COOKIES <= 1U << TERN_COOKIE_BITS, "numbers fit");
@@ -60,7 +61,7 @@ void tern_cookies_deliver(tern_btl_t *btl, tern_cookies_t *cookies, uint32_t num
     cookies->all[number % TERN_COOKIES].awaited = false;
     tern_unlock(&cookies->lock);
     if (!cookie.awaited || cookie.number != number)
-        tern_malformed(&btl->module.super, "the ticket of no write that is expected");
+        tern_malformed(&btl->module.super, "the cookie of no write that is expected");
     tern_btl_deliver(btl, cookie.endpoint, cookie.tag, (tern_segment_t){cookie.packet, cookie.size},
                      (tern_segment_t){0});
 }

@@ -8,7 +8,7 @@
 #include "opal/mca/patcher/base/base.h"
 #include "opal/memoryhooks/memory_internal.h"
 
-/* Null where the patcher overwrites the function itself. */
+/* It is null where the patcher overwrites the function itself. */
 static long (*next_mmap)(void *, size_t, int, int, int, off_t);
 static long (*next_mremap)(void *, size_t, size_t, int, void *);
 

@@ -1,3 +1,4 @@
+/* Passes puts, gets and atomics to the transport, or emulates them with packets. */
 #include "btl/common/rma.h"
 
 #include "btl/common/cache.h"

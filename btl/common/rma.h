@@ -5,13 +5,13 @@
 #include "btl/common/atomics.h"
 #include "btl/common/btl.h"
 
-/* What a device needs to reach a region of another process's. */
+/* This is what a device needs to reach a region of another process's. */
 typedef struct tern_device_key {
     uint64_t key;
     uint64_t origin; /* the address that the device counts from */
 } tern_device_key_t;
 
-/* The origin of a region that only the emulation reaches. */
+/* This is the origin of a region that only the emulation reaches. */
 #define TERN_NOT_PINNED UINT64_MAX
 
 /* The key travels and, if the transport pins memory, the device's key too. For an emulated access
@@ -50,18 +50,18 @@ int tern_rma_start(tern_btl_t *btl, tern_rma_t rma,
                    const mca_btl_base_registration_handle_t *remote_handle);
 void tern_rma_complete(tern_btl_t *btl, const tern_rma_t *rma);
 
-/* Hands one operation to the transport or the emulation. False if there is no room. */
+/* Hands one operation to the transport or the emulation. Returns false if there is no room. */
 bool tern_rma_issue(tern_btl_t *btl, const tern_rma_t *rma);
 
 /* pieces.c */
 void tern_rma_divide(tern_btl_t *btl, const tern_rma_t *rma);
 int tern_rma_retry_waiting(tern_btl_t *btl);
 
-/* For the poll of a transport whose `perform` can lack room. */
+/* A transport whose `perform` can lack room calls this in its poll. */
 TERN_INLINE int tern_rma_retry(tern_btl_t *btl)
 {
     return TERN_UNLIKELY(tern_count_get(&btl->waiting_rma_count)) ? tern_rma_retry_waiting(btl) : 0;
 }
 
-/* False if the packet is not one of the emulation's. */
+/* Returns false if the packet is not one of the emulation's. */
 bool tern_rma_deliver(tern_btl_t *btl, const tern_receive_descriptor_t *arrival);

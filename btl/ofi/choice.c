@@ -27,7 +27,7 @@ bool tern_ofi_is_one_of(const char *provider, const char *const *names)
     return false;
 }
 
-static struct fi_info *offers(uint64_t capabilities)
+static struct fi_info *providers_with(uint64_t capabilities)
 {
     struct fi_info *hints = tern_allocated(tern_libfabric.dupinfo(NULL), sizeof *hints);
     hints->caps = FI_MSG | capabilities;
@@ -110,7 +110,7 @@ static struct fi_info *copy(const struct fi_info *info)
     return tern_allocated(tern_libfabric.dupinfo(info), sizeof *info);
 }
 
-/* In the user's order, which pairs the rails of two nodes. */
+/* They keep the user's order, which pairs the rails of two nodes. */
 static size_t named_devices(const struct fi_info *best, struct fi_info **chosen)
 {
     size_t count = 0;
@@ -154,7 +154,7 @@ void tern_ofi_report_none(void)
     for (const struct fi_info *info = all; info; info = info->next)
         if (strncmp(tern_ofi_provider(info), "ofi_hook", strlen("ofi_hook")) != 0)
             opal_argv_append_unique_nosize(&providers, tern_ofi_provider(info), false);
-    for (const struct fi_info *info = offers(0); info; info = info->next) {
+    for (const struct fi_info *info = providers_with(0); info; info = info->next) {
         char device[256];
         snprintf(device, sizeof device, " %s (%s)", tern_ofi_provider(info),
                  info->domain_attr->name);
@@ -201,7 +201,7 @@ static bool is_same_device(const struct fi_info *a, const struct fi_info *b)
 
 void tern_ofi_list_offers(tern_info_t *list, const tern_ofi_rail_t *rails, size_t rail_count)
 {
-    struct fi_info *all = offers(0);
+    struct fi_info *all = providers_with(0);
     for (const struct fi_info *info = all; info; info = info->next) {
         const struct fi_info *first = all;
         while (!is_same_device(first, info))
@@ -211,11 +211,11 @@ void tern_ofi_list_offers(tern_info_t *list, const tern_ofi_rail_t *rails, size_
         bool is_chosen = false;
         for (size_t i = 0; i < rail_count; i++)
             is_chosen |= is_same_device(rails[i].info, info);
-        tern_info_t *offer = tern_info_record(list, NULL);
-        tern_info_text(offer, "provider", tern_ofi_provider(info));
-        tern_info_text(offer, "device", info->domain_attr->name);
-        tern_info_flag(offer, "hardware", tern_ofi_is_hardware(info));
-        tern_info_flag(offer, "chosen", is_chosen);
+        tern_info_t *record = tern_info_record(list, NULL);
+        tern_info_text(record, "provider", tern_ofi_provider(info));
+        tern_info_text(record, "device", info->domain_attr->name);
+        tern_info_flag(record, "hardware", tern_ofi_is_hardware(info));
+        tern_info_flag(record, "chosen", is_chosen);
     }
     tern_libfabric.freeinfo(all);
 }
@@ -229,7 +229,7 @@ size_t tern_ofi_choose(bool required, struct fi_info *chosen[TERN_OFI_MAX_RAILS]
     struct fi_info *kept = NULL;
     const struct fi_info *best = NULL;
     for (size_t i = 0; i < TERN_COUNT_OF(extras); i++) {
-        struct fi_info *list = extras[i] & ~allowed ? NULL : offers(extras[i]);
+        struct fi_info *list = extras[i] & ~allowed ? NULL : providers_with(extras[i]);
         const struct fi_info *candidate = best_of(list, required);
         if (candidate && (!best || merit(candidate, required) > merit(best, required))) {
             struct fi_info *before = kept;

@@ -1,3 +1,4 @@
+/* btl/tern_ofi: its parameters, and its life from init to finalize. */
 #include "btl/ofi/ofi.h"
 #include "util/info.h"
 

@@ -1,3 +1,4 @@
+/* Loads libfabric and finds its entry points. */
 #include "btl/ofi/library.h"
 
 #include <dlfcn.h>
@@ -35,7 +36,7 @@ const char *tern_libfabric_load(void)
     const int mode = RTLD_NOW | RTLD_GLOBAL | RTLD_NODELETE;
     if (!dlopen("libfabric.so.1", mode) && !dlopen(TERN_LIBFABRIC_DIR "/libfabric.so.1", mode))
         return dlerror();
-    /* From the global scope, as a linked program would get them. */
+    /* They come from the global scope, as a linked program would get them. */
     tern_libfabric_t calls = {.getinfo = dlsym(RTLD_DEFAULT, "fi_getinfo"),
                               .dupinfo = dlsym(RTLD_DEFAULT, "fi_dupinfo"),
                               .freeinfo = dlsym(RTLD_DEFAULT, "fi_freeinfo"),

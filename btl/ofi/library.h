@@ -20,5 +20,5 @@ typedef struct tern_libfabric {
 
 extern tern_libfabric_t tern_libfabric;
 
-/* Null, or why it cannot be loaded. It is never unloaded: its providers leave threads behind. */
+/* Returns null, or why it cannot be loaded. It stays, since its providers leave threads behind. */
 const char *tern_libfabric_load(void);

@@ -21,7 +21,7 @@ typedef struct tern_ofi_settings {
     size_t packet_size, operations, multi_receive, rma, notified_write, timeout;
 } tern_ofi_settings_t;
 
-/* Before every packet. A provider tells the sender only of those that are in the address vector. */
+/* Every packet has this, since a provider names only senders that are in the address vector. */
 typedef struct tern_ofi_header {
     uint32_t job, rank;
     uint32_t tag;
@@ -30,7 +30,7 @@ typedef struct tern_ofi_header {
 
 enum { TERN_OFI_FEATURE_RMA = 1 << 0, TERN_OFI_FEATURE_NOTIFIED_WRITE = 1 << 1 };
 
-/* What a rank publishes for each rail. */
+/* This is what a rank publishes for each rail. */
 typedef struct tern_ofi_address {
     uint32_t layout;
     uint32_t features;
@@ -46,7 +46,7 @@ typedef struct tern_ofi_endpoint {
     tern_endpoint_t super;
     struct tern_ofi_rail *rail;
     uint32_t features; /* that both ends have */
-    /* Under the rail's lock */
+    /* The rail's lock guards the rest. */
     fi_addr_t destination; /* FI_ADDR_NOTAVAIL until first use */
     size_t operations;     /* under way */
     bool refused;          /* the provider would not take the last one */
@@ -58,7 +58,7 @@ typedef struct tern_ofi_endpoint {
 
 typedef enum { TERN_OFI_SEND, TERN_OFI_RMA, TERN_OFI_RECEIVE } tern_ofi_kind_t;
 
-/* The context of everything that is posted. */
+/* This is the context of everything that is posted. */
 typedef struct tern_ofi_operation {
     struct fi_context2 scratch; /* the provider's */
     tern_ofi_kind_t kind;
@@ -81,7 +81,7 @@ typedef struct tern_ofi_rail {
     struct fi_info *info;
     tern_ofi_address_t address;
 
-    /* Taken around every call into the domain, and for all below. Nothing is called beneath it. */
+    /* It guards every call into the domain, and all below. Nothing is called beneath it. */
     tern_lock_t lock;
     tern_lock_t polling;
     atomic_bool in_use;
@@ -137,7 +137,7 @@ static inline bool tern_ofi_needs(const tern_ofi_rail_t *rail, int mr_mode)
 
 /* choice.c */
 
-/* Whether one of the names, in any letter case, is that of the provider or of one of its layers. */
+/* Tells whether a name, in any letter case, is that of the provider or of one of its layers. */
 bool tern_ofi_is_one_of(const char *provider, const char *const *names);
 
 bool tern_ofi_is_hardware(const struct fi_info *info);
@@ -146,7 +146,7 @@ bool tern_ofi_is_hardware(const struct fi_info *info);
  * providers with hardware of their own. */
 size_t tern_ofi_choose(bool required, struct fi_info *chosen[TERN_OFI_MAX_RAILS]);
 
-/* For when none is chosen. The second ends the job. */
+/* These explain why none is chosen. The second ends the job. */
 tern_availability_t tern_ofi_why_none(void);
 _Noreturn void tern_ofi_report_none(void);
 
@@ -155,8 +155,8 @@ void tern_ofi_list_offers(tern_info_t *list, const tern_ofi_rail_t *rails, size_
 
 /* rail.c */
 
-/* Takes `info` over. Null, or the call that failed, with its code in `*error`. Either way the rail
- * has to be closed. */
+/* Takes `info` over. Returns null, or the call that failed, with its code in `*error`. Either way
+ * the rail has to be closed. */
 const char *tern_ofi_rail_open(tern_ofi_rail_t *rail, struct fi_info *info, int *error);
 void tern_ofi_rail_close(tern_ofi_rail_t *rail);
 

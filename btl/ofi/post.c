@@ -60,7 +60,7 @@ static bool post_send(tern_ofi_operation_t *send, uint8_t tag, const tern_segmen
                              .iov_count = 1 + in_place,
                              .addr = tern_ofi_destination(endpoint),
                              .context = send};
-    /* Never injected: the buffer is this BTL's own anyway, and ofi_rxd would lose the context. */
+    /* It is not injected: the buffer is this BTL's own, and ofi_rxd would lose the context. */
     if (!accepted(endpoint, fi_sendmsg(rail->endpoint, &message, FI_COMPLETION), "fi_sendmsg"))
         return false;
     tern_count_add_alone(&rail->bytes_sent, (int64_t)size);

@@ -86,8 +86,8 @@ static const char *open_endpoint(tern_ofi_rail_t *rail, int *error)
     if ((*error = fi_ep_bind(rail->endpoint, &rail->addresses->fid, 0)) ||
         (*error = fi_ep_bind(rail->endpoint, &rail->completions->fid, FI_TRANSMIT | FI_RECV)))
         return "fi_ep_bind";
-    /* Before fi_enable, libfabric 1's shm crashes on it. After, libfabric 2's providers ignore it.
-     */
+    /* Before fi_enable, libfabric 1's shm crashes on it. After it, libfabric 2's providers ignore
+     * it. */
     bool is_early = FI_MAJOR(tern_libfabric.version()) >= 2;
     if (is_early && (*error = keep_room_for_a_packet(rail)))
         return "fi_setopt";

@@ -67,7 +67,7 @@ void tern_ofi_on_receive(tern_ofi_rail_t *rail, tern_ofi_operation_t *receive,
     } else if (!(entry->flags & FI_REMOTE_CQ_DATA)) {
         deliver(rail, receive->buffer, entry->len);
     }
-    /* In front, where the buffer that is still in the cache is the next to be posted. */
+    /* It goes in front, so that the buffer that is still in the cache is the next to be posted. */
     tern_lock(&rail->lock);
     tern_fifo_push_front(&rail->unposted_receives, &receive->link);
     tern_unlock(&rail->lock);

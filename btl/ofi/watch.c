@@ -12,7 +12,7 @@
 
 enum { POLLS_PER_LOOK = 256, FIRST_PROBE_SECONDS = 2 };
 
-/* Zero, or the error. */
+/* Returns zero or the error. */
 static int probe(const tern_ofi_address_t *address)
 {
     struct sockaddr_storage peer = {0};
@@ -42,7 +42,7 @@ static void look_at(tern_ofi_endpoint_t *endpoint)
         (endpoint->refused || endpoint->operations || may_owe_answer(endpoint)) && !endpoint->moved;
     endpoint->moved = false;
     unsigned seconds = endpoint->stalled_seconds = stalled ? endpoint->stalled_seconds + 1 : 0;
-    /* Ever more rarely, since each probe waits in the queue of a peer that is only busy. */
+    /* Probes come ever more rarely, since each waits in the queue of a peer that is only busy. */
     if (seconds < FIRST_PROBE_SECONDS || seconds & (seconds - 1))
         return;
     int error = probe(&endpoint->address);

@@ -1,3 +1,4 @@
+/* btl/tern_shm: its parameters, its segment and endpoints, and its life in Open MPI. */
 #include <errno.h>
 
 #include "btl/shm/shm.h"

@@ -1,3 +1,4 @@
+/* Polls the inbox and the rings, and gives the rings to the busiest senders. */
 #include "btl/shm/shm.h"
 #include "util/clock.h"
 
@@ -8,7 +9,7 @@ enum {
     PAGE = 4096,
 };
 
-/* What a ring without a sender points at. It is never ready. */
+/* A ring without a sender points at this. It is never ready. */
 static tern_line_t no_line;
 
 static tern_shm_endpoint_t *sender_of(tern_record_t record)
@@ -63,7 +64,7 @@ static void deliver_bulk(tern_record_t record, const char *body)
     tern_unlock(&tern_shm.bulk_lock);
 }
 
-/* False for a record that manages the rings. */
+/* Returns false for a record that manages the rings. */
 TERN_INLINE bool deliver_record(tern_shm_channel_t *channel, tern_record_t record)
 {
     const char *body = tern_reader_body(&channel->reader);
@@ -150,7 +151,7 @@ static void close_ring(size_t number)
     atomic_store(&tern_shm.segment->ring_taken[number], false);
 }
 
-/* False if the ring is being read, and the record has to wait. */
+/* Returns false if the ring is being read, and the record has to wait. */
 static TERN_COLD bool manage_rings(tern_record_t record)
 {
     if (record.tag >= TERN_SHM_MAX_RINGS)
@@ -228,9 +229,9 @@ TERN_INLINE int poll_channel(tern_shm_channel_t *channel, tern_until_t until,
     return count;
 }
 
-/* Every ring gets a turn even after `until` is set, so that no sender starves. Cost when idle:
- * one line for the inbox and one for each ring in use, whatever the number of peers, and no lock.
- */
+/* Every ring gets a turn even after `until` is set, so that no sender starves. An idle poll costs
+ * one line for the inbox and one for each ring in use, whatever the number of peers, and no
+ * lock. */
 int tern_shm_poll(tern_until_t until)
 {
     /* Threads that only poll leave the line shared. */

@@ -65,7 +65,7 @@ TERN_INLINE uint64_t tern_ring_word(uint16_t lap, tern_record_t record)
            (uint64_t)record.tag << 48 | (uint64_t)record.kind << 56;
 }
 
-/* Release: whoever sees the word sees the body. */
+/* With the release, whoever sees the word sees the body. */
 TERN_INLINE void tern_ring_publish(tern_ring_t *ring, uint64_t position, tern_record_t record)
 {
     uint64_t word = tern_ring_word(tern_ring_lap(position), record);
@@ -81,7 +81,7 @@ TERN_INLINE void tern_ring_take_lines(tern_ring_t *ring, uint64_t from, uint64_t
         *(volatile char *)tern_ring_body(ring, from) = 0;
 }
 
-/* The only sender of a ring. */
+/* This is the state of a ring's only sender. */
 typedef struct tern_writer {
     tern_ring_t *ring;
     uint64_t position;
@@ -100,7 +100,7 @@ static inline tern_writer_t tern_writer_of(tern_ring_t *ring)
                            .clean_from = position + TERN_RING_LINES};
 }
 
-/* One line more than the record's own, which the commit may have to write to. */
+/* It needs one line more than the record's own, which the commit may have to write to. */
 TERN_INLINE bool tern_writer_has_room(tern_writer_t *writer, size_t body_size)
 {
     return tern_space_reaches(&writer->claimant,
@@ -122,8 +122,8 @@ TERN_INLINE void tern_writer_commit(tern_writer_t *writer, tern_record_t record)
     if (lines > 1)
         writer->clean_from = next + TERN_RING_LINES;
     tern_ring_publish(writer->ring, position, record);
-    /* Enough for another record like this one, or a few short ones: the receiver's prefetcher would
-     * take more back before they are used. And not the line that is being polled. */
+    /* That holds another record like this one, or a few short ones: the receiver's prefetcher would
+     * take more back before they are used. The polled line is left out. */
     uint64_t warm_until = next + 1 + (2 * lines > TERN_WARM_LINES ? lines : TERN_WARM_LINES);
     if (TERN_UNLIKELY(next + lines >= writer->warm_until) && warm_until <= writer->claimant.limit) {
         tern_ring_take_lines(writer->ring, next + 1, warm_until);
@@ -146,7 +146,7 @@ TERN_INLINE void tern_reader_watch(tern_reader_t *reader, tern_line_t *line, uin
     __atomic_store_n(&reader->lap, lap, __ATOMIC_RELAXED);
 }
 
-/* Only a hint, unless this thread is the reader. */
+/* The answer is only a hint, unless this thread is the reader. */
 TERN_INLINE bool tern_reader_may_have_record(const tern_reader_t *reader)
 {
     const tern_line_t *line = __atomic_load_n(&reader->line, __ATOMIC_RELAXED);
@@ -200,8 +200,8 @@ TERN_INLINE void tern_reader_release(tern_reader_t *reader)
     tern_space_release_to(&reader->ring->space, reader->position);
 }
 
-/* For a ring with many senders. Now and then a lap is run in full, or a word in the part that is
- * left out would grow old enough to show the present lap again. */
+/* This serves a ring with many senders. Now and then a lap is run in full, or a word in the part
+ * that is left out would grow old enough to show the present lap again. */
 static inline void tern_reader_rewind(tern_reader_t *reader)
 {
     uint64_t position = reader->position;

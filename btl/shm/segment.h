@@ -42,7 +42,7 @@ typedef struct tern_segment_header {
     tern_ring_t rings[];
 } tern_segment_header_t;
 
-/* What a rank publishes. */
+/* This is what a rank publishes. */
 typedef struct tern_shm_address {
     uint32_t layout;
     uint32_t local_rank;
@@ -50,7 +50,7 @@ typedef struct tern_shm_address {
     uint32_t bulk_lines; /* a power of two */
     tern_shared_name_t segment;
     uint64_t scope; /* from tern_shared_scope */
-    /* For cross-memory attach. The process keeps its segment's token at `token_address`. */
+    /* These serve cross-memory attach. The process keeps its segment's token at `token_address`. */
     uint64_t pid, pid_namespace, token_address;
 } tern_shm_address_t;
 

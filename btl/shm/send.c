@@ -1,3 +1,4 @@
+/* Writes packets into a peer's inbox, ring or bulk area. */
 #include <errno.h>
 
 #include "btl/shm/shm.h"
@@ -131,7 +132,7 @@ static char *reserved_bulk(const tern_shm_endpoint_t *endpoint)
     return endpoint->bulk_area + (size_t)endpoint->reference.first_line * TERN_CACHE_LINE;
 }
 
-/* Of the next packet, which is long. */
+/* Returns the kind of record for the next packet, which is long. */
 static uint8_t kind_for(const tern_shm_endpoint_t *endpoint)
 {
     if (tern_shm.streaming != TERN_STREAMING_AUTO)
@@ -248,7 +249,7 @@ static __attribute__((noinline)) bool send_any(tern_shm_endpoint_t *endpoint, ui
     return true;
 }
 
-/* Cost for a packet of one line: that line, no call, no atomic. */
+/* A packet of one line costs that line, and no call or atomic. */
 bool tern_shm_send(tern_endpoint_t *super, uint8_t tag, const void *header, size_t header_size,
                    const void *payload, size_t payload_size)
 {

@@ -9,7 +9,7 @@
 #include "btl/shm/segment.h"
 #include "btl/shm/streaming.h"
 
-/* Whether a peer's process id means that peer in this process's namespace too. */
+/* This says whether a peer's process id means that peer in this process's namespace too. */
 typedef enum { TERN_PID_UNPROVED, TERN_PID_PROVED, TERN_PID_FOREIGN } tern_pid_proof_t;
 
 typedef struct tern_shm_endpoint {
@@ -19,7 +19,7 @@ typedef struct tern_shm_endpoint {
     tern_claimant_t inbox, bulk;
     char *bulk_area;
     uint32_t inbox_records, long_packets;
-    /* The record that is being written */
+    /* These describe the record that is being written. */
     uint64_t position;
     tern_bulk_reference_t reference;
     uint8_t bulk_kind;
@@ -33,12 +33,12 @@ typedef struct tern_shm_endpoint {
 
 typedef enum { TERN_STREAMING_AUTO, TERN_STREAMING_ALWAYS, TERN_STREAMING_NEVER } tern_streaming_t;
 
-/* A ring that this rank polls. Threads read different ones at the same time. */
+/* This rank polls such a ring. Threads read different ones at the same time. */
 typedef struct tern_shm_channel {
     _Alignas(TERN_CACHE_LINE) tern_reader_t reader;
     tern_count_t packets, taken_packets;
     tern_lock_t lock;
-    /* Under the inbox's lock */
+    /* The inbox's lock guards the rest. */
     bool is_open;
     uint16_t sender;
     int64_t packets_at_review;

@@ -6,7 +6,7 @@
 
 #include "util/base.h"
 
-/* Two lines apart, because CPUs fetch lines in pairs. */
+/* This is two lines, because CPUs fetch lines in pairs. */
 enum { TERN_APART = 2 * TERN_CACHE_LINE };
 
 enum { TERN_REWIND_LINES = 32 };
@@ -16,7 +16,7 @@ typedef struct tern_space {
     _Alignas(TERN_APART) _Atomic uint64_t released;
 } tern_space_t;
 
-/* A sender's view. It reads the receiver's line only when `limit` no longer suffices. */
+/* This is a sender's view. It reads the receiver's line only when `limit` no longer suffices. */
 typedef struct tern_claimant {
     tern_space_t *space;
     uint64_t capacity;
@@ -27,7 +27,7 @@ TERN_INLINE bool tern_space_reaches(tern_claimant_t *claimant, uint64_t end)
 {
     if (TERN_LIKELY(end <= claimant->limit))
         return true;
-    /* Acquire: the receiver's reads of the released lines come before our writes. */
+    /* With the acquire, the receiver's reads of the released lines come before the writes here. */
     claimant->limit =
         atomic_load_explicit(&claimant->space->released, memory_order_acquire) + claimant->capacity;
     return end <= claimant->limit;
@@ -70,7 +70,7 @@ static inline bool tern_space_rewind(tern_space_t *space, uint64_t capacity, uin
     return true;
 }
 
-/* The receiver's view of a space whose claims come back in any order. */
+/* This is the receiver's view of a space whose claims come back in any order. */
 typedef struct tern_releaser {
     tern_space_t *space;
     uint64_t capacity; /* a power of two */

@@ -16,7 +16,7 @@ enum {
     TERN_PROBES_TO_CHANGE = 3,
 };
 
-/* The receiver's opinion of one sender. All zeros prefers the caches. */
+/* This is the receiver's preference for one sender. All zeros prefers the caches. */
 typedef struct tern_stream_tuner {
     bool prefers_streaming;
     uint8_t votes;     /* probes in a row that spoke against it */

@@ -1,3 +1,4 @@
+/* btl/tern_verbs: its modules, and its life from init to finalize. */
 #include <errno.h>
 
 #include "btl/verbs/verbs.h"

@@ -14,7 +14,7 @@ enum {
     TERN_SPARE_RECEIVES = 2, /* for a credit update and the disconnect */
 };
 
-/* The flags of a packet. */
+/* These are the flags of a packet. */
 enum {
     TERN_CREDIT_STARVED = 1 << 0,     /* it took its sender's last credit */
     TERN_CREDIT_UPDATE_READ = 1 << 1, /* its sender has read the last update */
@@ -32,7 +32,7 @@ static inline tern_credits_t tern_credits_new(void)
     return (tern_credits_t){.available = TERN_FIRST_WINDOW, .window = TERN_FIRST_WINDOW};
 }
 
-/* The flags for a packet whose credit has been taken from `available`, or for a credit update. */
+/* Returns the flags for a credit update, or a packet whose credit has left `available`. */
 static inline unsigned tern_credits_flags(tern_credits_t *credits, bool is_update)
 {
     unsigned flags = (credits->available || is_update ? 0 : TERN_CREDIT_STARVED) |
@@ -49,7 +49,7 @@ static inline uint32_t tern_credits_repay(tern_credits_t *credits)
     return owed;
 }
 
-/* After the packet's receive has been posted again. */
+/* The packet's receive has been posted again. */
 static inline void tern_credits_on_arrival(tern_credits_t *credits, unsigned flags, uint32_t repaid,
                                            bool is_update)
 {
@@ -60,7 +60,7 @@ static inline void tern_credits_on_arrival(tern_credits_t *credits, unsigned fla
         credits->update_unread = false;
 }
 
-/* How many more receives the peer should get. */
+/* Returns how many more receives the peer should get. */
 static inline uint32_t tern_credits_wanted(const tern_credits_t *credits, unsigned flags)
 {
     return flags & TERN_CREDIT_STARVED && credits->window < TERN_MOST_WINDOW ? credits->window : 0;

@@ -3,7 +3,7 @@
 
 #include "util/base.h"
 
-/* From the view of one end: its initiator depth and its responder resources. */
+/* These are one end's initiator depth and its responder resources. */
 typedef struct tern_depths {
     uint8_t outgoing, incoming;
 } tern_depths_t;
@@ -14,7 +14,7 @@ static inline tern_depths_t tern_depths_of_device(size_t outgoing, size_t incomi
     return (tern_depths_t){(uint8_t)tern_min(outgoing, most), (uint8_t)tern_min(incoming, most)};
 }
 
-/* What this end uses, and replies, after the peer's request or reply. */
+/* Returns what this end uses, and replies, after the peer's request or reply. */
 static inline tern_depths_t tern_depths_agree(tern_depths_t own, tern_depths_t peer)
 {
     return (tern_depths_t){.outgoing = (uint8_t)tern_min(own.outgoing, peer.incoming),

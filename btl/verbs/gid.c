@@ -1,3 +1,4 @@
+/* Ranks a port's addresses, and pairs the ports of two nodes. */
 #include "btl/verbs/gid.h"
 
 #include <arpa/inet.h>
@@ -75,8 +76,8 @@ static unsigned class_of(const tern_gid_t *gid)
     return kind << 2 | (unsigned)!tern_gid_is_link_local(gid) << 1 | tern_gid_is_ipv4(gid);
 }
 
-/* By value, so that the order of the table does not matter. On InfiniBand the first entry is the
- * port's own, and the others are aliases. */
+/* They are compared by value, so that the order of the table does not matter. On InfiniBand the
+ * first entry is the port's own, and the others are aliases. */
 static bool precedes(const tern_gid_t *a, const tern_gid_t *b)
 {
     if (class_of(a) != class_of(b))
@@ -98,8 +99,8 @@ void tern_gid_list_offer(tern_gid_list_t *list, const tern_gid_t *gid,
     list->gids[place] = *gid;
 }
 
-/* Zero if they cannot talk. Within a class, a longer common prefix suggests the same subnet; it is
- * counted in bytes, so that the hosts' own bits seldom decide. */
+/* Returns zero if they cannot talk. Within a class, a longer common prefix suggests the same
+ * subnet; it is counted in bytes, so that the hosts' own bits seldom decide. */
 static unsigned affinity(const tern_gid_t *a, const tern_gid_t *b)
 {
     unsigned bytes = common_bits(a->address, b->address) / 8;
@@ -127,7 +128,7 @@ static unsigned best_pair(const tern_gid_list_t *own, const tern_gid_list_t *pee
     return best;
 }
 
-/* The best pair of free ports first, and among equals the earliest. */
+/* It takes the best pair of free ports first, and among equals the earliest. */
 static size_t match_ports(const tern_gid_list_t *const *own, size_t own_count,
                           const tern_gid_list_t *const *peer, size_t peer_count,
                           tern_gid_route_t *routes)

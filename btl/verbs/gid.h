@@ -12,7 +12,7 @@ typedef enum {
     TERN_GID_IWARP, /* an IP address of the port's interface */
 } tern_gid_kind_t;
 
-/* As it is published. An IPv4 address has the form ::ffff:a.b.c.d. */
+/* This is the form in which it is published. An IPv4 address has the form ::ffff:a.b.c.d. */
 typedef struct tern_gid {
     uint8_t address[16];
     uint16_t index; /* in the port's table; on iWARP, the TCP port that listens */
@@ -22,7 +22,7 @@ typedef struct tern_gid {
 
 enum { TERN_GID_CHOICES = 8, TERN_GID_MOST_LISTS = 4 };
 
-/* The best first. */
+/* The best come first. */
 typedef struct tern_gid_list {
     uint32_t count;
     tern_gid_t gids[TERN_GID_CHOICES];
@@ -33,10 +33,10 @@ typedef struct tern_subnet {
     unsigned bits;
 } tern_subnet_t;
 
-/* "192.0.2.1", "192.0.2.0/24", "fe80::1" or "2001:db8::/32". */
+/* It reads "192.0.2.1", "192.0.2.0/24", "fe80::1" or "2001:db8::/32". */
 bool tern_subnet_parse(const char *text, tern_subnet_t *subnet);
 
-/* What the user has asked for. All zeros takes anything. */
+/* This is what the user has asked for. All zeros takes anything. */
 typedef struct tern_gid_filter {
     const tern_subnet_t *subnets;
     size_t subnet_count;
@@ -47,7 +47,7 @@ typedef struct tern_gid_filter {
 void tern_gid_list_offer(tern_gid_list_t *list, const tern_gid_t *gid,
                          const tern_gid_filter_t *filter);
 
-/* Positions of two ports, and of an address in the list of each. */
+/* These are the positions of two ports, and of an address in the list of each. */
 typedef struct tern_gid_route {
     size_t own_port, peer_port;
     size_t own_gid, peer_gid;

@@ -1,3 +1,4 @@
+/* Runs the thread that takes connection requests. */
 #include <errno.h>
 #include <poll.h>
 #include <signal.h>

@@ -12,7 +12,7 @@ static unsigned sink_access(const tern_verbs_rail_t *rail)
     return IBV_ACCESS_LOCAL_WRITE | (rail->port->is_iwarp ? IBV_ACCESS_REMOTE_WRITE : 0);
 }
 
-/* Pages of their own, which the application's registrations then never overlap. */
+/* They get pages of their own, which the application's registrations then never overlap. */
 static tern_verbs_chunk_t *add_chunk(tern_verbs_rail_t *rail, size_t size, size_t receives,
                                      unsigned access)
 {

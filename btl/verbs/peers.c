@@ -60,7 +60,7 @@ static char *describe(const published_t *published)
     return text;
 }
 
-/* False if this rail has no route to the peer. */
+/* Returns false if this rail has no route to the peer. */
 static bool find_route(const tern_verbs_rail_t *rail, const opal_proc_t *proc,
                        const published_t *peer, bool leads, tern_gid_route_t *route)
 {
@@ -132,7 +132,7 @@ tern_endpoint_t *tern_verbs_reach(tern_btl_t *btl, opal_proc_t *proc)
         endpoint->leads = leads;
         if (proc == self && rail->port->is_iwarp)
             endpoint->loopback = endpoint_new(rail, proc, address, route);
-        /* Of different devices, the one that takes less decides. */
+        /* Of two different devices, the one that takes less decides. */
         size_t *limit = &btl->module.super.btl_put_limit;
         *limit = tern_min(*limit, tern_max(address->largest_rma, TERN_KIB));
     }

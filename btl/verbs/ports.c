@@ -1,3 +1,4 @@
+/* Lists and describes this node's RDMA ports. */
 #include "btl/verbs/ports.h"
 
 #include <errno.h>

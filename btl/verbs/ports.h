@@ -41,11 +41,11 @@ typedef struct tern_ports {
 tern_ports_t tern_ports_query(char **include, char **exclude, const tern_gid_filter_t *filter);
 void tern_ports_destruct(tern_ports_t *ports);
 
-/* Each port with its table, for the caller to free. */
+/* Describes each port with its table. The caller frees the text. */
 char *tern_ports_describe(const tern_ports_t *ports);
 
-/* Megabits a second. */
+/* Returns megabits a second. */
 uint32_t tern_port_bandwidth(const tern_port_t *port);
 
-/* On iWARP. */
+/* This is for iWARP only. */
 struct sockaddr_storage tern_socket_address_of(const tern_gid_t *gid);

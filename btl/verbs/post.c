@@ -30,7 +30,7 @@ static bool take_slots(tern_verbs_endpoint_t *endpoint, uint32_t count, uint32_t
     return true;
 }
 
-/* With a slot, or null. */
+/* Returns a buffer together with a slot, or null. */
 static tern_verbs_work_t *take_buffer(tern_verbs_endpoint_t *endpoint, uint32_t leave)
 {
     tern_verbs_rail_t *rail = endpoint->rail;
@@ -121,7 +121,7 @@ void tern_verbs_commit(tern_endpoint_t *super, uint8_t tag, size_t size)
     tern_unlock(&endpoint->rail->lock);
 }
 
-/* Cost for a small message: one inline work request, and a completion for one in 32. */
+/* A small message costs one inline work request, and a completion for one in 32. */
 bool tern_verbs_send(tern_endpoint_t *super, uint8_t tag, const void *header, size_t header_size,
                      const void *payload, size_t payload_size)
 {

@@ -1,3 +1,4 @@
+/* Finds out why verbs cannot be used, and describes its ports for tern-info. */
 #include "btl/verbs/verbs.h"
 #include "util/info.h"
 

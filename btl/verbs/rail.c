@@ -74,7 +74,7 @@ const char *tern_verbs_rail_open(tern_verbs_rail_t *rail)
     rail->receives = ibv_create_srq(rail->domain, &receives);
     if (!rail->receives)
         return "ibv_create_srq";
-    /* The first connection's receives too, so that a rail that cannot work fails here. */
+    /* The first connection's receives are posted, so that a rail that cannot work fails here. */
     if (!tern_verbs_make_send_buffers(rail) || !tern_verbs_take_receives(rail, RECEIVES_EACH))
         return "ibv_reg_mr";
     rail->spare_receives += RECEIVES_EACH;

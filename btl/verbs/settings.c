@@ -1,3 +1,4 @@
+/* Registers the parameters of btl/tern_verbs, and checks their values. */
 #include "btl/verbs/settings.h"
 
 #include "btl/common/btl.h"

@@ -28,7 +28,7 @@ typedef enum {
     TERN_VERBS_CLOSED, /* one end has disconnected, and errors no longer count */
 } tern_verbs_state_t;
 
-/* A send buffer, or a read, write or atomic under way. */
+/* This is a send buffer, or a read, write or atomic under way. */
 typedef struct tern_verbs_work {
     tern_fifo_item_t link;
     uint64_t number; /* of its last work request on the connection */
@@ -42,7 +42,7 @@ typedef struct tern_verbs_endpoint {
     struct tern_verbs_rail *rail;
     tern_verbs_work_t *reserved; /* under the endpoint's lock */
 
-    /* Under the rail's lock */
+    /* The rail's lock guards the rest. */
     tern_verbs_state_t state;
     struct ibv_qp *queue;
     tern_credits_t credits;
@@ -54,25 +54,25 @@ typedef struct tern_verbs_endpoint {
     tern_fifo_item_t update_link;
     tern_depths_t depths;
 
-    /* The making of the connection */
+    /* These serve the making of the connection. */
     tern_fifo_item_t connecting_link;
     bool is_connecting, has_receives;
     int64_t next_resend, resend_interval, silence;
     uint32_t first_sequence;
     struct ibv_ah *route;  /* not on iWARP */
     struct rdma_cm_id *id; /* on iWARP */
-    /* On iWARP, the accepting end of the connection of a rank to itself. */
+    /* On iWARP, this is the accepting end of the connection of a rank to itself. */
     struct tern_verbs_endpoint *loopback;
     const char *lost; /* shows that the peer is gone, unless its disconnect is still to be read */
 
-    /* Constant */
+    /* These are constant. */
     bool leads; /* this end has the lower name */
     tern_gid_t own_gid, peer_gid;
     uint8_t peer_rail, peer_choice;
     tern_verbs_address_t address;
 } tern_verbs_endpoint_t;
 
-/* Registered memory. It lasts as long as its rail. */
+/* Registered memory lasts as long as its rail. */
 typedef struct tern_verbs_chunk {
     tern_fifo_item_t link;
     struct ibv_mr *region;
@@ -83,7 +83,7 @@ typedef struct tern_verbs_chunk {
 } tern_verbs_chunk_t;
 typedef struct tern_verbs_receive tern_verbs_receive_t;
 
-/* A connection message that the listener has taken. */
+/* The listener has taken this connection message. */
 typedef struct tern_verbs_request {
     tern_fifo_item_t link;
     tern_cm_message_t message;
@@ -91,7 +91,7 @@ typedef struct tern_verbs_request {
     int64_t time;
 } tern_verbs_request_t;
 
-/* A thread that takes connection requests while the application computes, so that their sender can
+/* This thread takes connection requests while the application computes, so that their sender can
  * tell a busy peer from one that it cannot reach. It makes no connections. */
 typedef struct tern_verbs_listener {
     pthread_t thread;
@@ -130,7 +130,7 @@ typedef struct tern_verbs_rail {
     atomic_bool in_use;
     bool is_draining; /* the PML is gone */
 
-    /* Taken for all below. No handler or callback runs beneath it. */
+    /* It guards all below. No handler or callback runs beneath it. */
     tern_lock_t lock;
     tern_table_t peers;  /* by job and rank */
     tern_table_t queues; /* endpoints, by the number of their queue pair */
@@ -175,17 +175,17 @@ enum { TERN_VERBS_RECEIVE_BIT = 1 };
 
 /* rail.c */
 
-/* Null, or the call that failed, with errno set. Either way the rail has to be closed. */
+/* Returns null, or the call that failed, with errno set. The rail has to be closed anyway. */
 const char *tern_verbs_rail_open(tern_verbs_rail_t *rail);
 void tern_verbs_rail_close(tern_verbs_rail_t *rail);
 
-/* About how much locked memory the rail needs with so many connections. */
+/* Returns about how much locked memory the rail needs with so many connections. */
 size_t tern_verbs_rail_need(const tern_verbs_rail_t *rail, size_t connections);
 
 /* memory.c. The rail is locked for the first two, or not yet in use. */
 bool tern_verbs_make_send_buffers(tern_verbs_rail_t *rail);
 
-/* Sets so many posted receives aside for a connection. False, with errno set, if it cannot. */
+/* Sets so many posted receives aside for a connection. On failure it sets errno. */
 bool tern_verbs_take_receives(tern_verbs_rail_t *rail, size_t count);
 void tern_verbs_post_receive(tern_verbs_rail_t *rail, tern_verbs_receive_t *receive);
 void tern_verbs_free_buffers(tern_verbs_rail_t *rail);
@@ -196,7 +196,7 @@ void tern_verbs_deregister_memory(tern_btl_t *btl, tern_registration_t *registra
 /* peers.c */
 tern_endpoint_t *tern_verbs_reach(tern_btl_t *btl, opal_proc_t *proc);
 
-/* Null for a process that this one has not been introduced to. */
+/* Returns null for a process that this one has not been introduced to. */
 tern_verbs_endpoint_t *tern_verbs_sender_of(tern_verbs_rail_t *rail,
                                             const tern_cm_message_t *message);
 
@@ -249,7 +249,7 @@ void *tern_verbs_reserve(tern_endpoint_t *super, size_t size);
 void tern_verbs_commit(tern_endpoint_t *super, uint8_t tag, size_t size);
 tern_rma_outcome_t tern_verbs_perform(const tern_rma_t *rma);
 
-/* The rail is locked. False if there is no room. */
+/* The rail is locked. Returns false if there is no room. */
 bool tern_verbs_post_control(tern_verbs_endpoint_t *endpoint, tern_verbs_packet_kind_t kind);
 
 /* complete.c. The rail is locked for the first. */
@@ -274,7 +274,7 @@ _Noreturn TERN_COLD void tern_verbs_fail_work(const tern_verbs_rail_t *rail,
                                               const tern_verbs_endpoint_t *peer,
                                               const struct ibv_wc *completion);
 
-/* For a rail that did not open. */
+/* Explains why a rail did not open. */
 tern_availability_t tern_verbs_rail_fault(const tern_verbs_rail_t *rail, const char *call,
                                           int error);
 

@@ -8,7 +8,7 @@ enum { TERN_VERBS_LAYOUT = 1 };
 
 enum { TERN_VERBS_FEATURE_NOTIFIED_WRITE = 1 << 0, TERN_VERBS_FEATURE_ATOMICS = 1 << 1 };
 
-/* What a rank publishes for each rail. */
+/* This is what a rank publishes for each rail. */
 typedef struct tern_verbs_address {
     uint32_t layout;
     uint32_t features;
@@ -29,7 +29,7 @@ typedef enum {
     TERN_CM_RECEIPT, /* the request has reached the process, which may be busy */
 } tern_cm_kind_t;
 
-/* A datagram, or the private data of a connection on iWARP. */
+/* This is a datagram, or the private data of a connection on iWARP. */
 typedef struct tern_cm_message {
     uint64_t secret;        /* the receiver's */
     uint64_t sender_secret; /* for the answer */
@@ -51,7 +51,7 @@ typedef enum {
     TERN_VERBS_DISCONNECT
 } tern_verbs_packet_kind_t;
 
-/* Before every packet. */
+/* This precedes every packet. */
 typedef struct tern_verbs_header {
     uint8_t kind;
     uint8_t tag;

@@ -16,7 +16,7 @@ enum { TERN_BTL_MAJOR = 2, TERN_BTL_MINOR = 0 };
 
 typedef struct mca_btl_base_endpoint_t tern_endpoint_t;
 
-/* What a transport costs, and the sizes of payload at which one protocol overtakes another. */
+/* These are a transport's costs, and the payloads at which one protocol overtakes another. */
 typedef struct tern_btl_attributes {
     tern_contract_t contract;
     size_t packet_overhead;  /* about how many nanoseconds the processor needs to send a packet */
@@ -31,8 +31,8 @@ typedef struct tern_btl_attributes {
     size_t uncached_above; /* with more arriving, fragments land past the caches; zero for never */
 } tern_btl_attributes_t;
 
-/* For a transport whose packets, once it has taken them, arrive with no further call. Any other
- * gets Open MPI's descriptors. */
+/* A transport has this if its packets, once it has taken them, arrive with no further call. Any
+ * other gets Open MPI's descriptors. */
 typedef struct tern_btl_inject {
     tern_contract_t contract;
     /* A threaded caller holds this lock around `send`, and from `reserve` to `commit`. */
@@ -51,7 +51,7 @@ typedef struct tern_btl_inject {
 /* Returns whether it has taken the packet, which is aligned to 8 bytes. It calls no BTL. */
 typedef bool (*tern_taker_t)(const void *packet, size_t size, void *data);
 
-/* For a transport that has better ways to wait than `poll`. Either member may be null. */
+/* A transport has this if it has better ways to wait than `poll`. Either member may be null. */
 typedef struct tern_btl_wait {
     tern_contract_t contract;
     /* The BTL rings this bell after each arrival. One that polls and has none prevents sleep. */
@@ -61,7 +61,7 @@ typedef struct tern_btl_wait {
     bool (*await)(unsigned spins, uint8_t tag, size_t likely_size, tern_taker_t take, void *data);
 } tern_btl_wait_t;
 
-/* For a transport on which a process can read two words of its peer's without a message. */
+/* A transport has this if a process can read two words of its peer's without a message. */
 typedef struct tern_btl_peer_state {
     tern_contract_t contract;
     /* The first word is set before the modex, and spares the peers a call to PMIx. */
@@ -74,9 +74,9 @@ typedef struct tern_btl_peer_state {
 
 enum { TERN_NOTIFICATION_LIMIT = 16 }; /* bytes */
 
-/* For a transport whose writes carry immediate data. The target leaves a packet with its BTL, and
- * gets a cookie for it, or zero if none is free. When the write with that cookie has landed, the
- * BTL delivers the packet. The target releases the cookie, used or not. */
+/* A transport has this if its writes carry immediate data. The target leaves a packet with its BTL,
+ * and gets a cookie for it, or zero if none is free. When the write with that cookie has landed,
+ * the BTL delivers the packet. The target releases the cookie, used or not. */
 typedef struct tern_btl_notified_write {
     tern_contract_t contract;
     uint32_t (*expect)(tern_endpoint_t *endpoint, uint8_t tag, const void *packet, size_t size);
@@ -87,7 +87,7 @@ typedef struct tern_btl_notified_write {
                  mca_btl_base_rdma_completion_fn_t callback, void *data);
 } tern_btl_notified_write_t;
 
-/* For a transport whose put, get and atomics differ from peer to peer. Any member may be null. */
+/* A transport has this if put, get and atomics differ between peers. Any member may be null. */
 typedef struct tern_btl_rma {
     tern_contract_t contract;
     /* It is false while put and get to this peer would only be emulated by copying. */

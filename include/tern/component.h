@@ -16,18 +16,18 @@ typedef struct tern_availability {
     char cause[320], remedy[320];
 } tern_availability_t;
 
-/* Every BTL component whose name begins with TERN_BTL_PREFIX. A faulty one returns an empty array
- * from its init, and so stays loaded. */
+/* Every BTL component whose name begins with TERN_BTL_PREFIX has this type. A faulty one returns an
+ * empty array from its init, and so stays loaded. */
 typedef struct tern_btl_component {
     mca_btl_base_component_t super;
     tern_contract_t contract;
     uint32_t exclusivity; /* of its modules */
     bool is_network;      /* as against reaching this job's ranks on this node at most */
-    /* Why two ranks that have both opened it may not reach each other, with the remedy. */
+    /* It says why two ranks that have both opened it may not reach each other, and the remedy. */
     const char *no_route;
-    /* In place of init: opens what a job that names it would, sets the availability, adds what it
-     * has found to `info` and closes again. Returns whether a job would take it without naming it.
-     */
+    /* It runs in place of init. It opens what a job that names it would, sets the availability,
+     * adds what it has found to `info` and closes again. Returns whether a job would take it
+     * without naming it. */
     bool (*query)(tern_info_t *info);
     tern_availability_t availability;
     /* A PML that tells the user of slow paths sets this after the component's init. The BTL then

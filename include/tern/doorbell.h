@@ -25,7 +25,7 @@ static inline uint32_t tern_doorbell_arm(tern_doorbell_t *bell)
     return atomic_fetch_or(&bell->word, 1) | 1;
 }
 
-/* True if it has slept the whole time. A ringer that was late may cut a sleep short. */
+/* Returns true if it has slept the whole time. A ringer that was late may cut a sleep short. */
 static inline bool tern_doorbell_sleep(tern_doorbell_t *bell, uint32_t armed, long nanoseconds)
 {
     struct timespec limit = {.tv_nsec = nanoseconds};

@@ -13,7 +13,7 @@ typedef struct tern_segment {
     size_t size;
 } tern_segment_t;
 
-/* Valid during the call only. The packet is the two segments joined; the second may be empty.
+/* It is valid during the call only. The packet is the two segments joined; the second may be empty.
  * What the sender gave as its header lies wholly in the first. */
 typedef struct tern_receive_descriptor {
     struct mca_btl_base_module_t *btl;
@@ -25,7 +25,7 @@ typedef struct tern_receive_descriptor {
 
 typedef void (*tern_handler_t)(const tern_receive_descriptor_t *arrival);
 
-/* Finds what follows a header of this size. False if the packet cannot have such a header. */
+/* Finds what follows a header of this size. It fails if the packet cannot have such a header. */
 static inline bool tern_receive_split(const tern_receive_descriptor_t *arrival, size_t header_size,
                                       tern_segment_t *payload)
 {

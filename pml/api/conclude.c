@@ -1,8 +1,9 @@
+/* Collects the statuses of complete requests, and releases the requests. */
 #include "pml/api/conclude.h"
 
 ompi_request_fns_t tern_hosts_request_calls;
 
-/* Of the first requests, as many as have succeeded and need no more than a place in their pool. */
+/* Releases the leading requests that have succeeded and only need to go back to their pool. */
 static size_t release_succeeded(size_t count, ompi_request_t **requests)
 {
     size_t i = 0;

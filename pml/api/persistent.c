@@ -1,3 +1,4 @@
+/* Makes and starts persistent requests. */
 #include "pml/api/persistent.h"
 
 #include "pml/api/calls.h"

@@ -1,3 +1,4 @@
+/* MPI_Probe and its relatives. */
 #include "pml/api/calls.h"
 #include "pml/engine/wait.h"
 #include "pml/protocol/message.h"

@@ -1,3 +1,4 @@
+/* MPI_Recv and its relatives. */
 #include "pml/api/calls.h"
 #include "pml/api/receive_inline.h"
 #include "pml/protocol/receiver.h"

@@ -6,7 +6,7 @@
 
 #include "pml/engine/wait.h"
 
-/* Bytes. A longer buffer would mostly wait here in vain, and then be posted late. */
+/* A buffer of more bytes would mostly wait here in vain, and then be posted late. */
 enum { TERN_INLINE_RECEIVE_LIMIT = 1024 };
 
 typedef struct tern_inline_receive {
@@ -24,7 +24,7 @@ TERN_INLINE bool tern_inline_receive_is_first(const tern_inline_receive_t *recei
            !tern_unexpected_may_match(&receive->context->unexpected, receive->wanted);
 }
 
-/* Cost from the arrival to the return of the receive: the packet's lines, 145 instructions. */
+/* From the arrival to the receive's return, it costs the packet's lines and 145 instructions. */
 static inline bool tern_inline_receive_take(const void *packet, size_t size, void *data)
 {
     const tern_inline_receive_t *receive = data;

@@ -1,3 +1,4 @@
+/* MPI_Send and its relatives, in all four modes. */
 #include "pml/api/calls.h"
 #include "pml/engine/peers.h"
 #include "pml/engine/wait.h"
@@ -147,7 +148,7 @@ int tern_send_for(ompi_request_t *handle, const void *address, size_t count,
         send_later(&send, handle, started);
         return OMPI_SUCCESS;
     }
-    /* In the status too, since MPI_Startall discards what is returned. */
+    /* The error goes into the status too, since MPI_Startall discards what is returned. */
     int result = is_sent || send_buffered(&send) == OMPI_SUCCESS ? MPI_SUCCESS : MPI_ERR_BUFFER;
     handle->req_status.MPI_ERROR = result;
     if (result != MPI_SUCCESS)

@@ -1,11 +1,12 @@
+/* Packs and unpacks the datatypes that are not contiguous. */
 #include "pml/core/buffer.h"
 
 #include "common/threads.h"
 #include "util/memory.h"
 #include "util/table.h"
 
-/* Bytes. Packed data comes from or goes to another core, and a loop of short copies hides that from
- * the processor's own prefetcher. */
+/* This is in bytes. Packed data comes from or goes to another core, and a loop of short copies
+ * hides that from the processor's own prefetcher. */
 enum { READ_AHEAD = 1024 };
 
 typedef struct early_piece {

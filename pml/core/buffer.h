@@ -17,7 +17,7 @@ TERN_INLINE bool tern_is_contiguous(const ompi_datatype_t *datatype, size_t coun
            (count == 1 && flags & OPAL_DATATYPE_FLAG_CONTIGUOUS) || !count || !datatype->super.size;
 }
 
-/* In integers, since MPI_BOTTOM is null. */
+/* It computes in integers, since MPI_BOTTOM is null. */
 TERN_INLINE char *tern_displace(const void *address, ptrdiff_t offset)
 {
     return (char *)((uintptr_t)address + (uintptr_t)offset); // NOLINT(performance-no-int-to-ptr)

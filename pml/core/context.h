@@ -16,7 +16,7 @@
 /* A communicator with an extended id has its context behind the others, at its local index. */
 enum { TERN_MAX_CONTEXT_ID = 65535, TERN_CONTEXTS = 2 * (TERN_MAX_CONTEXT_ID + 1) };
 
-/* A rank of the communicator with which there has been traffic. */
+/* There is one for each rank of the communicator with which there has been traffic. */
 typedef struct tern_comm_peer {
     tern_peer_t *_Atomic peer; /* null until something is sent */
     uint32_t next_to_send;     /* under the peer's lock */
@@ -63,7 +63,7 @@ typedef struct mca_pml_comm_t {
     struct mca_pml_comm_t *_Atomic next_extended;
 } tern_context_t;
 
-/* A packet that has come before its communicator. The rest of it follows the header. */
+/* This packet has come before its communicator. The rest of it follows the header. */
 typedef struct tern_parked_packet {
     tern_fifo_item_t link;
     tern_receive_descriptor_t arrival;

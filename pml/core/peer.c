@@ -1,3 +1,4 @@
+/* Makes a peer: chooses its rails, and works out its limits from their attributes. */
 #include "pml/core/peer.h"
 
 #include "common/help.h"
@@ -5,10 +6,10 @@
 #include "pml/core/wire.h"
 #include "util/memory.h"
 
-/* Room for the longest header, and for enough payload that a convertor gets on. */
+/* This has room for the longest header, and for enough payload that a convertor gets on. */
 enum { LEAST_PACKET = sizeof(tern_get_header_t) + 64 };
 
-/* Nanoseconds. A packet that costs less is not worth the clock and the queue that sharing takes. */
+/* A packet that costs fewer nanoseconds is not worth the clock and queue that sharing takes. */
 enum { COALESCE_FROM_OVERHEAD = 500 };
 
 /* Memcheck sees no byte that another process or a device writes, and calls it uninitialised. */

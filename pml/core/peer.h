@@ -6,7 +6,7 @@
 
 enum { TERN_MAX_RAILS = 4 };
 
-/* One transport's route to the peer. */
+/* A rail is one transport's route to the peer. */
 typedef struct tern_rail {
     mca_btl_base_module_t *btl;
     tern_endpoint_t *endpoint;
@@ -44,7 +44,7 @@ typedef struct tern_peer {
     bool shows_waiting;      /* and no setting has fixed the protocols */
     tern_count_t runt_bytes; /* under way */
 
-    /* The present burst of small sends, under `lock` */
+    /* These describe the present burst of small sends. `lock` guards them. */
     int64_t last_send;
     size_t burst_length, delayed_bytes;
     size_t rail_count;
@@ -90,7 +90,7 @@ static inline bool tern_rail_can_inject(const tern_rail_t *rail)
     return rail->transport->inject.send;
 }
 
-/* Whether a put or get of this process's would now be better than packets. */
+/* Tells whether a put or get of this process's would now be better than packets. */
 static inline bool tern_rail_is_zero_copy(const tern_rail_t *rail)
 {
     return !rail->transport->rma.is_zero_copy || rail->transport->rma.is_zero_copy(rail->endpoint);

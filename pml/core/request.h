@@ -5,7 +5,7 @@
 #include "pml/core/peer.h"
 #include "pml/match/posted.h"
 
-/* The state of a message that takes more than one step. */
+/* This is the state of a message that takes more than one step. */
 typedef struct tern_transfer {
     tern_count_t references; /* one for each operation, and one while bytes are awaited */
     tern_count_t awaited;    /* bytes to arrive, or for which a sender awaits an answer */

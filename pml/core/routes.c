@@ -1,3 +1,4 @@
+/* Compares the transports of two nodes, and tells of slow paths. */
 #include "pml/core/routes.h"
 
 #include <unistd.h>

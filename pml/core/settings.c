@@ -1,3 +1,4 @@
+/* Lists the PML's parameters, with their defaults and limits. */
 #include "pml/core/settings.h"
 
 tern_settings_t tern_settings;

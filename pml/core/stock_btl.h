@@ -5,7 +5,7 @@
 #include "pml/core/buffer.h"
 #include "tern/btl.h"
 
-/* A header, and a piece of a buffer to follow it. */
+/* This is a header, and a piece of a buffer to follow it. */
 typedef struct tern_packet {
     uint8_t tag;
     void *header;

@@ -1,3 +1,4 @@
+/* Finds each BTL's tables, and binds the PML's packet handlers to it. */
 #include "pml/core/transports.h"
 
 #include "pml/core/stock_btl.h"

@@ -7,8 +7,8 @@
 
 enum { TERN_MAX_TRANSPORTS = 16 };
 
-/* One BTL module, with copies of its tables. A table that the BTL lacks is all zeros. A stock BTL
- * has none but the attributes, which follow from what its module states. */
+/* A transport is one BTL module, with copies of its tables. A table that the BTL lacks is all
+ * zeros. A stock BTL has none but the attributes, which follow from what its module states. */
 typedef struct tern_transport {
     mca_btl_base_module_t *btl;
     tern_btl_entries_t entries;

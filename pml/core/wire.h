@@ -6,13 +6,13 @@
 
 enum { TERN_WIRE_VERSION = 2 };
 
-/* Close to the wrap, so that every long job and many tests cross it. */
+/* It is close to the wrap, so that every long job and many tests cross it. */
 #define TERN_FIRST_SEQUENCE (UINT32_MAX - 999)
 
-/* The MPI tag of the batches of one-sided commands, on a window's own communicator. */
+/* The batches of one-sided commands have this MPI tag, on a window's own communicator. */
 enum { TERN_ONE_SIDED_TAG = INT32_MIN + 2 };
 
-/* What each process publishes. */
+/* This is what each process publishes. */
 typedef struct tern_version {
     uint32_t wire_version;
     uint32_t features;
@@ -20,7 +20,7 @@ typedef struct tern_version {
 
 enum { TERN_FEATURE_REPORT = 1 << 1 }; /* that of rank 0 holds for its whole job */
 
-/* In `context`: the rest of it and `epoch` are a digest of an extended id. */
+/* This bit in `context` says that the rest of it and `epoch` are a digest of an extended id. */
 #define TERN_CONTEXT_EXTENDED (UINT32_C(1) << 31)
 
 enum {
@@ -89,19 +89,19 @@ typedef struct tern_fin_header {
     uint64_t length;
 } tern_fin_header_t;
 
-/* Before each match packet in a batch, and before the batch as a whole with its payload's size.
+/* This precedes each match packet in a batch, and the batch as a whole with its payload's size.
  * Each packet is padded to a multiple of 8 bytes. */
 typedef struct tern_batch_header {
     uint32_t size;
     uint32_t reserved;
 } tern_batch_header_t;
 
-/* In a grant's window: the answer has been put off. */
+/* As a grant's window, this says that the answer has been put off. */
 #define TERN_NOT_GRANTED UINT32_MAX
 
 enum { TERN_CREDIT_OVER_BUDGET = 1 << 0 };
 
-/* A credit request, and the grant that echoes it with another window. */
+/* This serves a credit request, and the grant that echoes it with another window. */
 typedef struct tern_credit_header {
     uint32_t context;
     uint16_t epoch;
@@ -122,7 +122,7 @@ typedef enum { TERN_QUERY_OF_ONE, TERN_QUERY_OF_BLOCK, TERN_QUERY_REPLY } tern_q
 
 enum { TERN_LINE_SIZE = 232 };
 
-/* A question, or one line of an answer. */
+/* This is a question, or one line of an answer. */
 typedef struct tern_query_header {
     uint8_t kind;
     uint8_t is_stalled;

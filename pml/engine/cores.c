@@ -1,3 +1,4 @@
+/* Publishes this rank's cores, and compares them with those of its neighbours. */
 #include "pml/engine/cores.h"
 
 #include <sched.h>

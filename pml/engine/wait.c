@@ -1,3 +1,4 @@
+/* Polls, and decides when a wait spins, yields or sleeps. */
 #include "pml/engine/wait.h"
 
 #include "pml/engine/cores.h"
@@ -12,7 +13,7 @@ enum {
     UNTIMED_YIELDS = 8,
     NO_YIELD_FACTOR =
         32, /* after a yield to a stranger, none for so many times what that one cost */
-    /* Nanoseconds */
+    /* These are in nanoseconds. */
     SLOW_YIELD = 1500,     /* a yield that took this long ran somebody else */
     COSTLY_YIELD = 500000, /* and this long, somebody who keeps the core for a whole time slice */
     LONGEST_SLICE = 100000000,

@@ -41,7 +41,7 @@ typedef struct tern_worker {
     tern_count_t inflow, inflow_peak; /* bytes of the receives that have an id */
 } tern_worker_t;
 
-/* All that the workers have in common. None of it has a lock. */
+/* This is all that the workers have in common. None of it has a lock. */
 typedef struct tern_engine {
     _Atomic uint64_t busy_workers;         /* a bit for each that has something waiting */
     tern_progress_counter_t poll_progress; /* a poll has found something */

@@ -1,3 +1,4 @@
+/* Keeps early messages as ranges of consecutive sequence numbers. */
 #include "pml/match/cant_match.h"
 
 #include <search.h>

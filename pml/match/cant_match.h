@@ -13,7 +13,7 @@ typedef struct tern_cant_match {
     void *ranges;
 } tern_cant_match_t;
 
-/* False if the list already has this number. */
+/* Returns false if the list already has this number. */
 bool tern_cant_match_add(tern_cant_match_t *list, uint32_t sequence, tern_fifo_item_t *item);
 
 /* Removes the range that begins at `*next`, and moves `*next` past it. Returns its items in order:

@@ -19,11 +19,11 @@ typedef enum {
     TERN_PATTERNS
 } tern_pattern_t;
 
-/* The entries that a queue looks through before it turns to hashing. */
+/* A queue looks through so many entries before it turns to hashing. */
 enum { TERN_WALK_LIMIT = 8 };
 
-/* Joined in a register. A load of both halves from two fresh stores would have to wait until all
- * earlier stores are in the cache. */
+/* They are joined in a register. A load of both halves from two fresh stores would have to wait
+ * until all earlier stores are in the cache. */
 TERN_INLINE tern_envelope_t tern_envelope_of(int32_t source, int32_t tag)
 {
     union {
@@ -50,7 +50,7 @@ TERN_INLINE bool tern_envelope_matches(tern_envelope_t wanted, tern_envelope_t m
            (wanted.source == message.source || wanted.source == TERN_ANY_SOURCE);
 }
 
-/* The key of the receives with this pattern that would match the envelope. */
+/* Returns the key of the receives with this pattern that would match the envelope. */
 TERN_INLINE uint64_t tern_key_of(tern_envelope_t envelope, tern_pattern_t pattern)
 {
     uint32_t source = pattern & TERN_PATTERN_ANY_SOURCE ? TERN_ANY_SOURCE : envelope.source;
@@ -90,7 +90,7 @@ TERN_INLINE void tern_chain_remove(void **chain, tern_link_t *link)
         *chain = link->next;
 }
 
-/* Null after the newest. */
+/* Returns null after the newest. */
 TERN_INLINE tern_link_t *tern_chain_next(const void *chain, const tern_link_t *link)
 {
     return link->next == chain ? NULL : link->next;

@@ -1,3 +1,4 @@
+/* Counts the communicators that have had the same id and members. */
 #include "pml/match/epochs.h"
 
 /* A slot's value holds the count in its low 16 bits, and above them more of the digest. Its top bit

@@ -1,3 +1,4 @@
+/* Decides whether to grant a sender's request, from samples of the receiver's state. */
 #include "pml/match/flow_control.h"
 
 static int64_t timeout_at(size_t used, size_t per_byte)

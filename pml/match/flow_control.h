@@ -12,7 +12,7 @@ enum {
     TERN_LONGEST_POLL = 1000000, /* of a longer gap between two polls, the rest was computing */
     TERN_LEAST_TIMEOUT = 20000000,
     TERN_QUEUED_TIMEOUT = 1000000000, /* while the messages ahead of the sender's are being taken */
-    /* Timeout grows with the bytes in use, so that a wait of some length has a bounded effect. */
+    /* The timeout grows with the bytes in use, so that a long wait has a bounded effect. */
     TERN_TIMEOUT_PER_BYTE = 2,
     TERN_LONG_TIMEOUT_PER_BYTE = 128,
     TERN_KEEP_FACTOR = 100, /* a raised limit lasts so many times its timeout */
@@ -31,7 +31,7 @@ typedef struct tern_budget {
     _Atomic int64_t raises;    /* any thread may read it */
 } tern_budget_t;
 
-/* What a receiver knows of one sender's unexpected messages. All zeros is a new one. */
+/* This is what a receiver knows of one sender's unexpected messages. All zeros is a new one. */
 typedef struct tern_backlog {
     uint64_t kept, taken;
     uint64_t kept_at_request;
@@ -43,14 +43,14 @@ static inline uint64_t tern_backlog_length(const tern_backlog_t *backlog)
     return backlog->kept - backlog->taken;
 }
 
-/* The history of a request that has not been granted yet. All zeros is a new one. */
+/* This is the history of a request that has not been granted yet. All zeros is a new one. */
 typedef struct tern_delay {
     bool has_begun;
     uint64_t taken, head;
     int64_t taken_at, head_moved_at;
 } tern_delay_t;
 
-/* What the receiver sees at one poll. */
+/* This is what the receiver sees at one poll. */
 typedef struct tern_poll_sample {
     int64_t time;
     size_t used;   /* bytes, by all senders */

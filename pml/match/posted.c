@@ -1,3 +1,4 @@
+/* Searches the posted receives beyond the first, and moves them into buckets. */
 #include "pml/match/posted.h"
 
 TERN_INLINE uint64_t key_of(const tern_posted_entry_t *entry)

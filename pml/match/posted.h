@@ -7,7 +7,7 @@
 
 #include "pml/match/chain.h"
 
-/* The list's limit, and so the most that one call has to move into buckets. */
+/* This limits the list, and so what one call has to move into buckets. */
 enum { TERN_POSTED_LIST_LIMIT = 128 };
 
 typedef struct tern_posted_entry {
@@ -27,7 +27,7 @@ typedef struct tern_posted {
 void tern_posted_add_to_buckets(tern_posted_t *queue, tern_posted_entry_t *entry);
 tern_posted_entry_t *tern_posted_search(tern_posted_t *queue, tern_envelope_t message);
 
-/* False if the entry has already left the queue. */
+/* Returns false if the entry has already left the queue. */
 bool tern_posted_remove(tern_posted_t *queue, tern_posted_entry_t *entry);
 
 /* Visits the entries in no particular order. */
@@ -71,7 +71,7 @@ TERN_INLINE tern_posted_entry_t *tern_posted_take_head(tern_posted_t *queue,
                : NULL;
 }
 
-/* When the head has not matched. */
+/* It goes on where the head has not matched. */
 TERN_INLINE tern_posted_entry_t *tern_posted_take_further_on(tern_posted_t *queue,
                                                              tern_envelope_t message)
 {

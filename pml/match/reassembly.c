@@ -1,3 +1,4 @@
+/* Adds and removes the entries of the reassembly map. */
 #include "pml/match/reassembly.h"
 
 #include "util/memory.h"

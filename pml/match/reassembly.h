@@ -46,7 +46,7 @@ static inline tern_assembly_t *tern_reassembly_find(const tern_reassembly_t *map
 tern_assembly_t *tern_reassembly_begin(tern_reassembly_t *map, tern_assembly_pool_t *pool,
                                        uint64_t key, size_t missing);
 
-/* Of a key in the map, and at most the bytes that are missing. True if the entry is gone. */
+/* The key is in the map, and at most its missing bytes come. Returns whether the entry is gone. */
 bool tern_reassembly_count(tern_reassembly_t *map, tern_assembly_pool_t *pool, uint64_t key,
                            size_t size);
 

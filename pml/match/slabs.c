@@ -1,3 +1,4 @@
+/* Maps slabs, divides them into items and unmaps them. */
 #include "pml/match/slabs.h"
 
 #include <sanitizer/asan_interface.h>
@@ -13,7 +14,7 @@ enum {
     FINE_LIMIT = 256,
 };
 
-/* At the start of its memory, which is aligned to its size. */
+/* It stands at the start of its memory, which is aligned to its size. */
 typedef struct slab {
     tern_link_t link;
     void *free;

@@ -16,7 +16,7 @@ typedef struct tern_slabs {
     size_t mapped; /* bytes in all slabs */
 } tern_slabs_t;
 
-/* Aligned to 16 bytes. */
+/* The memory is aligned to 16 bytes. */
 void *tern_slabs_alloc(tern_slabs_t *slabs, size_t size);
 void tern_slabs_release(tern_slabs_t *slabs, void *block, size_t size);
 

@@ -1,3 +1,4 @@
+/* Searches the unexpected messages, and builds their indexes. */
 #include "pml/match/unexpected.h"
 
 TERN_INLINE void index_by(tern_unexpected_t *queue, tern_unexpected_entry_t *entry,

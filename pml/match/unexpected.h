@@ -26,7 +26,7 @@ tern_unexpected_entry_t *tern_unexpected_search(tern_unexpected_t *queue, tern_e
 void tern_unexpected_index(tern_unexpected_t *queue, tern_unexpected_entry_t *entry);
 void tern_unexpected_unindex(tern_unexpected_t *queue, tern_unexpected_entry_t *entry);
 
-/* Some entry, or null if the queue is empty. */
+/* Returns some entry, or null if the queue is empty. */
 tern_unexpected_entry_t *tern_unexpected_any(const tern_unexpected_t *queue);
 
 /* Visits each lane in order of arrival. */
@@ -46,7 +46,7 @@ TERN_INLINE tern_unexpected_entry_t *tern_unexpected_entry_of(tern_link_t *link,
     return TERN_CONTAINER_OF(link - pattern, tern_unexpected_entry_t, links);
 }
 
-/* Of the lane for Open MPI's tags or the application's. Null if that is empty. */
+/* Returns the oldest in the lane for Open MPI's tags or the application's, or null. */
 static inline tern_unexpected_entry_t *tern_unexpected_oldest(const tern_unexpected_t *queue,
                                                               bool is_internal)
 {
@@ -67,7 +67,7 @@ TERN_INLINE bool tern_unexpected_may_match(tern_unexpected_t *queue, tern_envelo
     return tern_lane_of(queue, wanted)->arrivals;
 }
 
-/* The oldest message that matches, or null. It stays in the queue. */
+/* Returns the oldest message that matches, or null. It stays in the queue. */
 TERN_INLINE tern_unexpected_entry_t *tern_unexpected_find(tern_unexpected_t *queue,
                                                           tern_envelope_t wanted)
 {
@@ -90,8 +90,8 @@ TERN_INLINE void tern_unexpected_trim(tern_unexpected_t *queue, tern_lane_t *lan
     tern_table_trim(&queue->buckets);
 }
 
-/* Finds and removes, with one look into the index if the lane has only this pattern's. Only after
- * tern_unexpected_may_match. */
+/* Finds and removes, with one look into the index if the lane has only this pattern's. The caller
+ * has asked tern_unexpected_may_match. */
 TERN_INLINE tern_unexpected_entry_t *tern_unexpected_take(tern_unexpected_t *queue,
                                                           tern_envelope_t wanted)
 {

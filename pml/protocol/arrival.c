@@ -3,7 +3,7 @@
 #include "pml/protocol/parked.h"
 #include "pml/protocol/receiver.h"
 
-/* Null if the packet is not for the context's communicator. */
+/* Returns null if the packet is not for the context's communicator. */
 TERN_INLINE tern_comm_peer_t *sender_of(tern_context_t *context, const tern_match_header_t *header,
                                         const tern_receive_descriptor_t *arrival)
 {
@@ -125,8 +125,7 @@ static __attribute__((noinline)) void match_further_on(tern_context_t *context,
         tern_wake_threads();
 }
 
-/* Null unless the header can be read in place, and names a context of the plain kind that is free.
- */
+/* Returns null unless the header can be read in place, and names an unlocked context by its id. */
 TERN_INLINE tern_context_t *try_context(const tern_match_header_t *header)
 {
     if (TERN_UNLIKELY((uintptr_t)header % _Alignof(tern_match_header_t) ||
@@ -138,8 +137,8 @@ TERN_INLINE tern_context_t *try_context(const tern_match_header_t *header)
                                                                                        : NULL;
 }
 
-/* Cost for an expected message at the head of its queue: 110 instructions, no hash, and no call
- * but a long memcpy. All else is in tail calls, so that this saves few registers. */
+/* An expected message at the head of its queue costs 110 instructions, no hash, and no call but a
+ * long memcpy. All else is in tail calls, so that this saves few registers. */
 void tern_on_match(const tern_receive_descriptor_t *arrival)
 {
     const tern_match_header_t *header = arrival->segments[0].data;

@@ -1,3 +1,4 @@
+/* Throttles a sender that has no credit, and asks its receiver for more. */
 #include "pml/protocol/credit.h"
 
 #include "pml/protocol/deferred.h"

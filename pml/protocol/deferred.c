@@ -1,3 +1,4 @@
+/* Keeps the deferred sends, and asks the receiver to buffer those that are awaited. */
 #include "pml/protocol/deferred.h"
 
 #include "pml/protocol/handlers.h"

@@ -42,7 +42,7 @@ static inline tern_send_name_t tern_read_send_name(const tern_receive_descriptor
     return name;
 }
 
-/* Like tern_read_header, for a header whose last member is `region`. */
+/* This is tern_read_header, for a header whose last member is `region`. */
 static inline tern_segment_t tern_read_header_with_region(const tern_receive_descriptor_t *arrival,
                                                           void *header, tern_region_t *region)
 {

@@ -1,3 +1,4 @@
+/* Stores the messages that wait, and delivers them to their receives. */
 #include "pml/protocol/message.h"
 
 #include "pml/protocol/receiver.h"

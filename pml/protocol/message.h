@@ -3,7 +3,7 @@
 
 #include "pml/engine/completion.h"
 
-/* A rendezvous request: the sender's terms for a message that is more than one match packet. */
+/* A rendezvous request has the sender's terms for a message that is more than one match packet. */
 typedef struct tern_rendezvous {
     mca_btl_base_module_t *btl;
     bool readable; /* the header has a region */
@@ -16,7 +16,7 @@ static inline size_t tern_rendezvous_size(const tern_rendezvous_t *rndv)
            (rndv->readable ? tern_region_size(&rndv->header.region) : 0);
 }
 
-/* An eager packet, after the first, of a message that waits. */
+/* This is an eager packet, after the first, of a message that waits. */
 typedef struct tern_piece {
     tern_fifo_item_t link;
     uint32_t offset, size;
@@ -66,7 +66,7 @@ TERN_INLINE size_t tern_message_record_size(size_t payload_size)
            (tern_payload_is_inline(payload_size) ? payload_size : sizeof(char *));
 }
 
-/* One packet, whose payload is the tail. */
+/* This message is one packet, whose payload is the tail. */
 TERN_INLINE bool tern_message_is_inline(const tern_message_t *message)
 {
     return !message->kept && tern_payload_is_inline(message->payload_size);

@@ -145,7 +145,7 @@ void tern_packets_set(tern_packets_t *packets, tern_rail_t *rail, uint8_t tag, v
     packets->piece_size = !carries_match_header(tag)   ? tuning->fragment_size
                           : end <= tuning->eager_limit ? end
                                                        : tuning->medium_piece;
-    /* The tuning leaves room for a rendezvous header, and a key is longer than that. */
+    /* The eager limit leaves room for a rendezvous header, and a key is longer than that. */
     if (tag == TERN_TAG_GET_REQUEST)
         packets->piece_size =
             tern_min(packets->piece_size, rail->btl->btl_max_send_size - header_size);

@@ -1,3 +1,4 @@
+/* Parks packets until their communicator comes, and drops those whose communicator has gone. */
 #include "pml/protocol/parked.h"
 
 #include "common/help.h"
@@ -37,7 +38,7 @@ static void remember_unanswered(const tern_match_header_t *header)
     tern_unlock(&state.lock);
 }
 
-/* For a packet that is no longer parked. */
+/* This is for a packet that is no longer parked. */
 static void apply_cancel(tern_match_header_t *header)
 {
     tern_lock(&state.lock);

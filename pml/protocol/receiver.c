@@ -1,3 +1,4 @@
+/* Answers a matched rendezvous request with a get, a put, a copy or a split. */
 #include "pml/protocol/receiver.h"
 
 #include "pml/engine/peers.h"
@@ -8,7 +9,7 @@
 /* A message is divided at multiples of this, and only into parts that are worth an operation. */
 enum { STRIPE_UNIT = 4096, LEAST_STRIPE = 64 << 10 };
 
-/* Bytes between two looks for an absent sender. */
+/* So many bytes are read between two looks for an absent sender. */
 enum { READ_ALONE = 512 << 10 };
 
 bool tern_receiver_take_unexpected(tern_context_t *context, tern_request_t *request,

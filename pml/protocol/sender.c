@@ -1,3 +1,4 @@
+/* Chooses a message's protocol, sends its first packets and follows the receiver's answer. */
 #include "pml/protocol/sender.h"
 
 #include "pml/engine/wait.h"

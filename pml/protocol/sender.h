@@ -3,7 +3,7 @@
 
 #include "pml/protocol/packets.h"
 
-/* The operation that sends the packets with which a message begins. */
+/* This operation sends the packets with which a message begins. */
 typedef struct tern_first_packets {
     tern_packets_t super;
     tern_get_header_t header; /* only the part that belongs to their tag is sent */
@@ -28,7 +28,7 @@ TERN_INLINE void tern_match_header_write(uint64_t words[3], const tern_match_hea
 
 /* Sends a message of one packet with no request, if it can leave now. The number is taken under the
  * same lock as the room, so threads cannot overtake each other.
- * Cost: one call, into the BTL; no allocation, convertor, atomic or lock without threads. */
+ * It costs one call, into the BTL, and no allocation, convertor, atomic or lock without threads. */
 TERN_INLINE bool tern_sender_inject(const tern_context_t *context, tern_comm_peer_t *comm_peer,
                                     int tag, const void *payload, size_t size)
 {

@@ -1,3 +1,4 @@
+/* Gives a transfer its id and registrations, and counts its bytes until it is complete. */
 #include "pml/protocol/transfer.h"
 
 #include "pml/protocol/deferred.h"

@@ -2,7 +2,7 @@
 #include "pml/engine/peers.h"
 #include "pml/report/state.h"
 
-/* Which of the sent messages to add up. */
+/* This says which of the sent messages to add up. */
 typedef struct selection {
     bool of_bytes;
     tern_sent_kind_t kind;

@@ -26,7 +26,7 @@ static void dump_range(uint32_t first, uint32_t last, void *stream)
 int tern_dump(ompi_communicator_t *comm, int verbose)
 {
     (void)verbose;
-    /* Written in one piece, so that the ranks' dumps do not mix. */
+    /* It is written in one piece, so that the ranks' dumps do not mix. */
     char *text;
     size_t size;
     FILE *stream = open_memstream(&text, &size);

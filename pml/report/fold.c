@@ -1,4 +1,4 @@
-/* One text from the situations of many ranks. */
+/* Folds the states of many ranks into one text. */
 #include "pml/report/rank_state.h"
 #include "util/memory.h"
 
@@ -16,7 +16,7 @@ static int by_value(const void *a, const void *b)
            (*(const int32_t *)a < *(const int32_t *)b);
 }
 
-/* As "ranks 0-5, 9". It sorts them, and they may repeat. */
+/* Writes them as "ranks 0-5, 9". It sorts them, and they may repeat. */
 static void write_ranks(FILE *stream, int32_t *ranks, size_t count)
 {
     qsort(ranks, count, sizeof *ranks, by_value);
@@ -40,7 +40,7 @@ static int by_rank(const void *rank, const void *rank_state)
     return by_value(rank, &(*(tern_rank_state_t *const *)rank_state)->rank);
 }
 
-/* The position of the rank that this one waits for, or `count`. */
+/* Returns the position of the rank that this one waits for, or `count`. */
 static size_t next_of(tern_rank_state_t *const *all, size_t count, size_t at)
 {
     tern_rank_state_t *const *next =

@@ -6,7 +6,7 @@
 
 #include "util/base.h"
 
-/* Of at most `size` bytes. */
+/* Writes at most `size` bytes of the text. */
 static inline void tern_html_text(FILE *page, const char *text, size_t size)
 {
     for (const char *end = text + size; text < end && *text; text++) {
@@ -35,7 +35,7 @@ static inline tern_figure_t tern_html_bytes(uint64_t bytes)
     return figure;
 }
 
-/* In groups of three digits. */
+/* Writes the number in groups of three digits. */
 static inline tern_figure_t tern_html_count(uint64_t count)
 {
     char digits[24];

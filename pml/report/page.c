@@ -1,3 +1,4 @@
+/* Writes the page's summary and tables. */
 #include "pml/report/page.h"
 
 #include "pml/report/html.h"

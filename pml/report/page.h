@@ -21,7 +21,7 @@ typedef struct tern_named_amount {
     tern_amount_t amount;
 } tern_named_amount_t;
 
-/* What one rank has sent, and how it has fared. */
+/* This is what one rank has sent, and how it has fared. */
 typedef struct tern_rank_traffic {
     char program[TERN_PAGE_NAME_SIZE], host[TERN_PAGE_NAME_SIZE];
     tern_amount_t to_bins[TERN_PAGE_BINS];
@@ -55,11 +55,11 @@ static inline void tern_amount_add(tern_amount_t *sum, tern_amount_t amount)
 void tern_named_amount_add(tern_named_amount_t *list, size_t capacity, const char *name,
                            tern_amount_t amount);
 
-/* Most bytes first. Returns how many are in use. */
+/* Puts the most bytes first. Returns how many are in use. */
 size_t tern_named_amounts_sort(tern_named_amount_t *list, size_t capacity);
 
 void tern_page_write(FILE *page, const tern_rank_traffic_t *ranks, size_t count);
 
-/* Its parts in heat_map.c and advice.c */
+/* Its parts are in heat_map.c and advice.c. */
 void tern_page_write_heat_map(FILE *page, const tern_rank_traffic_t *ranks, size_t count);
 void tern_page_write_advice(FILE *page, const tern_rank_traffic_t *ranks, size_t count);

@@ -1,3 +1,4 @@
+/* Sends stall queries, and collects the replies. */
 #include "pml/report/query.h"
 
 #include "pml/protocol/packets.h"

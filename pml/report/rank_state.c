@@ -1,3 +1,4 @@
+/* Looks through this rank's queues and transfers, and puts what it finds into words. */
 #include "pml/report/rank_state.h"
 
 #include <inttypes.h>
@@ -16,7 +17,7 @@ typedef struct pending {
     kind_t kind;
     tern_envelope_t envelope;
     size_t size;
-    /* Of its communicator, which another thread may free. */
+    /* This is that of its communicator, which another thread may free. */
     const void *context;
     char comm[MPI_MAX_OBJECT_NAME];
     int32_t job_rank;
@@ -202,7 +203,7 @@ static void say_backlog(const tern_peer_t *peer, void *data)
             tern_host_rank(&peer->proc->super), tern_transport_name(peer->rails[0].btl));
 }
 
-/* False if the rank waits for nothing that is tern's. */
+/* Returns false if the rank waits for nothing that is tern's. */
 static bool find_awaited(const tern_waiter_t *waiter, pending_t *awaited)
 {
     if (waiter && waiter->probed) {

@@ -19,11 +19,10 @@ typedef struct tern_rank_state {
 
 struct tern_waiter;
 
-/* situation.c. Of this rank, with no lock held. The waiter is null in a call that only polls. */
+/* Describes this rank. The caller holds no lock. The waiter is null in a call that only polls. */
 void tern_rank_state_describe(tern_rank_state_t *rank_state, const struct tern_waiter *waiter);
 
-/* fold.c. Names the cycles, and gives ranks that wait alike one entry. `all` is in order of rank.
- */
+/* Names the cycles, and gives ranks that wait alike one entry. `all` is in order of rank. */
 void tern_rank_states_write(FILE *stream, tern_rank_state_t *const *all, size_t count);
 
 /* Replaces what a terminal would take for a command. */

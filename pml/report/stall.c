@@ -1,3 +1,4 @@
+/* Watches for stalls, and answers stall queries and the control socket. */
 #include "pml/report/stall.h"
 
 #include "pml/protocol/handlers.h"
@@ -55,7 +56,8 @@ void tern_on_stall_query(const tern_receive_descriptor_t *arrival)
     tern_query_header_t header;
     tern_read_header(arrival, &header, sizeof header);
     if (header.kind > TERN_QUERY_REPLY || header.rank >= tern_host_job_size())
-        tern_malformed(arrival->btl, "an inquiry of an unknown kind, or from no rank of this job");
+        tern_malformed(arrival->btl,
+                       "a stall query of an unknown kind, or from no rank of this job");
     if (!stall.is_open)
         return;
     packet_t *packet = tern_malloc(sizeof *packet);
@@ -77,7 +79,7 @@ static void begin_query(const tern_waiter_t *waiter, bool of_block, int64_t thre
 
 static void end_query(void)
 {
-    /* Written in one piece, so that it does not mix with other output. */
+    /* It is written in one piece, so that it does not mix with other output. */
     char *text;
     size_t size;
     FILE *stream = tern_allocated(open_memstream(&text, &size), BUFSIZ);

@@ -1,3 +1,4 @@
+/* Sums this rank's traffic, and gathers all ranks' sums on rank 0. */
 #include "pml/report/traffic.h"
 
 #include <errno.h>

@@ -14,8 +14,8 @@ void tern_traffic_join(void);
 
 void tern_traffic_count(tern_context_t *context, size_t size);
 
-/* Before the communicator goes. With MPI_COMM_WORLD all ranks take part, and the page is written.
- */
+/* This precedes a communicator's end. With MPI_COMM_WORLD all ranks take part, and write the
+ * page. */
 void tern_traffic_conclude(ompi_communicator_t *comm);
 
 void tern_traffic_close(void);

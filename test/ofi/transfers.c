@@ -32,7 +32,7 @@ static void mixed(void)
         transfer(round % 2, sizes, COUNT_OF(sizes), round / 2);
 }
 
-/* More at once than a rail has tickets, receives, or room for completions. */
+/* More at once than a rail has cookies, receives, or room for completions. */
 static void crowd(void)
 {
     int sizes[700];
