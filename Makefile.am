@@ -69,17 +69,19 @@ dist-hook:
 # Each adds what `make test-programs` builds. scripts/check runs them.
 check_PROGRAMS =
 check_LTLIBRARIES =
-include test/unit/unit.am
+include test/support/support.am
+include test/util/util.am
+include test/match/match.am
+include test/engine/engine.am
+include test/protocol/protocol.am
 include test/mpi/mpi.am
-include test/faults/faults.am
+include test/shm/shm.am
 include test/ofi/ofi.am
-include test/nodes/nodes.am
-include test/overlap/overlap.am
 include test/verbs/verbs.am
+include test/nodes/nodes.am
 include test/hosts/hosts.am
 include test/report/report.am
 include test/cli/cli.am
-include test/fuzz/fuzz.am
 
 .PHONY: test-programs
 test-programs: all $(check_PROGRAMS) $(check_LTLIBRARIES)

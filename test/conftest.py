@@ -1,11 +1,12 @@
 """What all tests share. scripts/check builds, and names the builds in the environment.
 
-TERN_BUILD is a build folder in which `make install test-programs` has run with the prefix
+TERN_BUILD is a build directory in which `make install test-programs` has run with the prefix
 TERN_BUILD/prefix. TERN_SANITIZED_BUILD is the same under ASan and UBSan, and
 TERN_RACE_CHECKED_BUILD has the programs with threads under TSan.
 """
 
 import os
+import re
 import shlex
 import signal
 import subprocess
@@ -67,6 +68,7 @@ def output_of(process, timeout, may_be_stuck):
 class Build:
     folder: Path
     environment = ENVIRONMENT
+    on_ob1 = {"OMPI_MCA_pml": "ob1", "OMPI_MCA_btl": "self"}  # for programs that have tern built in
 
     @staticmethod
     def mca_words(mca):
@@ -140,6 +142,42 @@ class Build:
         return self.run([*command, *arguments], env=env, **options)
 
 
+@dataclass
+class Outcome:
+    """`outcome["retries"]` is that counter's sum over the ranks."""
+
+    output: str
+
+    def __getitem__(self, name):
+        found = re.search(rf"^tally (?:pml_tern_|btl_tern_shm_)?{name} (\d+)$", self.output, re.M)
+        assert found, f"no tally of {name}:\n{self.output}"
+        return int(found[1])
+
+
+class Released(dict):
+    """The names in packaging/released-names.txt, by kind."""
+
+    def missing(self, kind, names):
+        return sorted(set(self[kind]) - set(names))
+
+    def keys_of(self, value, prefix=""):
+        """The paths of all keys in a JSON value, with dots."""
+        if isinstance(value, list):
+            return [key for item in value for key in self.keys_of(item, prefix)]
+        members = value.items() if isinstance(value, dict) else []
+        inner = [key for name, item in members for key in self.keys_of(item, f"{prefix}{name}.")]
+        return [prefix + name for name, _ in members] + inner
+
+
+@pytest.fixture(scope="session")
+def released():
+    names = Released()
+    lines = (Path(__file__).parent / "packaging/released-names.txt").read_text().splitlines()
+    for kind, name in (line.split() for line in lines if not line.startswith("#")):
+        names.setdefault(kind, []).append(name)
+    return names
+
+
 def build_named_by(variable):
     if variable not in os.environ:
         pytest.exit(f"{variable} is not set: run the tests with scripts/check", returncode=2)
@@ -169,6 +207,43 @@ def race_checked():
     return build_named_by("TERN_RACE_CHECKED_BUILD")
 
 
+@pytest.fixture(scope="session")
+def run():
+    """Runs cases of a program fault_NAME, and reads the tallies that it prints."""
+
+    def run_cases(build, program, *cases, chaos=None, mca=None, timeout=60, **options):
+        """On shm, or on the chaos BTL if `chaos` holds its parameters."""
+        settings = {"pml": "tern", "btl": "tern_self,tern_shm", "orte_base_help_aggregate": 0}
+        if chaos is not None:
+            settings["btl"] += ",chaos"
+            settings |= {f"btl_chaos_{name}": value for name, value in chaos.items()}
+            options["folders"] = [build.folder / "test/support/.libs"]
+        words = [f"fault_{program}", "open_tallies", *cases, "print_tallies"]
+        settings |= mca or {}
+        return Outcome(build.plain_job(*words, mca=settings, timeout=timeout, **options))
+
+    return run_cases
+
+
+@pytest.fixture(params=["tern", "sanitized"])
+def each_build(request):
+    return request.getfixturevalue(request.param)
+
+
+@pytest.fixture(scope="session")
+def refusals():
+    """Runs a fuzz target, and counts the inputs that it has refused."""
+
+    def count_refusals(build, target, seeds, *inputs):
+        program = build.program(f"fuzz_{target}")
+        if not program.exists():
+            pytest.skip("built without verbs")
+        output = build.run([program, seeds, *(data.hex() for data in inputs)], env=build.on_ob1)
+        return int(re.search(r"^(\d+) refused$", output, re.M)[1])
+
+    return count_refusals
+
+
 @pytest.fixture
 def several_programs(tern, tmp_path_factory):
     command = ["mpirun.openmpi", "-np", 1, "true", ":", "-np", 1, "true"]
@@ -177,6 +252,24 @@ def several_programs(tern, tmp_path_factory):
         process.communicate(timeout=60)
     if process.returncode == -signal.SIGSEGV:
         pytest.skip("this mpirun crashes on two programs in one command line, also without tern")
+
+
+class UnitProgram(pytest.File):
+    """A file unit_NAME.c is a cmocka program. TERN_TEST_SEED picks other random numbers."""
+
+    def collect(self):
+        for name in "tern", "sanitized":
+
+            def test(request, name=name):
+                build = request.getfixturevalue(name)
+                assert "[  PASSED  ]" in build.run([build.program(self.path.stem)])
+
+            yield pytest.Function.from_parent(self, name=name, callobj=test)
+
+
+def pytest_collect_file(file_path, parent):
+    is_unit = file_path.match("unit_*.c")
+    return UnitProgram.from_parent(parent, path=file_path) if is_unit else None
 
 
 def pytest_unconfigure(config):

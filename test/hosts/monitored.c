@@ -1,5 +1,5 @@
 /* Rank 0 sends rank 1 a known amount in every way, for the host's monitoring to count. */
-#include "test/mpi/pair.h"
+#include "test/support/pair.h"
 
 enum { SHORT = 10, LONG = 100000, PERSISTENT = 1000, STARTS = 3 };
 

@@ -17,6 +17,10 @@ def test_sessions_sanitized(sanitized, case):
     sanitized.job("sessions", case, mca={"hwloc_base_binding_policy": "none"}, timeout=60)
 
 
+def test_message_for_a_freed_communicator_is_not_kept(tern):
+    tern.job("sessions", "too_late")
+
+
 def test_partitioned(tern, between_ranks):
     tern.job("partitioned", **between_ranks)
 

@@ -1,5 +1,5 @@
 /* A send that is cancelled ends, and its message is either cancelled or delivered. */
-#include "test/mpi/pair.h"
+#include "test/support/pair.h"
 
 typedef enum { STANDARD, SYNCHRONOUS, PERSISTENT, STRIDED, BUFFERED, WAYS } way_t;
 

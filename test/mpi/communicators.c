@@ -1,5 +1,5 @@
 /* Communicators that are new, freed or span two jobs. Needs an even number of ranks. */
-#include "test/mpi/pair.h"
+#include "test/support/pair.h"
 
 static const char *program;
 

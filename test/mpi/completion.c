@@ -1,5 +1,5 @@
 /* The wait and test calls over requests of every kind at once. */
-#include "test/mpi/pair.h"
+#include "test/support/pair.h"
 
 enum { NOTHING, INACTIVE, GENERALIZED, COLLECTIVE, RECEIVE, SEND, KINDS };
 typedef enum wait { ALL, ANY, SOME, WAITS } wait_t;

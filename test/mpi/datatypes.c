@@ -1,5 +1,5 @@
 /* Every pair of layouts, against MPI_Pack and MPI_Unpack. */
-#include "test/mpi/pair.h"
+#include "test/support/pair.h"
 
 /* An element of each layout holds four ints. Those from OVERLAPPING on cannot be received. */
 typedef enum layout {

@@ -2,7 +2,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include "test/mpi/pair.h"
+#include "test/support/pair.h"
 
 enum { MIB = 1 << 20, FLOOD_TAG = 5, OTHER_TAG };
 

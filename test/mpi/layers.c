@@ -1,5 +1,5 @@
 /* What Open MPI builds on the PML and the BTLs: collectives, MPI-IO and one-sided calls. */
-#include "test/mpi/pair.h"
+#include "test/support/pair.h"
 
 enum { MOST = 100003 };
 static int mine[MOST], got[MOST];

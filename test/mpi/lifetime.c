@@ -1,7 +1,7 @@
 /* Sends straight after MPI_Init, and leaves the freed and buffered sends to MPI_Finalize. */
 #include <unistd.h>
 
-#include "test/mpi/pair.h"
+#include "test/support/pair.h"
 
 int main(void)
 {

@@ -2,7 +2,7 @@
 #include <limits.h>
 #include <unistd.h>
 
-#include "test/mpi/pair.h"
+#include "test/support/pair.h"
 
 static int source_in(int pattern)
 {

@@ -1,5 +1,5 @@
 /* Standard, synchronous, buffered and ready sends: blocking, nonblocking and persistent. */
-#include "test/mpi/pair.h"
+#include "test/support/pair.h"
 
 typedef enum send_mode { STANDARD, SYNCHRONOUS, BUFFERED, READY, MODES } send_mode_t;
 typedef enum form { BLOCKING, NONBLOCKING, PERSISTENT, FORMS } form_t;

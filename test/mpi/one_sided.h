@@ -1,7 +1,7 @@
 /* Windows of each flavor, and epochs of each kind, for the tests of one-sided calls. */
 #pragma once
 
-#include "test/mpi/pair.h"
+#include "test/support/pair.h"
 
 typedef enum { CREATED, ALLOCATED, DYNAMIC, FLAVORS } flavor_t;
 typedef enum { FENCE, POST_AND_START, LOCK_EACH, LOCK_ALL, EPOCHS } epoch_t;

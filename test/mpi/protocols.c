@@ -1,6 +1,6 @@
 /* Sends MESSAGES messages of each size in $SIZES, and prints how far each of $COUNTERS moved:
  * "counted SIDE SIZE ARRIVAL VALUE...". */
-#include "test/mpi/pair.h"
+#include "test/support/pair.h"
 
 enum { MESSAGES = 10, MOST_COUNTERS = 16 };
 

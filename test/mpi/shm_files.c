@@ -2,7 +2,7 @@
 #include <glob.h>
 #include <unistd.h>
 
-#include "test/mpi/harness.h"
+#include "test/support/harness.h"
 
 static bool has_file(void)
 {

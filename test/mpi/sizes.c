@@ -1,5 +1,5 @@
 /* Message sizes around every place where a default threshold may lie, and very large ones. */
-#include "test/mpi/pair.h"
+#include "test/support/pair.h"
 
 static void both_arrivals(int size)
 {

@@ -6,7 +6,7 @@
  */
 #include <pthread.h>
 
-#include "test/mpi/pair.h"
+#include "test/support/pair.h"
 
 enum {
     MOST_RANKS = 8,

@@ -1,7 +1,7 @@
 /* Threads that stream numbers from rank 0 to rank 1. */
 #include <pthread.h>
 
-#include "test/mpi/pair.h"
+#include "test/support/pair.h"
 
 enum { THREADS = 4, MESSAGES = 20000 };
 

@@ -1,7 +1,7 @@
 /* Seeded random traffic between all ranks, from one thread or several. */
 #include <pthread.h>
 
-#include "test/mpi/pair.h"
+#include "test/support/pair.h"
 
 enum { ROUNDS = 40, BURST = 8, LONGEST = 1 << 17, THREADS = 4, MOST_RANKS = 16 };
 

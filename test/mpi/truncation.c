@@ -1,5 +1,5 @@
 /* Receives that are too small. */
-#include "test/mpi/pair.h"
+#include "test/support/pair.h"
 
 /* With a stride of 2 the receive has a derived type. All that follows the room is a guard. */
 static void cut_short(int size, int room, int stride, arrival_t arrival)

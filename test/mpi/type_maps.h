@@ -1,7 +1,7 @@
 /* Random derived datatypes, each with a list of its elements' places that owes nothing to MPI. */
 #pragma once
 
-#include "test/mpi/pair.h"
+#include "test/support/pair.h"
 
 typedef struct type_map {
     MPI_Datatype type;

@@ -1,5 +1,5 @@
 /* Ranks 0 and 1 share a node, and so do 2 and 3. Each case prints its own tallies. */
-#include "test/faults/support.h"
+#include "test/support/tallies.h"
 
 /* One at a time, so that each message is a packet. */
 static void exchange_with(int peer)

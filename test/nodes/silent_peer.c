@@ -1,7 +1,7 @@
 /* Rank 0 sends to rank 1, which for one reason or another does not answer. */
 #include <signal.h>
 
-#include "test/faults/support.h"
+#include "test/support/tallies.h"
 
 static void send_short_and_long(void)
 {

@@ -5,7 +5,7 @@
 #include <rdma/fi_domain.h>
 #include <rdma/fi_endpoint.h>
 
-#include "test/mpi/harness.h"
+#include "test/support/harness.h"
 
 /* Only tern's endpoint listens in this process. */
 static struct sockaddr_in address_of_tern(void)

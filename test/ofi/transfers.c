@@ -1,5 +1,5 @@
 /* Traffic between ranks 0 and 1 for the strict provider, and the counters that it moved. */
-#include "test/faults/support.h"
+#include "test/support/tallies.h"
 
 static const char *const names[] = {
     "pml_tern_medium_messages", "pml_tern_runt_messages",     "pml_tern_notified_writes",

@@ -3,7 +3,7 @@
 #include <sys/socket.h>
 #include <sys/syscall.h>
 
-#include "test/faults/support.h"
+#include "test/support/tallies.h"
 
 #define WORLD MPI_COMM_WORLD
 

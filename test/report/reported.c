@@ -1,5 +1,5 @@
 /* Traffic whose figures are known. */
-#include "test/faults/support.h"
+#include "test/support/tallies.h"
 
 static char data[1 << 20], got[1 << 20];
 

@@ -93,7 +93,7 @@ def test_wrong_communicator(hang):
 @pytest.mark.parametrize("lag", [0, 150])
 def test_gap(hang, tern, lag):
     """With a lag, the transport is busy before a question shows, as when it has to connect."""
-    path = {"OMPI_MCA_mca_base_component_path": f"{tern.folder}/test/faults/.libs:SYSTEM_DEFAULT"}
+    path = {"OMPI_MCA_mca_base_component_path": f"{tern.folder}/test/support/.libs:SYSTEM_DEFAULT"}
     options = ["--stall", "3" if lag else "1", "--mca", "btl", "tern_self,chaos,tern_shm"]
     options += ["--mca", "btl_chaos_lag", lag]
     with hang("withheld", *options, transports=None, env=path) as job:

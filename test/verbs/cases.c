@@ -4,7 +4,7 @@
 #include <sys/mman.h>
 #include <sys/wait.h>
 
-#include "test/faults/support.h"
+#include "test/support/tallies.h"
 
 #define WORLD MPI_COMM_WORLD
 

@@ -15,12 +15,13 @@ done 2>/dev/null
 
 
 @pytest.mark.short
-def test_ports_and_the_chosen_gid(tern, rxe):
+def test_ports_and_the_chosen_gid(tern, rxe, released):
     variables = [f"{name}={value}" for name, value in tern.environment.items()]
     command = shlex.join(["env", *variables, "FI_PROVIDER=shm", str(tern.tern_info), "--json"])
     output = rxe.shell(f"{command}\n{SYSFS}")
     verbs = json.JSONDecoder().raw_decode(output[output.index("{") :])[0]["transports"]["verbs"]
     assert verbs["usable"] and verbs["by_default"]
+    assert released.missing("verbs-json", released.keys_of(verbs, "transports.verbs.")) == []
 
     listed = {(port["port"], str(gid["index"])) for port in verbs["ports"] for gid in port["gids"]}
     assert listed == set(re.findall(r"^in sysfs (\S+) (\d+)$", output, re.M))

@@ -1,5 +1,5 @@
 /* Partitioned sends, which Open MPI builds on the PML's persistent requests. */
-#include "test/mpi/pair.h"
+#include "test/support/pair.h"
 
 enum { PARTS = 8, ROUNDS = 3 };
 

@@ -4,7 +4,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "test/mpi/pair.h"
+#include "test/support/pair.h"
 
 static MPI_Session session;
 static MPI_Group everyone;
@@ -160,6 +160,30 @@ static void stale(void)
     end();
 }
 
+/* A message that comes after its communicator has gone is dropped, and not parked for ever. */
+static void too_late(void)
+{
+    begin("MPI_THREAD_SINGLE");
+    MPI_T_init_thread(MPI_THREAD_SINGLE, &(int){0});
+    MPI_Comm kept = comm_of(everyone, "kept"), freed = comm_of(everyone, "freed");
+    MPI_Barrier(freed);
+    counter_t parked = counter_open("pml_tern_parked_packets");
+    counter_t dropped = counter_open("pml_tern_stale_packets");
+    if (rank % 2)
+        MPI_Comm_free(&freed);
+    MPI_Barrier(kept);
+    if (rank % 2 == 0) {
+        MPI_Send(&rank, 1, MPI_INT, rank + 1, 0, freed);
+        MPI_Comm_free(&freed);
+    }
+    MPI_Sendrecv_replace(&(int){0}, 1, MPI_INT, rank ^ 1, 0, rank ^ 1, 0, kept, MPI_STATUS_IGNORE);
+    EXPECT(counter_read(dropped) == (unsigned)rank % 2 && !counter_read(parked),
+           "%llu, %llu parked", counter_read(dropped), counter_read(parked));
+    MPI_Comm_free(&kept);
+    MPI_T_finalize();
+    end();
+}
+
 static void beside_world(void)
 {
     begin("MPI_THREAD_SINGLE");
@@ -234,7 +258,7 @@ int main(int argc, char **argv)
     static const test_case_t cases[] = {{"repeated", repeated},   {"from_groups", from_groups},
                                         {"stale", stale},         {"beside_world", beside_world},
                                         {"early_end", early_end}, {"threads", threads},
-                                        {"straggler", straggler}};
+                                        {"straggler", straggler}, {"too_late", too_late}};
     for (int i = 0; argc == 2 && i < COUNT_OF(cases); i++) {
         if (strcmp(argv[1], cases[i].name) == 0) {
             cases[i].run();
