@@ -24,7 +24,7 @@ static bool has_sends(ompi_request_t *request)
     return request->req_type == OMPI_REQUEST_COLL;
 }
 
-/* If it returns true, the caller has to take its attendance back. */
+/* If it returns true, the caller has to take the count back. */
 TERN_INLINE bool count_as_waiting_sender(size_t count, ompi_request_t **requests)
 {
     if (TERN_LIKELY(!tern_count_get(&tern_engine.unanswered_sends)))
@@ -44,12 +44,8 @@ static int wait_one(ompi_request_t **handle, ompi_status_public_t *status)
     bool is_counted = count_as_waiting_sender(1, handle);
     if (tern_is_complete(request))
         tern_engine_run();
-    else if (!needs_host(request))
-        tern_wait_slowly(request);
     else
-        for (tern_waiter_t waiter = {.needs_host = true, .request = request};
-             !tern_is_complete(request);)
-            tern_wait_turn(&waiter, NULL);
+        tern_wait_slowly(request, needs_host(request));
     if (is_counted)
         tern_count_waiting_sender(-1);
     return tern_conclude(handle, status);

@@ -86,8 +86,8 @@ bool tern_is_blocked_by(opal_process_name_t process)
 
 TERN_INLINE bool host_has_work(void)
 {
-    return atomic_load_explicit(&tern_transports.host_polls, memory_order_relaxed) ||
-           tern_count_get(&tern_engine.collective_requests) ||
+    return atomic_load_explicit(&tern_transports.host_polls, memory_order_relaxed) |
+           tern_count_get(&tern_engine.collective_requests) |
            atomic_load_explicit(&tern_engine.collective_turns, memory_order_relaxed);
 }
 
@@ -191,10 +191,10 @@ void tern_wait_turn(tern_waiter_t *waiter, tern_until_t until)
     turn(this_thread(), waiter, until);
 }
 
-void tern_wait_slowly(const ompi_request_t *request)
+void tern_wait_slowly(const ompi_request_t *request, bool needs_host)
 {
     tern_thread_t *thread = this_thread();
-    tern_waiter_t waiter = {.request = request};
+    tern_waiter_t waiter = {.needs_host = needs_host, .request = request};
     do
         turn(thread, &waiter, (tern_until_t)&request->req_complete);
     while (!tern_is_complete(request));

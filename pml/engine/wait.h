@@ -12,6 +12,7 @@ typedef struct tern_waiter {
     unsigned idle_turns;
     bool needs_host; /* what is awaited moves only in opal_progress */
     bool is_polling; /* the call returns whether or not it has come */
+    bool has_choice; /* another request would do as well */
     uint32_t armed;
     int64_t poll_progress;
     int64_t idle_since;
@@ -20,7 +21,6 @@ typedef struct tern_waiter {
     /* The hang report names what is awaited: a request, or a message on a communicator. */
     const ompi_request_t *request;
     const tern_request_t *own_request; /* behind that, if any; it is set in the host's turns */
-    bool has_choice;                   /* another request would do as well */
     ompi_communicator_t *probed;
     tern_envelope_t wanted;
 
@@ -72,13 +72,13 @@ static inline void tern_count_waiting_sender(int change)
 /* Returns how long a receive may spin in tern_transports.await: zero if others need a turn. */
 unsigned tern_wait_spins_in_transport(void);
 
-void tern_wait_slowly(const ompi_request_t *request);
+void tern_wait_slowly(const ompi_request_t *request, bool needs_host);
 
 /* The request is one of tern's. */
 TERN_INLINE void tern_wait_for(const ompi_request_t *request)
 {
     if (!tern_is_complete(request))
-        tern_wait_slowly(request);
+        tern_wait_slowly(request, false);
 }
 
 /* Returns the status's error. */
