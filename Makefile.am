@@ -14,8 +14,8 @@ componentdir = $(libdir)/tern
 component_LTLIBRARIES = mca_pml_tern.la mca_btl_tern_self.la mca_btl_tern_shm.la
 component_DATA = help-tern.txt
 HELP_PARTS = common/help.txt
-EXTRA_DIST = autogen.sh CHANGELOG.md LICENSE README.md ruff.toml .clang-format .clang-tidy \
-	.gitignore debian/changelog debian/control debian/copyright debian/rules debian/source/format \
+EXTRA_DIST = autogen.sh CHANGELOG.md CONTRIBUTING.md LICENSE README.md ruff.toml .clang-format \
+	.clang-tidy .gitignore debian/changelog debian/control debian/copyright debian/rules debian/source/format \
 	debian/source/options debian/tern.docs
 noinst_LTLIBRARIES = libcommon.la libbtl.la
 
@@ -57,11 +57,11 @@ uninstall-hook:
 
 # These go into the tarball whole, so no list needs to name a header. What a build in the source
 # tree leaves in them stays out; EXTRA_DIST would take that along.
-DIST_FOLDERS = .ci bench btl cli common docs host include man osc pml scripts test util
+DIST_DIRECTORIES = .ci bench btl cli common docs host include man osc pml scripts test util
 BUILD_PRODUCTS = test/bin __pycache__ .deps .libs .dirstamp '*.o' '*.lo' '*.la' '*~'
 dist-hook:
 	printf '%s\n' $(BUILD_PRODUCTS) | \
-		tar -C $(srcdir) -cf '$(distdir)/folders.tar' --exclude-from=- $(DIST_FOLDERS)
+		tar -C $(srcdir) -cf '$(distdir)/folders.tar' --exclude-from=- $(DIST_DIRECTORIES)
 	tar -C '$(distdir)' -xf '$(distdir)/folders.tar' --skip-old-files --no-same-owner
 	rm '$(distdir)/folders.tar'
 	chmod -R u+w '$(distdir)'
