@@ -13,7 +13,8 @@ TSAN_OPTIONS = [
     # now and then dies of a wrong guess. The block comes from malloc, which it follows anyway.
     "intercept_tls_get_addr=0",
 ]
-TSAN = {"TSAN_OPTIONS": " ".join(TSAN_OPTIONS)}
+# PMIx 5's shared store must be mapped at a fixed address, which ThreadSanitizer keeps for itself.
+TSAN = {"TSAN_OPTIONS": " ".join(TSAN_OPTIONS), "PMIX_MCA_gds": "hash"}
 UNBOUND = {"hwloc_base_binding_policy": "none"}
 SCARCE = {"pml_tern_unexpected_budget": "16k", "pml_tern_map_entries": 1, "btl_tern_shm_rings": 1}
 
