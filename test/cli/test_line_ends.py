@@ -39,7 +39,7 @@ def test_every_kind_of_parameter(tern, tmp_path, run_with):
     settings = {
         "pml": "tern",
         "btl": "tern_self,tern_ofi",
-        "btl_tern_ofi_provider_include": "sockets",
+        "btl_tern_ofi_provider_include": "tcp",
         "pml_tern_report": "r.html",
         "pml_tern_protocol": "copy",
         "pml_tern_medium_limit": "16k",
@@ -64,11 +64,11 @@ def test_empty_value_is_the_default(tern, tmp_path):
 
 
 def test_tern_info(tern, tmp_path):
-    settings = {"btl_tern_ofi_provider_include": "sockets"}
+    settings = {"btl_tern_ofi_provider_include": "tcp"}
     write(tmp_path / ".openmpi/mca-params.conf", ASSIGNMENT, settings)
     output = tern.run([tern.tern_info, "--json"], env={"HOME": str(tmp_path)})
     providers = json.loads(output[output.index("{") :])["transports"]["ofi"]["providers"]
-    assert {each["provider"] for each in providers if each["chosen"]} == {"sockets"}
+    assert {each["provider"] for each in providers if each["chosen"]} == {"tcp"}
 
 
 def test_app_file(tern, tmp_path):
