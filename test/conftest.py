@@ -10,6 +10,7 @@ import re
 import shlex
 import signal
 import subprocess
+import tempfile
 import warnings
 from contextlib import suppress
 from dataclasses import dataclass
@@ -37,6 +38,10 @@ ENVIRONMENT = {
     "ASAN_OPTIONS": "detect_leaks=0",
     "UBSAN_OPTIONS": "halt_on_error=1:print_stacktrace=1",
 }
+
+# Two mpiruns that make and remove the same directory for their sessions can fail to start, so each
+# of pytest's processes has its own.
+SESSIONS = tempfile.TemporaryDirectory(prefix="tern-", ignore_cleanup_errors=True)
 
 
 def stuck_launchers(pid):
@@ -103,7 +108,7 @@ class Build:
         """Standard error is joined to standard output."""
         return subprocess.Popen(
             [str(word) for word in command],
-            env=os.environ | ENVIRONMENT | (env or {}),
+            env=os.environ | ENVIRONMENT | {"TMPDIR": SESSIONS.name} | (env or {}),
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
