@@ -64,11 +64,11 @@ def test_empty_value_is_the_default(tern, tmp_path):
 
 
 def test_tern_info(tern, tmp_path):
-    settings = {"btl_tern_ofi_provider_include": "tcp"}
+    settings = {"btl_tern_ofi_provider_include": "sockets"}
     write(tmp_path / ".openmpi/mca-params.conf", ASSIGNMENT, settings)
     output = tern.run([tern.tern_info, "--json"], env={"HOME": str(tmp_path)})
     providers = json.loads(output[output.index("{") :])["transports"]["ofi"]["providers"]
-    assert {each["provider"] for each in providers if each["chosen"]} == {"tcp"}
+    assert {each["provider"] for each in providers if each["chosen"]} == {"sockets"}
 
 
 def test_app_file(tern, tmp_path):
