@@ -12,7 +12,7 @@ typedef struct division {
 
 static void release(tern_btl_t *btl, division_t *division)
 {
-    if (tern_count_add(&division->references, -1))
+    if (!tern_count_release(&division->references))
         return;
     tern_rma_complete(btl, &division->whole);
     free(division);
