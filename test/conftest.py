@@ -73,7 +73,6 @@ def output_of(process, timeout, may_be_stuck):
 class Build:
     folder: Path
     environment = ENVIRONMENT
-    on_ob1 = {"OMPI_MCA_pml": "ob1", "OMPI_MCA_btl": "self"}  # for programs that have tern built in
 
     @staticmethod
     def mca_words(mca):
@@ -243,7 +242,8 @@ def refusals():
         program = build.program(f"fuzz_{target}")
         if not program.exists():
             pytest.skip("built without verbs")
-        output = build.run([program, seeds, *(data.hex() for data in inputs)], env=build.on_ob1)
+        on_ob1 = {"OMPI_MCA_pml": "ob1", "OMPI_MCA_btl": "self"}
+        output = build.run([program, seeds, *(data.hex() for data in inputs)], env=on_ob1)
         return int(re.search(r"^(\d+) refused$", output, re.M)[1])
 
     return count_refusals

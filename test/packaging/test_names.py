@@ -4,11 +4,9 @@ import json
 import re
 
 
-def test_parameters_and_counters(tern, released):
-    env = {"OMPI_MCA_opal_mca_base_component_path": f"{tern.components}:SYSTEM_DEFAULT"}
-    output = tern.run(["ompi_info", "--all", "--parsable"], env=env)
-    assert released.missing("parameter", re.findall(r":param:(\w+):", output)) == []
-    assert released.missing("counter", re.findall(r":pvar:(\w+):", output)) == []
+def test_parameters_and_counters(listed, parameters, released):
+    assert released.missing("parameter", parameters) == []
+    assert released.missing("counter", listed.keys() - parameters.keys()) == []
 
 
 def test_counters_of_transports(tern, released):

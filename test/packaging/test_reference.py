@@ -1,30 +1,10 @@
 """docs/parameters.md, and the man page that is made from it, against the components."""
 
 import re
-from collections import defaultdict
 from pathlib import Path
-
-import pytest
 
 PAGE = (Path(__file__).resolve().parents[2] / "docs/parameters.md").read_text()
 NAME = r"(?:pml_tern|btl_tern_[a-z]+)_\w+"
-
-
-@pytest.fixture(scope="module")
-def listed(tern):
-    """What ompi_info says, by name. A parameter has a `value`, and a counter has none."""
-    env = {"OMPI_MCA_opal_mca_base_component_path": f"{tern.components}:SYSTEM_DEFAULT"}
-    output = tern.run(["ompi_info", "--all", "--parsable"], env=env)
-    entries = defaultdict(dict)
-    for name, field, text in re.findall(rf":(?:param|pvar):({NAME}):(\w+):(.*)", output):
-        entries[name][field] = text.strip('"')
-    assert "pml_tern_protocol" in entries
-    return dict(entries)
-
-
-@pytest.fixture(scope="module")
-def parameters(listed):
-    return {name: entry for name, entry in listed.items() if "value" in entry}
 
 
 def test_reference_gives_the_default_of_every_parameter(parameters):

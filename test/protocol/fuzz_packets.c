@@ -7,6 +7,7 @@
 #include "pml/protocol/communicator.h"
 #include "pml/report/stall.h"
 #include "test/support/fuzz.h"
+#include "test/support/inject.h"
 #include "util/memory.h"
 
 enum { PACKETS = 16, PACKET_SIZE = 512, OPERATIONS = 4 };
@@ -38,18 +39,6 @@ static void commit(struct mca_btl_base_endpoint_t *endpoint, uint8_t tag, size_t
     (void)endpoint;
     packets[packet_count].tag = tag;
     packets[packet_count++].size = size;
-}
-
-static bool send_packet(struct mca_btl_base_endpoint_t *endpoint, uint8_t tag, const void *header,
-                        size_t header_size, const void *payload, size_t payload_size)
-{
-    char *packet = reserve(endpoint, header_size + payload_size);
-    if (!packet)
-        return false;
-    tern_copy(packet, header, header_size);
-    tern_copy(packet + header_size, payload, payload_size);
-    commit(endpoint, tag, header_size + payload_size);
-    return true;
 }
 
 /* The remote address is for a real transport to check. */

@@ -3,6 +3,7 @@
 
 #include "pml/protocol/communicator.h"
 #include "pml/report/stall.h"
+#include "test/support/inject.h"
 
 enum { FIRST_ID = 1000, PACKET_SIZE = FRAGMENT_SIZE + 512, DEADLINE_SECONDS = 60 };
 
@@ -93,18 +94,6 @@ static void commit(tern_endpoint_t *endpoint, uint8_t tag, size_t size)
         memcpy(item->packet, &tern_contexts[id ^ 1]->header, offsetof(tern_match_header_t, flags));
     }
     queue(item, tags[tag].name);
-}
-
-static bool send_packet(tern_endpoint_t *endpoint, uint8_t tag, const void *header,
-                        size_t header_size, const void *payload, size_t payload_size)
-{
-    char *packet = reserve(endpoint, header_size + payload_size);
-    if (!packet)
-        return false;
-    tern_copy(packet, header, header_size);
-    tern_copy(packet + header_size, payload, payload_size);
-    commit(endpoint, tag, header_size + payload_size);
-    return true;
 }
 
 static int start_rdma(const char *word, item_t *item)
