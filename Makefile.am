@@ -19,8 +19,8 @@ EXTRA_DIST = autogen.sh CHANGELOG.md CONTRIBUTING.md LICENSE README.md ruff.toml
 	debian/source/options debian/tern.docs
 noinst_LTLIBRARIES = libcommon.la libbtl.la
 
-libcommon_la_SOURCES = util/parse.c util/table.c common/help.c common/params.c common/pool.c \
-	common/print_once.c common/shared_memory.c common/topology.c
+libcommon_la_SOURCES = util/long_copy.c util/parse.c util/table.c util/tuner.c common/help.c \
+	common/params.c common/pool.c common/print_once.c common/shared_memory.c common/topology.c
 include host/host.am
 
 include btl/common/common.am

@@ -16,8 +16,16 @@ typedef struct tern_blocks {
     size_t count;
 } tern_blocks_t;
 
-/* Describes one element. Returns false if the datatype is less regular than that. */
-bool tern_host_blocks_of(const ompi_datatype_t *datatype, tern_blocks_t *blocks);
+/* This is one entry of a datatype's description. A loop has no size, and its `stride` and `count`
+ * are those of its turns. Its body is the entries after it, up to and without `end`. */
+typedef struct tern_entry {
+    tern_blocks_t blocks;
+    bool is_loop;
+    size_t end, next;
+} tern_entry_t;
+
+size_t tern_host_entry_count(const ompi_datatype_t *datatype);
+tern_entry_t tern_host_entry(const ompi_datatype_t *datatype, size_t index);
 
 typedef struct tern_loop {
     const dt_elem_desc_t *start;

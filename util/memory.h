@@ -29,6 +29,11 @@ static inline void *tern_calloc(size_t count, size_t size)
     return tern_allocated(calloc(count, size), count * size);
 }
 
+static inline void *tern_realloc(void *memory, size_t size)
+{
+    return tern_allocated(realloc(memory, size), size);
+}
+
 /* The memory is zeroed, and shares no cache line with anything else. */
 static inline void *tern_calloc_lines(size_t size)
 {

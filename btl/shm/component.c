@@ -3,8 +3,6 @@
 
 #include "btl/shm/shm.h"
 #include "common/params.h"
-#include "common/topology.h"
-#include "util/copy.h"
 #include "util/info.h"
 
 static const mca_base_component_t *const component = &mca_btl_tern_shm_component.super.btl_version;
@@ -26,43 +24,26 @@ static tern_param_t params[] = {
      "How many of its busiest senders a rank gives a ring of their own, at 66 KiB each",
      .most = TERN_SHM_MAX_RINGS},
     {"bulk_size", "auto", 5, TERN_PARAM_SIZE, &settings.bulk_size,
-     "Bytes in which a rank receives long packets, rounded down to a power of two (auto: from the "
-     "cache sizes and the number of ranks on the node)",
+     "Bytes in which a rank receives long packets, rounded down to a power of two (auto: 2 MiB, "
+     "and less with more than 16 ranks on the node)",
      .least = 64 * TERN_KIB, .most = TERN_GIB},
     {0},
 };
 
-/* Two copies that overlap, through a cached area, beat the kernel's one for as long as the message
- * stays in the two ranks' share of the caches. */
-static tern_btl_attributes_t attributes(void)
-{
-    tern_caches_t caches = tern_topology_caches();
-    /* A piece and its copy fit the first cache together. In a long message fewer packets matter
-     * more than that. */
-    size_t piece = (size_t)1 << tern_log2(tern_max(caches.first_size / 2, 4 * TERN_KIB));
-    piece = tern_min(piece, 16 * TERN_KIB);
-    size_t share = caches.shared_size / tern_host_local_count();
-    return (tern_btl_attributes_t){.packet_overhead = 20,
-                                   .eager_limit = piece,
-                                   .medium_limit = 4 * piece,
-                                   .medium_piece = piece,
-                                   .fragment_size = 2 * piece,
-                                   .zero_copy_from = tern_max(256 * TERN_KIB, 2 * share),
-                                   .split_from = 0,
-                                   .uncached_above = tern_max(share / 2, caches.private_size)};
-}
+/* A medium piece and its copy fit a first-level cache together. In a long message fewer packets
+ * matter more than that. */
+static const tern_btl_attributes_t attributes = {.packet_overhead = 20,
+                                                 .eager_limit = 16 * TERN_KIB,
+                                                 .medium_limit = 64 * TERN_KIB,
+                                                 .medium_piece = 16 * TERN_KIB,
+                                                 .fragment_size = 32 * TERN_KIB};
 
 static tern_doorbell_t *shm_doorbell(void)
 {
     return &tern_shm.segment->doorbell;
 }
 
-static void shm_count_waiting(int change)
-{
-    atomic_fetch_add_explicit(&tern_shm.segment->waiting_senders, change, memory_order_relaxed);
-}
-
-static const tern_segment_header_t *segment_of(tern_endpoint_t *super)
+static tern_segment_header_t *segment_of(tern_endpoint_t *super)
 {
     tern_shm_endpoint_t *endpoint = tern_shm_endpoint_of(super);
     tern_lock(&super->lock);
@@ -71,9 +52,9 @@ static const tern_segment_header_t *segment_of(tern_endpoint_t *super)
     return endpoint->segment;
 }
 
-static bool shm_is_waiting(tern_endpoint_t *super)
+static tern_wait_state_t *shm_wait_state_of(tern_endpoint_t *super)
 {
-    return atomic_load_explicit(&segment_of(super)->waiting_senders, memory_order_relaxed);
+    return &(super ? segment_of(super) : tern_shm.segment)->wait_state;
 }
 
 static void shm_set_version(uint64_t word)
@@ -109,14 +90,14 @@ static const tern_btl_entries_t entries = {
     TERN_BTL_CONTRACT(tern_btl_entries_t),
     .bind = tern_btl_bind,
     .poll = tern_shm_poll,
-    .inject =
-        &(const tern_btl_inject_t){TERN_BTL_CONTRACT(tern_btl_inject_t), tern_btl_lock_of,
-                                   tern_shm_send, tern_shm_reserve, tern_shm_commit, shm_new_shard},
+    .inject = &(const tern_btl_inject_t){TERN_BTL_CONTRACT(tern_btl_inject_t), tern_btl_lock_of,
+                                         tern_shm_send, tern_shm_reserve, tern_shm_commit,
+                                         shm_new_shard, tern_shm_has_room},
     .wait =
         &(const tern_btl_wait_t){TERN_BTL_CONTRACT(tern_btl_wait_t), shm_doorbell, tern_shm_await},
     .peer_state =
         &(const tern_btl_peer_state_t){TERN_BTL_CONTRACT(tern_btl_peer_state_t), shm_set_version,
-                                       shm_version_of, shm_count_waiting, shm_is_waiting},
+                                       shm_version_of, shm_wait_state_of},
     .rma = &(const tern_btl_rma_t){TERN_BTL_CONTRACT(tern_btl_rma_t),
                                    .is_zero_copy = tern_shm_cma_reaches},
 };
@@ -185,6 +166,7 @@ static int shm_finalize(mca_btl_base_module_t *module)
              endpoint = next) {
             next = endpoint->next_shard;
             free(endpoint->stage);
+            free(endpoint->variants);
             free(endpoint);
         }
     }
@@ -195,19 +177,20 @@ static int shm_finalize(mca_btl_base_module_t *module)
     return OPAL_SUCCESS;
 }
 
-/* A line is cheapest to overwrite once it has left the receiver's own cache, so the area is twice
- * that size, as long as all ranks' areas together stay in the shared cache. */
+/* A line is cheapest to overwrite once it has left the receiver's own cache. On a full node the
+ * areas are smaller, since each rank then has less of the shared cache and of the memory. */
 static size_t automatic_bulk_size(void)
 {
-    tern_caches_t caches = tern_topology_caches();
-    size_t size = 2 * caches.private_size;
-#ifdef __x86_64__
-    /* The opposite holds on a Xeon: long messages are faster through an area that fits there. */
-    if (__builtin_cpu_is("intel"))
-        size = caches.private_size / 2;
-#endif
-    size = tern_min(size, caches.shared_size / tern_host_local_count());
-    return tern_min(tern_max(size, 256 * TERN_KIB), 4 * TERN_MIB);
+    return tern_min(tern_max(32 * TERN_MIB / tern_host_local_count(), 256 * TERN_KIB),
+                    2 * TERN_MIB);
+}
+
+static unsigned copy_variants(void)
+{
+    unsigned all = tern_copy_variants(), streaming = all & 1 << TERN_COPY_STREAMING;
+    if (settings.streaming == TERN_STREAMING_ALWAYS && streaming)
+        return streaming;
+    return settings.streaming == TERN_STREAMING_NEVER ? all & ~streaming : all;
 }
 
 /* Sets the availability, and returns null if that is faulty. */
@@ -262,7 +245,7 @@ static mca_btl_base_module_t **shm_init(int *count, bool progress_threads, bool 
     tern_shm = (tern_shm_t){
         .endpoints = tern_calloc(tern_host_local_count(), sizeof(tern_shm_endpoint_t *)),
         .endpoint_count = tern_host_local_count(),
-        .streaming = TERN_CAN_STREAM ? settings.streaming : TERN_STREAMING_NEVER,
+        .copy_variants = copy_variants(),
         .btl = {.module.super = {.btl_component = &mca_btl_tern_shm_component.super,
                                  .btl_eager_limit = 4 * TERN_KIB,
                                  .btl_max_send_size = TERN_SHM_MAX_PACKET,
@@ -271,7 +254,7 @@ static mca_btl_base_module_t **shm_init(int *count, bool progress_threads, bool 
                                  .btl_bandwidth = 80000,
                                  .btl_finalize = shm_finalize},
                 .module.entries = &entries,
-                .attributes = attributes(),
+                .attributes = attributes,
                 .endpoint_of = shm_endpoint_of,
                 .perform = tern_shm_cma_perform},
     };

@@ -24,17 +24,13 @@ TERN_INLINE void deliver(tern_record_t record, tern_segment_t first, tern_segmen
     tern_btl_deliver(&tern_shm.btl, &sender_of(record)->super, record.tag, first, second);
 }
 
-static void record_sample(tern_record_t record, tern_bulk_reference_t reference,
-                          int64_t nanoseconds)
+static TERN_COLD void answer_timed(tern_record_t record, tern_bulk_reference_t reference,
+                                   int64_t since)
 {
-    tern_stream_tuner_t *tuner = &sender_of(record)->tuner;
-    size_t last_line = (size_t)reference.first_line + reference.lines - 1;
-    uint32_t senders_part;
-    memcpy(&senders_part, tern_shm.bulk_area + last_line * TERN_CACHE_LINE, sizeof senders_part);
-    if (tern_stream_tuner_record(tuner, record.kind & TERN_RECORD_STREAMED,
-                                 nanoseconds + senders_part, reference.size))
-        atomic_store(&tern_shm.segment->wants_streaming[record.sender % TERN_SHM_PREFERENCES],
-                     tuner->prefers_streaming);
+    tern_shm_timing_t timing = {reference.first_line,
+                                (uint32_t)tern_min((size_t)(tern_now() - since) + 1, UINT32_MAX)};
+    atomic_store_explicit(&tern_shm.segment->timings[record.sender % TERN_SHM_TIMINGS], timing,
+                          memory_order_relaxed);
 }
 
 static void deliver_bulk(tern_record_t record, const char *body)
@@ -56,9 +52,9 @@ static void deliver_bulk(tern_record_t record, const char *body)
         deliver(record, start, rest);
     else
         deliver(record, rest, (tern_segment_t){0});
+    if (timed_from)
+        answer_timed(record, reference, timed_from);
     tern_lock(&tern_shm.bulk_lock);
-    if (timed_from && reference.size)
-        record_sample(record, reference, tern_now() - timed_from);
     tern_count_add_alone(&tern_shm.streamed_packets, (record.kind & TERN_RECORD_STREAMED) != 0);
     tern_space_release(&tern_shm.bulk, reference.first_line, reference.lines);
     tern_unlock(&tern_shm.bulk_lock);

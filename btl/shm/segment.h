@@ -3,12 +3,12 @@
 
 #include "btl/shm/ring.h"
 #include "common/shared_memory.h"
-#include "tern/doorbell.h"
+#include "tern/btl.h"
 
 enum {
-    TERN_SHM_LAYOUT = 3,
+    TERN_SHM_LAYOUT = 4,
     TERN_SHM_MAX_RINGS = 64,
-    TERN_SHM_PREFERENCES = 1024,
+    TERN_SHM_TIMINGS = 256,
     TERN_SHM_MAX_PACKET = (32 << 10) + 512,
 };
 
@@ -19,9 +19,9 @@ typedef enum {
     TERN_RECORD_OPEN,  /* the sender goes on in the ring that the tag names */
     TERN_RECORD_CLOSE, /* the sender has left that ring */
     TERN_RECORD_EVICT, /* the sender wants back that ring, which it lent to the receiver */
-    /* These are added to TERN_RECORD_BULK. See streaming.h. */
+    /* These are added to TERN_RECORD_BULK. See variants.h. */
     TERN_RECORD_STREAMED = 1 << 6,
-    TERN_RECORD_TIMED = 1 << 7, /* its last line begins with the sender's nanoseconds */
+    TERN_RECORD_TIMED = 1 << 7, /* the sender wants the receiver's time for it */
 } tern_record_kind_t;
 
 typedef struct tern_bulk_reference {
@@ -30,12 +30,18 @@ typedef struct tern_bulk_reference {
     uint16_t size;
 } tern_bulk_reference_t;
 
+/* This is the receiver's time for a timed packet. */
+typedef struct tern_shm_timing {
+    _Alignas(8) uint32_t first_line;
+    uint32_t nanoseconds; /* never zero */
+} tern_shm_timing_t;
+
 /* After the rings comes the bulk area, with slack for a packet that runs over its end. */
 typedef struct tern_segment_header {
     _Alignas(TERN_APART) tern_doorbell_t doorbell;
     _Alignas(TERN_APART) atomic_bool ring_taken[TERN_SHM_MAX_RINGS];
-    _Alignas(TERN_APART) atomic_bool wants_streaming[TERN_SHM_PREFERENCES]; /* by sender */
-    _Alignas(TERN_APART) atomic_int waiting_senders;
+    _Alignas(TERN_APART) _Atomic tern_shm_timing_t timings[TERN_SHM_TIMINGS]; /* by sender */
+    _Alignas(TERN_APART) tern_wait_state_t wait_state;
     uint64_t version;
     tern_space_t bulk_space;
     tern_ring_t inbox;

@@ -3,8 +3,6 @@
 
 #include "btl/shm/shm.h"
 #include "common/help.h"
-#include "util/clock.h"
-#include "util/copy.h"
 #include "util/memory.h"
 
 /* A sender looks for a free ring after each so many records through the inbox. */
@@ -132,19 +130,15 @@ static char *reserved_bulk(const tern_shm_endpoint_t *endpoint)
     return endpoint->bulk_area + (size_t)endpoint->reference.first_line * TERN_CACHE_LINE;
 }
 
-/* Returns the kind of record for the next packet, which is long. */
-static uint8_t kind_for(const tern_shm_endpoint_t *endpoint)
+/* The packet is long. */
+static tern_choice_t choose_variant(tern_shm_endpoint_t *endpoint, size_t size, bool is_packed)
 {
-    if (tern_shm.streaming != TERN_STREAMING_AUTO)
-        return TERN_RECORD_BULK |
-               (tern_shm.streaming == TERN_STREAMING_ALWAYS ? TERN_RECORD_STREAMED : 0);
-    const atomic_bool *preference =
-        &endpoint->segment->wants_streaming[tern_shm.address.local_rank % TERN_SHM_PREFERENCES];
-    uint32_t until_probe_ends = TERN_PROBE_EVERY - endpoint->long_packets % TERN_PROBE_EVERY;
-    bool streams =
-        atomic_load_explicit(preference, memory_order_relaxed) != (until_probe_ends == 2);
-    return TERN_RECORD_BULK | (streams ? TERN_RECORD_STREAMED : 0) |
-           (until_probe_ends <= 2 ? TERN_RECORD_TIMED : 0);
+    if (tern_shm.copy_variants == 1 << TERN_COPY_STREAMING)
+        return (tern_choice_t){.variant = TERN_COPY_STREAMING};
+    if (TERN_UNLIKELY(!endpoint->variants))
+        endpoint->variants = tern_calloc(1, sizeof *endpoint->variants);
+    return tern_shm_variants_choose(endpoint->variants, tern_shm.copy_variants,
+                                    endpoint->bulk.capacity * TERN_CACHE_LINE, size, is_packed);
 }
 
 /* A receiver that has caught up prefetches what follows a packet, as far as into the next page, and
@@ -159,14 +153,12 @@ static size_t with_gap(const tern_shm_endpoint_t *endpoint, size_t lines)
 }
 
 /* Opens a record of one line together with room in the bulk area, and returns the latter. */
-static char *open_bulk(tern_shm_endpoint_t *endpoint, size_t size, bool may_stream)
+static char *open_bulk(tern_shm_endpoint_t *endpoint, size_t size, bool has_variants,
+                       bool is_packed)
 {
-    bool is_long =
-        may_stream && size >= TERN_STREAM_FROM && size + TERN_CACHE_LINE <= TERN_SHM_MAX_PACKET;
-    uint8_t kind = is_long ? kind_for(endpoint) : TERN_RECORD_BULK;
-    bool is_timed = kind & TERN_RECORD_TIMED;
+    bool is_long = has_variants && size >= TERN_LONG_COPY_FROM;
     bool has_polled = atomic_load_explicit(&tern_shm.has_polled, memory_order_relaxed);
-    size_t lines = tern_max(1, (size + TERN_CACHE_LINE - 1) / TERN_CACHE_LINE) + is_timed;
+    size_t lines = tern_max(1, (size + TERN_CACHE_LINE - 1) / TERN_CACHE_LINE);
     if (is_long && has_polled && endpoint->writer.ring)
         lines = with_gap(endpoint, lines);
     uint64_t position;
@@ -178,35 +170,31 @@ static char *open_bulk(tern_shm_endpoint_t *endpoint, size_t size, bool may_stre
     }
     endpoint->reference = (tern_bulk_reference_t){
         .first_line = position & (endpoint->bulk.capacity - 1), .lines = (uint16_t)lines};
-    endpoint->bulk_kind = kind;
-    endpoint->long_packets += is_long;
+    endpoint->choice = is_long ? choose_variant(endpoint, size, is_packed) : (tern_choice_t){0};
     atomic_store_explicit(&tern_shm.has_polled, false, memory_order_relaxed);
-    if (is_timed)
-        endpoint->timed_from = tern_now();
+    if (endpoint->choice.is_timed)
+        tern_shm_variants_start(
+            endpoint->variants,
+            &endpoint->segment->timings[tern_shm.address.local_rank % TERN_SHM_TIMINGS],
+            endpoint->reference.first_line);
     return reserved_bulk(endpoint);
-}
-
-static TERN_COLD void add_time(tern_shm_endpoint_t *endpoint)
-{
-    /* The stores are not over until they have their lines. */
-    atomic_thread_fence(memory_order_seq_cst);
-    uint32_t nanoseconds = tern_min(tern_now() - endpoint->timed_from, UINT32_MAX);
-    size_t last_line = endpoint->reference.lines - 1;
-    memcpy(reserved_bulk(endpoint) + last_line * TERN_CACHE_LINE, &nanoseconds, sizeof nanoseconds);
 }
 
 static void close_bulk(tern_shm_endpoint_t *endpoint, uint8_t tag, const void *header,
                        size_t header_size, size_t bulk_size)
 {
-    if (endpoint->bulk_kind & TERN_RECORD_TIMED)
-        add_time(endpoint);
+    tern_choice_t choice = endpoint->choice;
+    if (choice.is_timed)
+        tern_shm_variants_stop(endpoint->variants);
+    uint8_t kind = TERN_RECORD_BULK | (choice.is_timed ? TERN_RECORD_TIMED : 0) |
+                   (choice.variant == TERN_COPY_STREAMING ? TERN_RECORD_STREAMED : 0);
     tern_bulk_reference_t reference = endpoint->reference;
     reference.size = (uint16_t)bulk_size;
     char *body = open_body(endpoint);
     memcpy(body, &reference, sizeof reference);
     tern_copy_header(body + sizeof reference, header, header_size);
     note_lines_given(endpoint->bulk.space);
-    close_record(endpoint, record_of(endpoint->bulk_kind, tag, sizeof reference + header_size));
+    close_record(endpoint, record_of(kind, tag, sizeof reference + header_size));
 }
 
 static bool send_bulk(tern_shm_endpoint_t *endpoint, uint8_t tag, const void *header,
@@ -216,14 +204,11 @@ static bool send_bulk(tern_shm_endpoint_t *endpoint, uint8_t tag, const void *he
     size_t in_record =
         header_size <= TERN_LINE_BODY - sizeof(tern_bulk_reference_t) ? header_size : 0;
     size_t ahead = header_size - in_record;
-    char *bulk = open_bulk(endpoint, ahead + payload_size, !ahead);
+    char *bulk = open_bulk(endpoint, ahead + payload_size, !ahead, false);
     if (!bulk)
         return false;
     tern_copy(bulk, header, ahead);
-    if (endpoint->bulk_kind & TERN_RECORD_STREAMED)
-        tern_copy_streaming(bulk, payload, payload_size);
-    else
-        tern_copy(bulk + ahead, payload, payload_size);
+    tern_copy_by(endpoint->choice.variant, bulk + ahead, payload, payload_size);
     close_bulk(endpoint, tag, header, in_record, ahead + payload_size);
     return true;
 }
@@ -277,8 +262,8 @@ void *tern_shm_reserve(tern_endpoint_t *super, size_t size)
     if (fits_record(endpoint, size))
         return open_record(endpoint, size);
     /* Rings bound the number of stages on a node. */
-    char *bulk = open_bulk(endpoint, size, endpoint->writer.ring != NULL);
-    if (!bulk || !(endpoint->bulk_kind & TERN_RECORD_STREAMED))
+    char *bulk = open_bulk(endpoint, size, endpoint->writer.ring != NULL, true);
+    if (!bulk || !endpoint->choice.variant)
         return bulk;
     if (!endpoint->stage)
         endpoint->stage = tern_calloc_lines(TERN_SHM_MAX_PACKET);
@@ -292,7 +277,17 @@ void tern_shm_commit(tern_endpoint_t *super, uint8_t tag, size_t size)
         close_record(endpoint, record_of(TERN_RECORD_INLINE, tag, size));
         return;
     }
-    if (endpoint->bulk_kind & TERN_RECORD_STREAMED)
+    if (endpoint->choice.variant == TERN_COPY_STREAMING)
         tern_copy_streaming(reserved_bulk(endpoint), endpoint->stage, size);
+    else if (endpoint->choice.variant)
+        memcpy(reserved_bulk(endpoint), endpoint->stage, size);
     close_bulk(endpoint, tag, NULL, 0, size);
+}
+
+bool tern_shm_has_room(tern_endpoint_t *super, size_t size)
+{
+    enum { SPARE_LINES = 512 };
+    tern_shm_endpoint_t *endpoint = tern_shm_endpoint_of(super);
+    tern_shm_attach(endpoint);
+    return tern_space_has_room(&endpoint->bulk, size / TERN_CACHE_LINE + SPARE_LINES);
 }

@@ -7,7 +7,7 @@
 
 #include "btl/common/rma.h"
 #include "btl/shm/segment.h"
-#include "btl/shm/streaming.h"
+#include "btl/shm/variants.h"
 
 /* This says whether a peer's process id means that peer in this process's namespace too. */
 typedef enum { TERN_PID_UNPROVED, TERN_PID_PROVED, TERN_PID_FOREIGN } tern_pid_proof_t;
@@ -18,16 +18,15 @@ typedef struct tern_shm_endpoint {
     tern_writer_t writer;           /* its ring is null while this sender uses the inbox */
     tern_claimant_t inbox, bulk;
     char *bulk_area;
-    uint32_t inbox_records, long_packets;
+    uint32_t inbox_records;
     /* These describe the record that is being written. */
     uint64_t position;
     tern_bulk_reference_t reference;
-    uint8_t bulk_kind;
-    int64_t timed_from;
-    char *stage; /* where a packet is put together before it is streamed; null until then */
+    tern_choice_t choice;
+    char *stage; /* where a packet is put together before it is copied; null until then */
     tern_shm_address_t address;
     _Atomic tern_pid_proof_t pid_proof;
-    tern_stream_tuner_t tuner; /* of what this peer sends, under the bulk lock */
+    tern_shm_variants_t *variants; /* null until the first long packet */
     struct tern_shm_endpoint *_Atomic next_shard;
 } tern_shm_endpoint_t;
 
@@ -59,7 +58,7 @@ typedef struct tern_shm {
     tern_shm_address_t address;
     tern_shm_endpoint_t **endpoints; /* by local rank */
     size_t endpoint_count;
-    size_t streaming; /* a tern_streaming_t */
+    unsigned copy_variants; /* a bit for each that may be used */
     atomic_bool cma_allowed;
     tern_count_t streamed_packets, cma_bytes, rings_opened;
     tern_btl_t btl;
@@ -78,6 +77,7 @@ bool tern_shm_send(tern_endpoint_t *super, uint8_t tag, const void *header, size
                    const void *payload, size_t payload_size);
 void *tern_shm_reserve(tern_endpoint_t *super, size_t size);
 void tern_shm_commit(tern_endpoint_t *super, uint8_t tag, size_t size);
+bool tern_shm_has_room(tern_endpoint_t *super, size_t size);
 
 /* Both give up if the peer's inbox is full, and the eviction is tried again later. */
 void tern_shm_ask_for_ring_back(tern_shm_endpoint_t *endpoint, size_t ring);

@@ -28,7 +28,6 @@ typedef struct tern_btl_attributes {
     size_t zero_copy_from;   /* least for which put or get beats copying */
     size_t split_from;       /* least for which both sides should move half each */
     size_t put_from;         /* least for which a put beats a get; zero for never */
-    size_t uncached_above; /* with more arriving, fragments land past the caches; zero for never */
 } tern_btl_attributes_t;
 
 /* A transport has this if its packets, once it has taken them, arrive with no further call. Any
@@ -46,6 +45,9 @@ typedef struct tern_btl_inject {
     /* Makes another endpoint for the same peer, with a lock of its own, so that threads can send at
      * the same time. The shard lasts as long as the first endpoint. This member may be null. */
     tern_endpoint_t *(*new_shard)(tern_endpoint_t *endpoint);
+    /* Tells whether packets with so many bytes in all would be taken now, and leave room for a few
+     * hundred headers. The caller holds the lock. This member may be null. */
+    bool (*has_room)(tern_endpoint_t *endpoint, size_t size);
 } tern_btl_inject_t;
 
 /* Returns whether it has taken the packet, which is aligned to 8 bytes. It calls no BTL. */
@@ -61,15 +63,22 @@ typedef struct tern_btl_wait {
     bool (*await)(unsigned spins, uint8_t tag, size_t likely_size, tern_taker_t take, void *data);
 } tern_btl_wait_t;
 
-/* A transport has this if a process can read two words of its peer's without a message. */
+/* This is what a process shows of the call that it is blocked in. Only the PML interprets it. */
+typedef struct tern_wait_state {
+    _Atomic uint64_t sends;
+    atomic_bool has_long_receive;
+} tern_wait_state_t;
+
+/* A transport has this if a process can read a few words of its peer's without a message. Its puts
+ * and gets are then the processor's work, and the PML chooses among the protocols by their times.
+ */
 typedef struct tern_btl_peer_state {
     tern_contract_t contract;
-    /* The first word is set before the modex, and spares the peers a call to PMIx. */
+    /* This word is set before the modex, and spares the peers a call to PMIx. */
     void (*set_version)(uint64_t word);
     uint64_t (*version_of)(tern_endpoint_t *endpoint);
-    /* The second counts the threads that wait for sends, and so can do their part of a transfer. */
-    void (*count_waiting)(int change);
-    bool (*is_waiting)(tern_endpoint_t *endpoint);
+    /* A null endpoint stands for this process. The state begins as zeros. */
+    tern_wait_state_t *(*wait_state_of)(tern_endpoint_t *endpoint);
 } tern_btl_peer_state_t;
 
 enum { TERN_NOTIFICATION_LIMIT = 16 }; /* bytes */

@@ -4,7 +4,7 @@
 #include "tern/contract.h"
 #include "tern/receive.h"
 
-enum { TERN_CALLBACKS_MAJOR = 1, TERN_CALLBACKS_MINOR = 3 };
+enum { TERN_CALLBACKS_MAJOR = 1, TERN_CALLBACKS_MINOR = 4 };
 
 /* BTL tags, from the start of the range that Open MPI keeps for the PML. */
 enum {
@@ -24,6 +24,7 @@ enum {
     TERN_TAG_STALL_QUERY,
     TERN_TAG_BUFFER_REQUEST,
     TERN_TAG_BUFFER_GRANT,
+    TERN_TAG_TIMING,
     TERN_TAG_END
 };
 
@@ -36,7 +37,7 @@ typedef struct tern_callback_table {
         struct {
             tern_handler_t match, rendezvous, get_request, ack, fragment, put, fin, batch;
             tern_handler_t credit_request, credit_grant, cancel, cancelled, stall_query;
-            tern_handler_t buffer_request, buffer_grant;
+            tern_handler_t buffer_request, buffer_grant, timing;
         };
         tern_handler_t by_tag[TERN_TAG_END - TERN_TAG_FIRST];
     };

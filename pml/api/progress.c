@@ -22,6 +22,7 @@ const tern_callback_table_t tern_callbacks = {
     .stall_query = tern_on_stall_query,
     .buffer_request = tern_on_buffer_request,
     .buffer_grant = tern_on_buffer_grant,
+    .timing = tern_on_timing,
 };
 
 static void want(const ompi_request_t *handle, const tern_waiter_t *waiter)

@@ -1,6 +1,7 @@
 /* MPI_Recv and its relatives. */
 #include "pml/api/calls.h"
 #include "pml/api/receive_inline.h"
+#include "pml/api/wait_state.h"
 #include "pml/protocol/receiver.h"
 
 _Static_assert(MPI_ANY_SOURCE == TERN_ANY_SOURCE && MPI_ANY_TAG == TERN_ANY_TAG, "wildcards");
@@ -25,8 +26,11 @@ int tern_recv(void *address, size_t count, ompi_datatype_t *datatype, int source
                                                     status}))
         return OMPI_SUCCESS;
     tern_request_t *request = request_for(address, count, datatype, comm);
+    bool is_shown = tern_show_long_receive(request);
     tern_receiver_post(request, source, tag, comm);
-    return tern_wait_and_recycle(request, status);
+    int result = tern_wait_and_recycle(request, status);
+    tern_hide_long_receive(is_shown);
+    return result;
 }
 
 int tern_irecv(void *address, size_t count, ompi_datatype_t *datatype, int source, int tag,
@@ -35,6 +39,7 @@ int tern_irecv(void *address, size_t count, ompi_datatype_t *datatype, int sourc
     tern_request_t *request = request_for(address, count, datatype, comm);
     tern_request_hand_out(request, *handle = &request->super);
     tern_request_note_tag(request, tag);
+    tern_choice_note_receive(request);
     tern_receiver_post(request, source, tag, comm);
     return OMPI_SUCCESS;
 }
@@ -45,6 +50,7 @@ void tern_receive_for(ompi_request_t *handle, void *address, size_t count,
 {
     tern_request_t *request = *started = request_for(address, count, datatype, comm);
     tern_request_hand_out(request, handle);
+    tern_choice_note_receive(request);
     tern_receiver_post(request, source, tag, comm);
 }
 

@@ -15,6 +15,26 @@ typedef struct send {
     mca_pml_base_send_mode_t mode;
 } send_t;
 
+/* Up to so many bytes of a derived datatype are packed on the stack, and then need no request. */
+enum { MOST_PACKED = 1024 };
+
+static bool try_inject_packed(const send_t *send)
+{
+    size_t size = send->count * send->datatype->super.size;
+    if (size > MOST_PACKED || send->mode == MCA_PML_BASE_SEND_SYNCHRONOUS ||
+        tern_is_contiguous(send->datatype, send->count))
+        return false;
+    tern_comm_peer_t *comm_peer = tern_comm_peer_of(send->comm, send->destination);
+    if (size >= (size_t)tern_count_get(&comm_peer->inject_below))
+        return false;
+    _Alignas(TERN_CACHE_LINE) char packed[MOST_PACKED];
+    tern_pack(send->address, send->count, send->datatype, packed);
+    if (!tern_sender_inject(tern_context_of(send->comm), comm_peer, send->tag, packed, size))
+        return false;
+    tern_engine_run();
+    return true;
+}
+
 TERN_INLINE bool try_inject(const send_t *send)
 {
     const opal_datatype_t *type = &send->datatype->super;
@@ -80,18 +100,13 @@ static int send_buffered(const send_t *send)
 
 static __attribute__((noinline)) int send_and_wait(send_t send)
 {
+    if (try_inject_packed(&send))
+        return OMPI_SUCCESS;
     if (send.mode == MCA_PML_BASE_SEND_BUFFERED)
         return send_buffered(&send);
     tern_request_t *request = request_for(&send);
-    const tern_peer_t *peer = tern_peer_behind(tern_comm_peer_of(send.comm, send.destination));
-    bool may_be_split = peer->shows_waiting && request->buffer.size >= peer->tuning.zero_copy_from;
-    if (may_be_split)
-        tern_count_waiting_sender(1);
     start(&send, request, NULL);
-    int result = tern_wait_and_recycle(request, MPI_STATUS_IGNORE);
-    if (may_be_split)
-        tern_count_waiting_sender(-1);
-    return result;
+    return tern_wait_and_recycle(request, MPI_STATUS_IGNORE);
 }
 
 int tern_send(const void *address, size_t count, ompi_datatype_t *datatype, int destination,
@@ -111,8 +126,18 @@ static void send_later(const send_t *send, ompi_request_t *handle, tern_request_
     start(send, request, NULL);
 }
 
+TERN_INLINE int hand_out_empty(int tag, ompi_request_t **handle)
+{
+    if (TERN_UNLIKELY(tern_host_is_nonblocking_collective(tag)))
+        tern_note_collective();
+    *handle = &ompi_request_empty;
+    return OMPI_SUCCESS;
+}
+
 static __attribute__((noinline)) int isend_slowly(send_t send, ompi_request_t **handle)
 {
+    if (try_inject_packed(&send))
+        return hand_out_empty(send.tag, handle);
     if (send.mode == MCA_PML_BASE_SEND_BUFFERED) {
         *handle = &ompi_request_empty;
         return send_buffered(&send);
@@ -128,12 +153,8 @@ int tern_isend(const void *address, size_t count, ompi_datatype_t *datatype, int
                ompi_request_t **handle)
 {
     const send_t send = {address, count, datatype, comm, destination, tag, mode};
-    if (TERN_UNLIKELY(!try_inject(&send)))
-        return isend_slowly(send, handle);
-    if (TERN_UNLIKELY(tern_host_is_nonblocking_collective(tag)))
-        tern_note_collective();
-    *handle = &ompi_request_empty;
-    return OMPI_SUCCESS;
+    return TERN_LIKELY(try_inject(&send)) ? hand_out_empty(tag, handle)
+                                          : isend_slowly(send, handle);
 }
 
 int tern_send_for(ompi_request_t *handle, const void *address, size_t count,
@@ -143,7 +164,7 @@ int tern_send_for(ompi_request_t *handle, const void *address, size_t count,
 {
     const send_t send = {address, count, datatype, comm, destination, tag, mode};
     *started = NULL;
-    bool is_sent = try_inject(&send);
+    bool is_sent = try_inject(&send) || try_inject_packed(&send);
     if (!is_sent && mode != MCA_PML_BASE_SEND_BUFFERED) {
         send_later(&send, handle, started);
         return OMPI_SUCCESS;

@@ -1,6 +1,6 @@
 /* MPI_Wait and its relatives. */
 #include "pml/api/calls.h"
-#include "pml/api/conclude.h"
+#include "pml/api/wait_state.h"
 #include "pml/engine/wait.h"
 
 /* Up to so many requests, a look at each costs a turn less than having them report. */
@@ -15,39 +15,18 @@ TERN_INLINE bool needs_host(const ompi_request_t *request)
     return !tern_is_own_request(request) && !tern_is_persistent(request);
 }
 
-static bool has_sends(ompi_request_t *request)
-{
-    if (tern_is_own_request(request))
-        return tern_request_of(request)->is_send;
-    if (tern_is_persistent(request))
-        return ((mca_pml_base_request_t *)request)->req_type == MCA_PML_REQUEST_SEND;
-    return request->req_type == OMPI_REQUEST_COLL;
-}
-
-/* If it returns true, the caller has to take the count back. */
-TERN_INLINE bool count_as_waiting_sender(size_t count, ompi_request_t **requests)
-{
-    if (TERN_LIKELY(!tern_count_get(&tern_engine.unanswered_sends)))
-        return false;
-    for (size_t i = 0; i < count; i++) {
-        if (tern_is_pending(requests[i]) && has_sends(requests[i])) {
-            tern_count_waiting_sender(1);
-            return true;
-        }
-    }
-    return false;
-}
-
 static int wait_one(ompi_request_t **handle, ompi_status_public_t *status)
 {
     const ompi_request_t *request = *handle;
-    bool is_counted = count_as_waiting_sender(1, handle);
-    if (tern_is_complete(request))
+    if (tern_is_complete(request)) {
         tern_engine_run();
-    else
+    } else {
+        uint64_t sends = tern_show_awaited_sends(1, handle);
+        bool is_shown = tern_show_long_receive(tern_request_behind(request));
         tern_wait_slowly(request, needs_host(request));
-    if (is_counted)
-        tern_count_waiting_sender(-1);
+        tern_hide_long_receive(is_shown);
+        tern_hide_awaited_sends(sends);
+    }
     return tern_conclude(handle, status);
 }
 
@@ -64,10 +43,12 @@ static bool any_failed(size_t count, ompi_request_t **requests)
 static void wait_for_all(size_t count, ompi_request_t **requests)
 {
     int64_t failures_seen = 0, deferrals_seen = 0;
+    bool is_shown = false, has_failed = false;
     tern_engine_run();
-    for (size_t i = 0; i < count; i++) {
+    for (size_t i = 0; i < count && !has_failed; i++) {
         if (!tern_is_pending(requests[i]))
             continue;
+        is_shown = is_shown || tern_show_long_receive(tern_request_behind(requests[i]));
         tern_waiter_t waiter = {.needs_host = needs_host(requests[i]),
                                 .request = requests[i],
                                 .requests = requests,
@@ -75,21 +56,22 @@ static void wait_for_all(size_t count, ompi_request_t **requests)
                                 .deferrals_seen = deferrals_seen};
         do {
             int64_t failures = atomic_load_explicit(&tern_engine.failures, memory_order_acquire);
-            if (TERN_UNLIKELY(failures != failures_seen) && any_failed(count, requests))
-                return;
+            has_failed = TERN_UNLIKELY(failures != failures_seen) && any_failed(count, requests);
+            if (has_failed)
+                break;
             failures_seen = failures;
             tern_wait_turn(&waiter, NULL);
         } while (!tern_is_complete(requests[i]));
         deferrals_seen = waiter.deferrals_seen;
     }
+    tern_hide_long_receive(is_shown);
 }
 
 static int wait_all(size_t count, ompi_request_t **requests, ompi_status_public_t *statuses)
 {
-    bool is_counted = count_as_waiting_sender(count, requests);
+    uint64_t sends = tern_show_awaited_sends(count, requests);
     wait_for_all(count, requests);
-    if (is_counted)
-        tern_count_waiting_sender(-1);
+    tern_hide_awaited_sends(sends);
     return tern_conclude_all(count, requests, statuses);
 }
 

@@ -2,12 +2,13 @@
 #pragma once
 
 #include "host/cursor.h"
+#include "pml/core/plans.h"
 #include "util/copy.h"
 
 typedef struct tern_buffer {
-    char *base;
+    char *base; /* the first byte or, with a layout, the address that the application gave */
     size_t size;
-    struct tern_layout *layout; /* null if the bytes lie together, from `base` on */
+    tern_layout_t *layout; /* null if the bytes lie together */
 } tern_buffer_t;
 
 TERN_INLINE bool tern_is_contiguous(const ompi_datatype_t *datatype, size_t count)
@@ -17,19 +18,13 @@ TERN_INLINE bool tern_is_contiguous(const ompi_datatype_t *datatype, size_t coun
            (count == 1 && flags & OPAL_DATATYPE_FLAG_CONTIGUOUS) || !count || !datatype->super.size;
 }
 
-/* It computes in integers, since MPI_BOTTOM is null. */
-TERN_INLINE char *tern_displace(const void *address, ptrdiff_t offset)
-{
-    return (char *)((uintptr_t)address + (uintptr_t)offset); // NOLINT(performance-no-int-to-ptr)
-}
-
 void tern_blocks_pack(const void *base, tern_blocks_t blocks, void *to);
 void tern_blocks_unpack(void *base, tern_blocks_t blocks, const void *from);
 
-struct tern_layout *tern_layout_new(const void *address, size_t count, ompi_datatype_t *datatype);
-void tern_layout_release(struct tern_layout *layout);
-void tern_layout_pack(struct tern_layout *layout, size_t offset, void *to, size_t size);
-void tern_layout_unpack(struct tern_layout *layout, size_t offset, const void *from, size_t size);
+tern_layout_t *tern_layout_new(size_t count, ompi_datatype_t *datatype);
+void tern_layout_release(tern_layout_t *layout);
+void tern_layout_pack(const tern_buffer_t *buffer, size_t offset, void *to, size_t size);
+void tern_layout_unpack(const tern_buffer_t *buffer, size_t offset, const void *from, size_t size);
 
 /* The datatype may be freed afterwards. */
 TERN_INLINE void tern_buffer_construct(tern_buffer_t *buffer, const void *address, size_t count,
@@ -37,8 +32,11 @@ TERN_INLINE void tern_buffer_construct(tern_buffer_t *buffer, const void *addres
 {
     buffer->base = tern_displace(address, datatype->super.true_lb);
     buffer->size = count * datatype->super.size;
-    buffer->layout =
-        tern_is_contiguous(datatype, count) ? NULL : tern_layout_new(address, count, datatype);
+    buffer->layout = NULL;
+    if (TERN_UNLIKELY(!tern_is_contiguous(datatype, count))) {
+        buffer->base = (char *)address;
+        buffer->layout = tern_layout_new(count, datatype);
+    }
 }
 
 TERN_INLINE void tern_buffer_destruct(tern_buffer_t *buffer)
@@ -48,13 +46,13 @@ TERN_INLINE void tern_buffer_destruct(tern_buffer_t *buffer)
     buffer->layout = NULL;
 }
 
-/* With a layout, each call must go on where the last one ended. */
+/* With a layout that has no plan, each call must go on where the last one ended. */
 TERN_INLINE void tern_buffer_pack(const tern_buffer_t *buffer, size_t offset, void *to, size_t size)
 {
     if (!buffer->layout)
         tern_copy(to, tern_displace(buffer->base, (ptrdiff_t)offset), size);
     else if (size)
-        tern_layout_pack(buffer->layout, offset, to, size);
+        tern_layout_pack(buffer, offset, to, size);
 }
 
 /* Takes the pieces in any order and from any thread, and drops what lies past the buffer's end. */
@@ -67,7 +65,7 @@ TERN_INLINE void tern_buffer_unpack(const tern_buffer_t *buffer, size_t offset, 
     if (TERN_LIKELY(!buffer->layout))
         tern_copy(buffer->base + offset, from, size);
     else if (size)
-        tern_layout_unpack(buffer->layout, offset, from, size);
+        tern_layout_unpack(buffer, offset, from, size);
 }
 
 /* These two move all of a buffer, or its first `size` bytes, at once. */

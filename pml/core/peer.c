@@ -41,6 +41,22 @@ static void construct_rail(tern_rail_t *rail, const mca_bml_base_btl_t *route,
     tern_transports_use(btl);
 }
 
+static bool is_forced(void)
+{
+    return tern_settings.protocol != TERN_PROTOCOL_AUTO &&
+           tern_settings.protocol != TERN_PROTOCOL_ALTERNATE;
+}
+
+static size_t tuned_above(const tern_peer_t *peer)
+{
+    if (!peer->wait_state || is_forced() || tern_settings.zero_copy_from != TERN_AUTO)
+        return SIZE_MAX;
+    bool has_own_limit =
+        tern_settings.eager_limit != TERN_AUTO || tern_settings.medium_limit != TERN_AUTO;
+    return has_own_limit ? tern_max(peer->tuning.eager_limit, peer->tuning.medium_limit)
+                         : peer->deferred_above;
+}
+
 static void force_protocol(tern_peer_t *peer, tern_protocol_t protocol)
 {
     tern_btl_attributes_t *tuning = &peer->tuning;
@@ -72,11 +88,8 @@ static void tune(tern_peer_t *peer)
     peer->coalesce_limit =
         tern_unless_auto(tern_settings.coalesce_limit,
                          tuning->packet_overhead >= COALESCE_FROM_OVERHEAD ? TERN_KIB : 0);
-    if (tern_settings.protocol != TERN_PROTOCOL_AUTO)
+    if (is_forced())
         force_protocol(peer, tern_settings.protocol);
-    else
-        peer->shows_waiting =
-            first->transport->peer_state.is_waiting && tern_settings.zero_copy_from == TERN_AUTO;
 
     for (size_t i = 0; i < peer->rail_count; i++) {
         size_t room = peer->rails[i].btl->btl_max_send_size - sizeof(tern_rendezvous_header_t);
@@ -86,6 +99,9 @@ static void tune(tern_peer_t *peer)
     tuning->medium_piece = tern_min(tuning->medium_piece, tuning->fragment_size);
     /* Programs rely on the buffering of what ob1 would send eagerly on this transport. */
     peer->deferred_above = tern_min(first->btl->btl_eager_limit, tuning->eager_limit);
+    if (first->transport->peer_state.wait_state_of)
+        peer->wait_state = first->transport->peer_state.wait_state_of(first->endpoint);
+    peer->tuned_above = tuned_above(peer);
 }
 
 tern_peer_t *tern_peer_new(ompi_proc_t *proc, const mca_bml_base_btl_array_t *routes,
@@ -105,9 +121,16 @@ tern_peer_t *tern_peer_new(ompi_proc_t *proc, const mca_bml_base_btl_array_t *ro
     if (tern_rail_can_inject(first)) {
         peer->send = first->transport->inject.send;
         peer->endpoint = first->endpoint;
-        peer->inject_below = tern_settings.counts_traffic ? 0 : peer->tuning.eager_limit + 1;
+        size_t most = tern_min(peer->tuning.eager_limit, peer->tuned_above);
+        peer->inject_below = tern_settings.counts_traffic ? 0 : most + 1;
     }
     return peer;
+}
+
+void tern_peer_free(tern_peer_t *peer)
+{
+    free(peer->tuners);
+    free(peer);
 }
 
 tern_endpoint_t *tern_peer_rdma_endpoint(ompi_proc_t *proc, mca_btl_base_module_t *btl)

@@ -40,9 +40,16 @@ typedef struct tern_peer {
 
     tern_btl_attributes_t tuning; /* the first rail's, as the settings and the other rails allow */
     size_t runt_size, coalesce_limit;
-    size_t deferred_above;   /* bytes; see protocol/deferred.h */
-    bool shows_waiting;      /* and no setting has fixed the protocols */
-    tern_count_t runt_bytes; /* under way */
+    size_t deferred_above; /* bytes; see protocol/deferred.h */
+    /* Longer messages have their protocol chosen by protocol/choice.h. It is SIZE_MAX if the
+     * transport shows no wait state, or if a setting has fixed the protocols. */
+    size_t tuned_above;
+    const tern_wait_state_t *wait_state;
+    struct tern_protocol_tuners *_Atomic tuners; /* null until they have begun */
+    tern_count_t untuned_bytes;                  /* sent before that */
+    tern_count_t blocked_since;                  /* see protocol/fragments.c */
+    tern_count_t absences, waits_to_skip;        /* see protocol/receiver.c */
+    tern_count_t runt_bytes;                     /* under way */
 
     /* These describe the present burst of small sends. `lock` guards them. */
     int64_t last_send;
@@ -62,9 +69,10 @@ typedef struct tern_peer {
 } tern_peer_t;
 
 /* Makes a peer on the best of these routes. It gets an endpoint shard if it wants one, and if the
- * transport can make one. The caller frees it. */
+ * transport can make one. */
 tern_peer_t *tern_peer_new(ompi_proc_t *proc, const mca_bml_base_btl_array_t *routes,
                            bool wants_shard);
+void tern_peer_free(tern_peer_t *peer);
 
 /* Returns null unless this BTL can put to and get from the process. It need not be the one that
  * carries the process's messages. */
@@ -74,6 +82,12 @@ TERN_INLINE void tern_peer_count(tern_peer_t *peer, tern_sent_kind_t kind, size_
 {
     tern_count_add_alone(&peer->sent[kind].messages, 1);
     tern_count_add_alone(&peer->sent[kind].bytes, (int64_t)size);
+}
+
+/* Tells whether a message is eager or medium, and so may leave whole before it has a receive. */
+TERN_INLINE bool tern_peer_sends_unasked(const tern_peer_t *peer, size_t size)
+{
+    return size <= tern_max(peer->tuning.eager_limit, peer->tuning.medium_limit);
 }
 
 /* A key is good only on the rail that carried it. Returns null if that is none of this peer's. */

@@ -14,6 +14,11 @@ typedef struct tern_transfer {
     size_t runt_size; /* taken from the peer's budget */
     tern_peer_t *peer;
     uint32_t sequence; /* of a send */
+    uint32_t number;   /* these two are from its match header */
+    uint16_t flags;
+    /* The processor's time for moving the bytes is added to this, unless it is null. */
+    tern_count_t *stopwatch;
+    tern_count_t nanoseconds; /* of a receive */
     uint32_t cookies[TERN_MAX_RAILS];
     mca_btl_base_registration_handle_t *registrations[TERN_MAX_RAILS];
     void (*free_copy)(void *copy); /* of a buffered send */

@@ -6,10 +6,13 @@ tern_counters_t tern_counters;
 
 tern_param_t tern_pml_params[] = {
     {"protocol", "auto", 5, TERN_PARAM_WORD, &tern_settings.protocol,
-     "How messages above the eager limit travel: auto (by size), medium (several packets, no "
-     "handshake), copy, get, put, split (each side moves half) or runt (a get whose first part is "
-     "sent eagerly). Where get or put is impossible, a message is copied",
-     .words = (const char *const[]){"auto", "medium", "copy", "get", "put", "split", "runt", NULL}},
+     "How messages above the eager limit travel: auto (by size and by measured times), medium "
+     "(several packets, no "
+     "handshake), copy, get, put, split (each side moves half), runt (a get whose first part is "
+     "sent eagerly) or alternate (copy, get and split in turn, for tests). Where get or put is "
+     "impossible, a message is copied",
+     .words = (const char *const[]){"auto", "medium", "copy", "get", "put", "split", "runt",
+                                    "alternate", NULL}},
     {"eager_limit", "auto", 4, TERN_PARAM_SIZE, &tern_settings.eager_limit,
      "Most bytes in a message of one packet, as far as the transport's packets allow",
      .most = TERN_MEDIUM_MOST},

@@ -11,6 +11,7 @@ typedef enum {
     TERN_PROTOCOL_PUT,
     TERN_PROTOCOL_SPLIT,
     TERN_PROTOCOL_RUNT,
+    TERN_PROTOCOL_ALTERNATE,
 } tern_protocol_t;
 
 typedef enum { TERN_SLOW_PATH_WARN, TERN_SLOW_PATH_ERROR, TERN_SLOW_PATH_IGNORE } tern_slow_path_t;
@@ -34,6 +35,7 @@ typedef struct tern_counters {
     tern_count_t copied_bytes, got_bytes, put_bytes;
     tern_count_t out_of_order, retries, parked, stale;
     tern_count_t throttled_time, deferred_sends, cancelled_sends;
+    tern_count_t chosen[3], timed_messages, protocol_changes; /* see protocol/choice.h */
     tern_count_t wakeups;
 } tern_counters_t;
 

@@ -37,8 +37,8 @@ static void bind_transport(tern_transport_t *to)
         tern_transports.await = tern_transports.poll_count ? NULL : to->wait.await;
         tern_transports.polls[tern_transports.poll_count++] = entries->poll;
     }
-    if (to->peer_state.count_waiting)
-        tern_transports.count_waiting = to->peer_state.count_waiting;
+    if (to->peer_state.wait_state_of)
+        tern_transports.wait_state = to->peer_state.wait_state_of(NULL);
     if (to->wait.doorbell)
         tern_transports.doorbell = to->wait.doorbell();
 }

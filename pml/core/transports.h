@@ -24,7 +24,7 @@ typedef struct tern_transports {
     size_t poll_count;
     int (*polls[TERN_MAX_TRANSPORTS])(tern_until_t until);
     tern_doorbell_t *doorbell;
-    void (*count_waiting)(int change); /* or null */
+    tern_wait_state_t *wait_state; /* or null */
     /* It is null unless the BTL that has it is the only one to poll. */
     bool (*await)(unsigned spins, uint8_t tag, size_t likely_size, tern_taker_t take, void *data);
     atomic_bool host_polls;  /* some peer's BTL moves only in opal_progress */

@@ -4,7 +4,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-enum { TERN_WIRE_VERSION = 2 };
+enum { TERN_WIRE_VERSION = 3 };
 
 /* It is close to the wrap, so that every long job and many tests cross it. */
 #define TERN_FIRST_SEQUENCE (UINT32_MAX - 999)
@@ -25,8 +25,13 @@ enum { TERN_FEATURE_REPORT = 1 << 1 }; /* that of rank 0 holds for its whole job
 
 enum {
     TERN_FLAG_CAN_PUT = 1 << 0,
-    TERN_FLAGS_KNOWN = TERN_FLAG_CAN_PUT, /* in a message's own packets */
-    TERN_FLAG_BLOCKED = 1 << 1,           /* in a buffer request */
+    TERN_FLAG_BLOCKED = 1 << 1, /* the sender does nothing else until this send is complete */
+    TERN_FLAG_TIMED = 1 << 2,
+    TERN_FLAG_WANTS_COPY = 1 << 3, /* one of these three is set if the sender has a tuner */
+    TERN_FLAG_WANTS_GET = 1 << 4,
+    TERN_FLAG_WANTS_SPLIT = 1 << 5,
+    TERN_FLAGS_WANTS = TERN_FLAG_WANTS_COPY | TERN_FLAG_WANTS_GET | TERN_FLAG_WANTS_SPLIT,
+    TERN_FLAGS_KNOWN = (1 << 6) - 1,
 };
 
 typedef struct tern_match_header {
@@ -36,7 +41,7 @@ typedef struct tern_match_header {
     int32_t source;
     int32_t tag;
     uint32_t sequence;
-    uint32_t reserved;
+    uint32_t number; /* among its process's sends that are timed or want an answer */
 } tern_match_header_t;
 
 typedef struct tern_rendezvous_header {
@@ -111,6 +116,16 @@ typedef struct tern_credit_header {
     uint32_t window;
 } tern_credit_header_t;
 
+/* This is the receiver's part of the time for a timed message. */
+typedef struct tern_timing_header {
+    uint32_t context;
+    uint16_t epoch;
+    uint16_t reserved;
+    int32_t destination; /* of the message, in its communicator */
+    uint32_t number;
+    uint64_t nanoseconds;
+} tern_timing_header_t;
+
 /* A cancel and a buffer request name a message that has been sent. */
 typedef struct tern_send_name {
     tern_match_header_t match;
@@ -135,6 +150,7 @@ typedef struct tern_query_header {
 } tern_query_header_t;
 
 _Static_assert(sizeof(tern_credit_header_t) == 24, "wire format");
+_Static_assert(sizeof(tern_timing_header_t) == 24, "wire format");
 _Static_assert(sizeof(tern_send_name_t) == 40, "wire format");
 _Static_assert(sizeof(tern_query_header_t) == 256, "wire format");
 _Static_assert(sizeof(tern_batch_header_t) == 8, "wire format");

@@ -62,13 +62,6 @@ bool tern_is_blocked_by(opal_process_name_t process);
 /* The caller looks at its condition between two turns, which is what makes sleeping safe. */
 void tern_wait_turn(tern_waiter_t *waiter, tern_until_t until);
 
-/* This goes around a wait that ends only when this thread's sends have. */
-static inline void tern_count_waiting_sender(int change)
-{
-    if (tern_transports.count_waiting)
-        tern_transports.count_waiting(change);
-}
-
 /* Returns how long a receive may spin in tern_transports.await: zero if others need a turn. */
 unsigned tern_wait_spins_in_transport(void);
 

@@ -64,7 +64,7 @@ void tern_engine_destruct(void)
 {
     for (tern_worker_t *worker; (worker = tern_engine.first_worker); free(worker)) {
         tern_engine.first_worker = worker->next;
-        for (tern_peer_t *peer; (peer = worker->peers); free(peer))
+        for (tern_peer_t *peer; (peer = worker->peers); tern_peer_free(peer))
             worker->peers = peer->next;
         tern_table_destruct(&worker->ids.objects);
         tern_slabs_destruct(&worker->store.slabs);

@@ -9,6 +9,8 @@
 #include "pml/core/request.h"
 #include "pml/core/settings.h"
 #include "pml/engine/progress_counter.h"
+#include "util/long_copy.h"
+#include "util/tuner.h"
 
 enum {
     TERN_MAX_WORKERS = 64,
@@ -39,6 +41,9 @@ typedef struct tern_worker {
     tern_lock_t deferral_lock;
     void *unwanted_sends;
     tern_count_t inflow, inflow_peak; /* bytes of the receives that have an id */
+    tern_count_t last_receive_size;   /* of those that were started and not waited for at once */
+    tern_lock_t copy_lock;
+    tern_tuner_t copy_tuners[TERN_COPY_CLASSES + 1]; /* see protocol/landing.h */
 } tern_worker_t;
 
 /* This is all that the workers have in common. None of it has a lock. */
@@ -48,7 +53,9 @@ typedef struct tern_engine {
     tern_progress_counter_t
         message_progress; /* a piece of a message has left, come or been taken */
 
-    _Alignas(TERN_CACHE_LINE) tern_count_t unanswered_sends;
+    _Alignas(TERN_CACHE_LINE)
+        tern_count_t unanswered_sends; /* but not those of nonblocking collectives */
+    tern_count_t last_send_number;
     tern_count_t orphans;                   /* requests and control packets that nobody waits for */
     tern_count_t failures;                  /* requests that have completed with an error */
     tern_count_t deferrals, unwanted_sends; /* see protocol/deferred.h */

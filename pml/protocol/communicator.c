@@ -65,4 +65,5 @@ void tern_protocols_destruct(void)
     tern_contexts_destruct(drop_everything);
     tern_parked_destruct();
     tern_engine_destruct();
+    tern_plans_destruct();
 }

@@ -58,12 +58,16 @@ static bool may_leave(tern_comm_peer_t *comm_peer, tern_first_packets_t *first)
     /* An envelope needs no credit, since its send's own request bounds their number. Only a grant
      * can tell that the receiver has room again, so one is always asked for. */
     if (atomic_load(&comm_peer->is_over_budget) && tern_defer_send(first)) {
+        tern_count_add(&tern_counters.deferred_sends, 1);
         if (comm_peer->credit < 0)
             renew(comm_peer, first);
         else if (atomic_load(&comm_peer->granted) != TERN_NOT_GRANTED)
             request_credit(comm_peer, first);
         return true;
     }
+    /* Nor does it here, where it has been sent so that the receiver can do without this rank. */
+    if (!first->super.end && first->super.request->transfer.flags & TERN_FLAGS_WANTS)
+        return true;
     if (comm_peer->credit >= 0)
         comm_peer->credit -= tern_charge_for(first->super.end);
     return comm_peer->credit >= 0 || renew(comm_peer, first);
@@ -97,6 +101,12 @@ static bool resume_throttled(tern_worker_t *worker, void *state)
     }
     tern_unlock(peer->lock);
     return is_over;
+}
+
+bool tern_credit_covers(const tern_comm_peer_t *comm_peer, size_t eager_size)
+{
+    return comm_peer->credit >= tern_charge_for(eager_size) ||
+           atomic_load(&comm_peer->granted) != TERN_NOT_GRANTED;
 }
 
 bool tern_credit_admits(tern_comm_peer_t *comm_peer, tern_first_packets_t *first)

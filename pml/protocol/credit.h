@@ -7,5 +7,8 @@
 
 #include "pml/protocol/sender.h"
 
+/* Tells whether a message would have the credit to leave now. The peer is locked. */
+bool tern_credit_covers(const tern_comm_peer_t *comm_peer, size_t eager_size);
+
 /* Returns false if the message is throttled, and will be queued later. The peer is locked. */
 bool tern_credit_admits(tern_comm_peer_t *comm_peer, tern_first_packets_t *first);

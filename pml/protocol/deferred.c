@@ -17,7 +17,6 @@ bool tern_defer_send(tern_first_packets_t *first)
         (transfer->free_copy && !needed_receive))
         return false;
     tern_sender_drop_payload(first);
-    tern_count_add(&tern_counters.deferred_sends, 1);
     if (needed_receive)
         return true;
     tern_lock(&request->worker->deferral_lock);

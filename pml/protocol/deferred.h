@@ -1,8 +1,9 @@
 /* The sender's side of deferred sends.
  *
  * To a receiver that is over its budget, a long or medium message goes as a rendezvous with no
- * payload. A medium one would have completed without its receive, and must still do so. So when the
- * application waits for it, the sender asks the receiver to buffer it after all.
+ * payload. So does a medium message that is to be got, or that has no room to leave now. A medium
+ * one would have completed without its receive, and must still do so. So when the application waits
+ * for it, the sender asks the receiver to buffer it after all.
  *
  * The engine counts `deferrals`, and as `unwanted_sends` those that nobody has waited for yet. */
 #pragma once

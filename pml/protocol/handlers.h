@@ -7,7 +7,8 @@ typedef void tern_handler_fn(const tern_receive_descriptor_t *arrival);
 
 tern_handler_fn tern_on_match, tern_on_rendezvous, tern_on_get_request; /* arrival.c */
 tern_handler_fn tern_on_ack, tern_on_put;                               /* sender.c */
-tern_handler_fn tern_on_fragment;                                       /* receiver.c */
+tern_handler_fn tern_on_fragment;                                       /* fragments.c */
+tern_handler_fn tern_on_timing;                                         /* choice.c */
 tern_handler_fn tern_on_fin;                                            /* transfer.c */
 tern_handler_fn tern_on_batch;                                          /* batch.c */
 tern_handler_fn tern_on_credit_request, tern_on_buffer_request;         /* budget.c */

@@ -109,6 +109,8 @@ void tern_message_deliver(tern_context_t *context, tern_message_t *message)
         tern_receiver_take_whole(receive, message->envelope, payload);
     } else {
         const tern_rendezvous_t *rndv = &kept->rndv;
+        if (rndv->header.rendezvous.eager_size == rndv->header.rendezvous.size)
+            tern_timing_discard(receive);
         tern_receiver_answer(receive, rndv);
         tern_receiver_take(receive, rndv->btl, rndv->header.rendezvous.offset, payload);
         for (tern_fifo_item_t *link = kept->pieces.first; link; link = link->next) {

@@ -1,6 +1,7 @@
 /* Sends packets, by injection or as descriptors. */
 #include "pml/protocol/packets.h"
 
+#include "pml/protocol/choice.h"
 #include "pml/protocol/transfer.h"
 
 enum {
@@ -99,10 +100,12 @@ tern_step_t tern_packets_step(tern_operation_t *operation)
         tern_rail_t *rail =
             packets->rail ? packets->rail : &peer->rails[packets->sent % peer->rail_count];
         next->size = tern_min(packets->piece_size, packets->end - next->offset);
+        int64_t started = next->size ? tern_stopwatch_start(packets->request) : 0;
         if (!(tern_rail_can_inject(rail) ? inject(rail, next) : send_descriptor(packets, rail))) {
             tern_count_add(&tern_counters.retries, 1);
             return next->offset == start ? TERN_STEP_BLOCKED : TERN_STEP_PAUSED;
         }
+        tern_stopwatch_stop(packets->request, started);
         next->offset += next->size;
         packets->sent++;
         if (next->tag < TERN_TAG_CREDIT_REQUEST)
@@ -149,19 +152,4 @@ void tern_packets_set(tern_packets_t *packets, tern_rail_t *rail, uint8_t tag, v
     if (tag == TERN_TAG_GET_REQUEST)
         packets->piece_size =
             tern_min(packets->piece_size, rail->btl->btl_max_send_size - header_size);
-}
-
-void tern_fragments_send(tern_request_t *request, tern_ack_header_t range)
-{
-    struct fragments {
-        tern_packets_t super;
-        tern_fragment_header_t header;
-    } *fragments = TERN_WORKER_ALLOC(request->worker, fragments);
-    fragments->header.receive_id = range.receive_id;
-    tern_transfer_retain(request);
-    tern_packets_construct(&fragments->super, request->transfer.peer, request);
-    tern_packets_set(&fragments->super, NULL, TERN_TAG_FRAGMENT, &fragments->header,
-                     sizeof fragments->header, range.offset, range.offset + range.length);
-    tern_count_add(&tern_counters.copied_bytes, (int64_t)range.length);
-    tern_operation_queue(&fragments->super.super, TERN_QUEUE_BULK);
 }

@@ -33,6 +33,3 @@ tern_operation_t *tern_control_new(tern_request_t *request, tern_rail_t *rail, u
 void tern_control_send(tern_peer_t *peer, uint8_t tag, const void *header, size_t size);
 void tern_control_send_to(tern_worker_t *worker, opal_process_name_t name, uint8_t tag,
                           const void *header, size_t size);
-
-/* Queues the fragments for a range of a send. */
-void tern_fragments_send(tern_request_t *request, tern_ack_header_t range);

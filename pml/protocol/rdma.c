@@ -1,6 +1,8 @@
 /* Puts and gets ranges, and has those copied that the rail could not move. */
 #include "pml/protocol/rdma.h"
 
+#include "pml/protocol/choice.h"
+#include "pml/protocol/fragments.h"
 #include "pml/protocol/packets.h"
 #include "pml/protocol/transfer.h"
 
@@ -32,7 +34,7 @@ static void complete(tern_operation_t *operation, int status)
     if (status == OPAL_SUCCESS)
         on_moved(rdma);
     else if (request->is_send)
-        tern_fragments_send(request, rdma->range);
+        tern_fragments_send(request, rdma->range, NULL);
     else
         tern_operation_queue(tern_control_new(request, operation->peer->rails, TERN_TAG_ACK,
                                               &rdma->range, sizeof rdma->range),
@@ -90,7 +92,9 @@ static tern_step_t step(tern_operation_t *operation)
     for (size_t start = rdma->issued;
          rdma->issued < rdma->range.length && operation->status == OPAL_SUCCESS;) {
         tern_operation_begin_part(operation);
+        int64_t started = tern_stopwatch_start(rdma->request);
         int result = issue_piece(rdma);
+        tern_stopwatch_stop(rdma->request, started);
         if (result < 0)
             tern_operation_end_part(operation,
                                     tern_host_lacks_room(result) ? OPAL_SUCCESS : result);

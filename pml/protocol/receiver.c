@@ -12,6 +12,12 @@ enum { STRIPE_UNIT = 4096, LEAST_STRIPE = 64 << 10 };
 /* So many bytes are read between two looks for an absent sender. */
 enum { READ_ALONE = 512 << 10 };
 
+/* The wait for a sender is a nanosecond for so many bytes, which is less than a get would take. */
+enum { BYTES_PER_WAIT = 16, LONGEST_WAIT = 20000, MOST_SKIPPED = 127 };
+
+/* More bytes than this, arriving at once, outgrow a core's share of any cache. */
+enum { MOST_CACHED = 8 << 20 };
+
 bool tern_receiver_take_unexpected(tern_context_t *context, tern_request_t *request,
                                    tern_envelope_t wanted)
 {
@@ -29,6 +35,11 @@ void tern_receiver_open(tern_request_t *receive, const tern_rendezvous_t *rndv)
     tern_receiver_set_status(receive, (tern_envelope_t){header->match.source, header->match.tag},
                              header->size);
     tern_transfer_open(receive, header->size, header->eager_size, header->size);
+    tern_transfer_t *transfer = &receive->transfer;
+    transfer->number = header->match.number;
+    transfer->flags = header->match.flags;
+    if (transfer->flags & TERN_FLAG_TIMED)
+        transfer->stopwatch = &transfer->nanoseconds;
 }
 
 /* Leaves with the BTL the fin that the sender then need not send. */
@@ -84,24 +95,63 @@ static void split(tern_request_t *receive, tern_ack_header_t range, tern_rail_t 
     tern_operation_queue(&tern_rdma_new(receive, rail, front, region)->super, TERN_QUEUE_BULK);
 }
 
-/* Copying and splitting are faster than a get, but only if the sender is there to do its part. So
- * this reads alone until it is, and shares out what is left then. */
+/* The word has the first of the awaited numbers in its upper half, and their count in the lower. */
+static bool is_awaited_by_sender(const tern_transfer_t *transfer)
+{
+    if (transfer->flags & TERN_FLAG_BLOCKED)
+        return true;
+    uint64_t sends = atomic_load_explicit(&transfer->peer->wait_state->sends, memory_order_relaxed);
+    return transfer->number - (uint32_t)(sends >> 32) < (uint32_t)sends;
+}
+
+/* A sender's wait often follows its nonblocking sends within microseconds. Where it has not, ever
+ * more messages go by before this is tried again. */
+static bool sender_comes_soon(const tern_transfer_t *transfer)
+{
+    tern_peer_t *peer = transfer->peer;
+    if (opal_progress_yield_when_idle || tern_count_get(&peer->waits_to_skip) > 0) {
+        tern_count_add(&peer->waits_to_skip, -1);
+        return false;
+    }
+    int64_t end = tern_now() + (int64_t)tern_min(transfer->size / BYTES_PER_WAIT, LONGEST_WAIT);
+    while (!is_awaited_by_sender(transfer)) {
+        if (tern_now() < end)
+            continue;
+        int64_t absences = (int64_t)tern_min(2 * tern_count_get(&peer->absences) + 1, MOST_SKIPPED);
+        tern_count_set(&peer->absences, absences);
+        tern_count_set(&peer->waits_to_skip, absences / 2);
+        return false;
+    }
+    tern_count_set(&peer->absences, 0);
+    return true;
+}
+
+/* The sender has been told where the receive lies, so it can finish its part alone. */
+static void share_out(tern_request_t *receive, tern_ack_header_t range, tern_rail_t *rail,
+                      const tern_region_t *region)
+{
+    if (receive->transfer.flags & TERN_FLAG_WANTS_SPLIT && range.length >= 2 * (size_t)STRIPE_UNIT)
+        split(receive, range, rail, region);
+    else if (range.length)
+        request_range(receive, range, rail);
+}
+
+/* A copy or a split needs the sender to be there until the end. So this reads alone until the
+ * sender waits for this very message, and shares out what is left then. */
 static tern_step_t read_until_sender_waits(tern_operation_t *operation)
 {
     const tern_rdma_t *whole = (tern_rdma_t *)operation;
     tern_request_t *receive = whole->request;
-    tern_rail_t *rail = whole->rail;
     tern_ack_header_t range = whole->range;
-    const tern_region_t *region = &whole->region;
-    while (range.length && !rail->transport->peer_state.is_waiting(rail->endpoint)) {
-        tern_ack_header_t piece = cut_bytes(&range, tern_min(range.length, READ_ALONE));
-        tern_operation_start(&tern_rdma_new(receive, rail, piece, region)->super);
+    if (!is_awaited_by_sender(&receive->transfer) && !sender_comes_soon(&receive->transfer)) {
+        tern_timing_discard(receive);
+        do {
+            tern_ack_header_t piece = cut_bytes(&range, tern_min(range.length, READ_ALONE));
+            tern_operation_start(
+                &tern_rdma_new(receive, whole->rail, piece, &whole->region)->super);
+        } while (range.length && !is_awaited_by_sender(&receive->transfer));
     }
-    if (range.length >= 2 * (size_t)STRIPE_UNIT &&
-        receive->transfer.size >= receive->transfer.peer->tuning.zero_copy_from)
-        split(receive, range, rail, region);
-    else if (range.length)
-        request_range(receive, range, NULL);
+    share_out(receive, range, whole->rail, &whole->region);
     return TERN_STEP_DONE;
 }
 
@@ -125,15 +175,20 @@ static void choose_protocol(tern_request_t *receive, const tern_rendezvous_t *rn
     bool can_get = in_place && rndv->readable && rail->can_get && tern_rail_is_zero_copy(rail);
     bool can_put = in_place && rndv->header.rendezvous.match.flags & TERN_FLAG_CAN_PUT;
 
-    if (can_get && peer->shows_waiting && rail == peer->rails) {
-        if (!rail->transport->peer_state.is_waiting(rail->endpoint)) {
-            tern_operation_t *whole = &tern_rdma_new(receive, rail, range, region)->super;
+    /* This rank's own settings come before the sender's choice. */
+    unsigned wants = peer->tuned_above != SIZE_MAX && rail == peer->rails
+                         ? receive->transfer.flags & TERN_FLAGS_WANTS
+                         : 0;
+    if (!wants || (rndv->readable && !can_get))
+        tern_timing_discard(receive);
+    if (wants && can_get) {
+        tern_operation_t *whole = &tern_rdma_new(receive, rail, range, region)->super;
+        if (wants != TERN_FLAG_WANTS_GET && can_put) {
             whole->step = read_until_sender_waits;
             whole->complete = on_shared_out;
-            tern_operation_queue(whole, TERN_QUEUE_BULK);
-            return;
         }
-        can_get = receive->transfer.size >= peer->tuning.zero_copy_from;
+        tern_operation_queue(whole, TERN_QUEUE_BULK);
+        return;
     }
 
     if (can_put && peer->rail_count > 1 && range.length >= peer->rail_count * LEAST_STRIPE) {
@@ -183,18 +238,17 @@ void tern_receiver_answer(tern_request_t *receive, const tern_rendezvous_t *rndv
     tern_defer(receive->worker, send_answer, answer);
 }
 
-void tern_on_fragment(const tern_receive_descriptor_t *arrival)
+void tern_receiver_take(tern_request_t *receive, const mca_btl_base_module_t *btl, size_t offset,
+                        tern_segment_t payload)
 {
-    tern_fragment_header_t header;
-    tern_segment_t payload = tern_read_header(arrival, &header, sizeof header);
-    tern_request_t *receive =
-        tern_transfer_find(arrival, header.receive_id, false, header.offset, payload.size);
     const tern_buffer_t *buffer = &receive->buffer;
-    if (tern_transfer_overflows_cache(receive) && !buffer->layout &&
-        receive->transfer.size <= buffer->size) {
-        tern_copy_streaming(buffer->base + header.offset, payload.data, payload.size);
-        tern_transfer_account(receive, arrival->btl, payload.size);
-    } else {
-        tern_receiver_take(receive, arrival->btl, header.offset, payload);
-    }
+    int64_t started = payload.size ? tern_stopwatch_start(receive) : 0;
+    if (payload.size > TERN_LANDING_ABOVE && !buffer->layout &&
+        receive->transfer.size <= buffer->size)
+        tern_land(receive->worker, buffer->base + offset, payload,
+                  tern_count_get(&receive->worker->inflow_peak) > MOST_CACHED);
+    else
+        tern_buffer_unpack(buffer, offset, payload.data, payload.size);
+    tern_stopwatch_stop(receive, started);
+    tern_transfer_account(receive, btl, payload.size);
 }

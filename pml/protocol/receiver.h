@@ -1,6 +1,8 @@
 /* The receiver's side of the protocols, from the match on. */
 #pragma once
 
+#include "pml/protocol/choice.h"
+#include "pml/protocol/landing.h"
 #include "pml/protocol/message.h"
 #include "pml/protocol/transfer.h"
 
@@ -28,7 +30,10 @@ TERN_INLINE bool tern_receiver_take_inline(tern_request_t *receive, tern_envelop
         return false;
     tern_receiver_set_status(receive, envelope, payload.size);
     tern_request_complete_inline(receive);
-    tern_copy(base, payload.data, payload.size);
+    if (payload.size > TERN_LANDING_ABOVE)
+        tern_land(receive->worker, base, payload, false);
+    else
+        tern_copy(base, payload.data, payload.size);
     return true;
 }
 
@@ -64,12 +69,9 @@ TERN_INLINE void tern_receiver_take_message(tern_context_t *context, tern_reques
     tern_message_deliver(context, message);
 }
 
-static inline void tern_receiver_take(tern_request_t *receive, const mca_btl_base_module_t *btl,
-                                      size_t offset, tern_segment_t payload)
-{
-    tern_buffer_unpack(&receive->buffer, offset, payload.data, payload.size);
-    tern_transfer_account(receive, btl, payload.size);
-}
+/* Takes a piece of a message that has been opened. */
+void tern_receiver_take(tern_request_t *receive, const mca_btl_base_module_t *btl, size_t offset,
+                        tern_segment_t payload);
 
 /* The context is locked on entry, and still is if nothing matches. */
 bool tern_receiver_take_unexpected(tern_context_t *context, tern_request_t *request,

@@ -3,7 +3,10 @@
 
 #include "pml/engine/wait.h"
 #include "pml/protocol/batch.h"
+#include "pml/protocol/choice.h"
 #include "pml/protocol/credit.h"
+#include "pml/protocol/deferred.h"
+#include "pml/protocol/fragments.h"
 #include "pml/protocol/handlers.h"
 #include "pml/protocol/rdma.h"
 #include "pml/protocol/transfer.h"
@@ -12,6 +15,8 @@ typedef struct plan {
     size_t eager_size;
     bool wants_answer;
     bool offers_get, offers_put;
+    bool is_tuned;
+    tern_protocol_choice_t choice;
 } plan_t;
 
 /* It takes as much as the peer's runt_budget has left, and at most half: the rest is to be read. */
@@ -26,25 +31,57 @@ static size_t take_runt(tern_peer_t *peer, size_t message_size)
     return (size_t)(wanted - refused);
 }
 
-static plan_t plan_for(const tern_request_t *request, tern_peer_t *peer, bool synchronous)
+static bool can_offer_get(const tern_request_t *request, const tern_peer_t *peer)
+{
+    const tern_rail_t *rail = &peer->rails[0];
+    return !request->buffer.layout && rail->can_get && tern_rail_is_zero_copy(rail);
+}
+
+/* A medium message is planned as a copy, and drops its payload later if it is to be got. */
+static plan_t tuned_plan_for(const tern_request_t *request, tern_peer_t *peer, bool synchronous)
+{
+    size_t size = request->buffer.size;
+    plan_t plan = {.is_tuned = true, .choice = tern_choose_protocol(request, peer)};
+    tern_count_add(&tern_counters.chosen[plan.choice.variant], 1);
+    if (tern_peer_sends_unasked(peer, size)) {
+        plan.eager_size = size;
+        plan.wants_answer = synchronous;
+        return plan;
+    }
+    plan.wants_answer = true;
+    plan.offers_put = peer->rails[0].can_put;
+    /* The application may be computing by the time that the receiver wants the message. */
+    plan.offers_get = plan.choice.variant != TERN_BY_COPY || request->handle;
+    plan.eager_size = plan.offers_get
+                          ? take_runt(peer, size)
+                          : tern_min(peer->tuning.eager_limit, peer->tuning.fragment_size);
+    return plan;
+}
+
+static plan_t plan_for(const tern_request_t *request, tern_peer_t *peer, bool synchronous,
+                       bool is_buffered)
 {
     const tern_buffer_t *buffer = &request->buffer;
     const tern_btl_attributes_t *tuning = &peer->tuning;
-    if (buffer->size <= tern_max(tuning->eager_limit, tuning->medium_limit))
+    bool is_unasked = tern_peer_sends_unasked(peer, buffer->size);
+    if (buffer->size > peer->tuned_above && !(is_buffered && is_unasked) &&
+        can_offer_get(request, peer))
+        return tuned_plan_for(request, peer, synchronous);
+    if (is_unasked)
         return (plan_t){.eager_size = buffer->size, .wants_answer = synchronous};
 
     plan_t plan = {.wants_answer = true};
-    /* A layout is packed from front to back, by one operation. */
-    if (buffer->layout)
+    /* A layout with no plan is packed from front to back, by one operation. */
+    if (buffer->layout) {
+        plan.eager_size =
+            buffer->layout->plan ? tern_min(tuning->eager_limit, tuning->fragment_size) : 0;
         return plan;
+    }
     const tern_rail_t *rail = &peer->rails[0];
     if (buffer->size >= tuning->zero_copy_from && tern_rail_is_zero_copy(rail)) {
         bool prefers_put = rail->can_put && tuning->put_from && buffer->size >= tuning->put_from;
         plan.offers_get = rail->can_get && !prefers_put;
         plan.offers_put = rail->can_put;
-    } else if (peer->shows_waiting && request->handle) {
-        /* The application may be computing by the time that the receiver wants the message. */
-        plan.offers_get = rail->can_get && tern_rail_is_zero_copy(rail);
     }
     /* The first packet gives the receiver something to copy while its answer travels. */
     plan.eager_size = plan.offers_get ? take_runt(peer, buffer->size)
@@ -62,9 +99,13 @@ static void set_rendezvous(tern_first_packets_t *first, plan_t plan)
     tern_request_t *request = first->super.request;
     tern_rail_t *rail = &request->transfer.peer->rails[0];
     tern_get_header_t *header = &first->header;
-    header->rendezvous.match.flags = plan.offers_put ? TERN_FLAG_CAN_PUT : 0;
+    header->rendezvous.match.flags =
+        request->transfer.flags | (plan.offers_put ? TERN_FLAG_CAN_PUT : 0);
     header->rendezvous.size = request->buffer.size;
-    header->rendezvous.send_id = plan.wants_answer ? tern_transfer_assign_id(request) : 0;
+    if (plan.wants_answer && !request->transfer.id)
+        tern_transfer_assign_id(request);
+    header->rendezvous.send_id = request->transfer.id;
+    header->rendezvous.match.number = request->transfer.number;
     header->rendezvous.eager_size = plan.eager_size;
     bool has_region = plan.offers_get && tern_transfer_expose(request, rail, &header->region);
     first->super.super.step = tern_packets_step;
@@ -81,12 +122,13 @@ void tern_sender_drop_payload(tern_first_packets_t *first)
 {
     tern_request_t *request = first->super.request;
     tern_transfer_t *transfer = &request->transfer;
-    const tern_rail_t *rail = &transfer->peer->rails[0];
-    if (!transfer->id) {
+    if (!transfer->id)
         tern_transfer_retain(request);
-        bool offers_get = !request->buffer.layout && rail->can_get && tern_rail_is_zero_copy(rail);
-        set_rendezvous(first, (plan_t){.wants_answer = true, .offers_get = offers_get});
-    }
+    bool is_tuned = transfer->flags & TERN_FLAGS_WANTS;
+    if (!transfer->id || (is_tuned && transfer->eager_size == transfer->size))
+        set_rendezvous(first, (plan_t){.wants_answer = true,
+                                       .offers_get = can_offer_get(request, transfer->peer),
+                                       .offers_put = is_tuned && transfer->peer->rails[0].can_put});
     tern_count_set(&transfer->awaited, (int64_t)transfer->size);
     transfer->eager_size = first->header.rendezvous.eager_size = 0;
     first->super.end = 0;
@@ -117,6 +159,27 @@ tern_send_name_t tern_sender_name(const tern_request_t *request)
     return name;
 }
 
+static void note_choice(tern_request_t *request, tern_protocol_choice_t choice)
+{
+    tern_transfer_t *transfer = &request->transfer;
+    transfer->flags = tern_flag_of(choice.variant) | (choice.stopwatch ? TERN_FLAG_TIMED : 0) |
+                      (request->handle ? 0 : TERN_FLAG_BLOCKED);
+    transfer->number = choice.number;
+    transfer->stopwatch = choice.stopwatch;
+}
+
+/* A nonblocking medium send that cannot leave now would wait for this rank's next call. Its
+ * envelope lets the receiver fetch it alone. The peer is locked. */
+static bool goes_as_envelope(const tern_comm_peer_t *comm_peer, const tern_request_t *request,
+                             plan_t plan)
+{
+    const tern_peer_t *peer = request->transfer.peer;
+    bool (*has_room)(tern_endpoint_t *, size_t) = peer->rails[0].transport->inject.has_room;
+    return plan.choice.variant != TERN_BY_COPY ||
+           (request->handle && (!tern_credit_covers(comm_peer, plan.eager_size) ||
+                                (has_room && !has_room(peer->endpoint, plan.eager_size))));
+}
+
 void tern_sender_start(tern_request_t *request, tern_comm_peer_t *comm_peer, bool synchronous,
                        void (*free_copy)(void *copy))
 {
@@ -130,12 +193,14 @@ void tern_sender_start(tern_request_t *request, tern_comm_peer_t *comm_peer, boo
 
     /* An answer that asks for no bytes counts as one. The operation inherits the first reference.
      */
-    plan_t plan = plan_for(request, peer, synchronous);
+    plan_t plan = plan_for(request, peer, synchronous, free_copy);
     tern_transfer_open(request, size, plan.eager_size,
                        plan.wants_answer ? tern_max(size - plan.eager_size, 1) : 0);
     request->transfer.peer = peer;
     request->transfer.free_copy = free_copy;
     request->transfer.runt_size = plan.offers_get ? plan.eager_size : 0;
+    if (plan.is_tuned)
+        note_choice(request, plan.choice);
 
     tern_first_packets_t *first = TERN_WORKER_ALLOC(request->worker, first);
     tern_operation_t *operation = &first->super.super;
@@ -143,7 +208,7 @@ void tern_sender_start(tern_request_t *request, tern_comm_peer_t *comm_peer, boo
     *match = context->header;
     match->tag = tag;
     tern_packets_construct(&first->super, peer, request);
-    bool is_eager = size <= peer->tuning.eager_limit && !synchronous;
+    bool is_eager = size <= peer->tuning.eager_limit && !synchronous && !plan.choice.stopwatch;
     if (is_eager)
         tern_packets_set(&first->super, peer->rails, TERN_TAG_MATCH, match, sizeof *match, 0, size);
     else
@@ -153,6 +218,8 @@ void tern_sender_start(tern_request_t *request, tern_comm_peer_t *comm_peer, boo
 
     tern_lock(peer->lock);
     request->transfer.sequence = match->sequence = comm_peer->next_to_send++;
+    if (plan.is_tuned && plan.eager_size == size && goes_as_envelope(comm_peer, request, plan))
+        tern_defer_send(first);
     if (TERN_UNLIKELY(!tern_credit_admits(comm_peer, first))) {
         tern_unlock(peer->lock);
         tern_poll(); /* the grant may be there already */
@@ -198,7 +265,7 @@ void tern_on_ack(const tern_receive_descriptor_t *arrival)
     tern_read_header(arrival, &range, sizeof range);
     tern_request_t *request = find_sender(arrival, &range);
     if (range.length)
-        tern_fragments_send(request, range);
+        tern_fragments_send(request, range, NULL);
     tern_transfer_account(request, arrival->btl, tern_max(range.length, 1));
 }
 
@@ -210,7 +277,10 @@ void tern_on_put(const tern_receive_descriptor_t *arrival)
     if (request->buffer.layout || !put.range.length)
         tern_malformed(arrival->btl, "a put that its sender did not offer");
     tern_rail_t *rail = tern_peer_rail(request->transfer.peer, arrival->btl);
-    tern_operation_queue(&tern_rdma_new(request, rail, put.range, &put.region)->super,
-                         TERN_QUEUE_BULK);
+    if (request->transfer.flags & TERN_FLAG_WANTS_COPY && rail == request->transfer.peer->rails)
+        tern_fragments_send(request, put.range, &put.region);
+    else
+        tern_operation_queue(&tern_rdma_new(request, rail, put.range, &put.region)->super,
+                             TERN_QUEUE_BULK);
     tern_transfer_account(request, arrival->btl, put.range.length);
 }

@@ -1,6 +1,7 @@
 /* Gives a transfer its id and registrations, and counts its bytes until it is complete. */
 #include "pml/protocol/transfer.h"
 
+#include "pml/protocol/choice.h"
 #include "pml/protocol/deferred.h"
 #include "pml/protocol/handlers.h"
 
@@ -28,9 +29,21 @@ static void release_rails_and_close(void *data)
     tern_transfer_close(request);
 }
 
+static void report_time_and_close(void *data)
+{
+    tern_request_t *receive = data;
+    tern_timing_report(receive);
+    receive->transfer.stopwatch = NULL;
+    tern_transfer_close(receive);
+}
+
 void tern_transfer_close(tern_request_t *request)
 {
     tern_transfer_t *transfer = &request->transfer;
+    if (TERN_UNLIKELY(transfer->stopwatch && !request->is_send)) {
+        tern_defer(request->worker, report_time_and_close, request);
+        return;
+    }
     for (size_t i = 0; i < TERN_MAX_RAILS; i++) {
         if (transfer->registrations[i] || transfer->cookies[i]) {
             tern_defer(request->worker, release_rails_and_close, request);
@@ -44,7 +57,7 @@ void tern_transfer_close(tern_request_t *request)
     if (transfer->id) {
         tern_ids_remove(&request->worker->ids, transfer->id);
         if (request->is_send)
-            tern_count_add(&tern_engine.unanswered_sends, -1);
+            tern_count_add(&tern_engine.unanswered_sends, -!request->is_of_collective);
         else if (!tern_count_add(&request->worker->inflow, -(int64_t)transfer->size))
             tern_count_set(&request->worker->inflow_peak, 0);
     }
@@ -67,8 +80,10 @@ void tern_transfer_account(tern_request_t *request, const mca_btl_base_module_t 
 
 uint64_t tern_transfer_assign_id(tern_request_t *request)
 {
+    if (request->is_send && !request->transfer.number)
+        request->transfer.number = tern_next_send_number();
     if (request->is_send)
-        tern_count_add(&tern_engine.unanswered_sends, 1);
+        tern_count_add(&tern_engine.unanswered_sends, !request->is_of_collective);
     else
         tern_count_set(&request->worker->inflow_peak,
                        (int64_t)tern_max(tern_count_get(&request->worker->inflow_peak),
@@ -76,12 +91,6 @@ uint64_t tern_transfer_assign_id(tern_request_t *request)
                                                         (int64_t)request->transfer.size)));
     request->transfer.id = tern_ids_add(&request->worker->ids, request);
     return request->transfer.id;
-}
-
-bool tern_transfer_overflows_cache(const tern_request_t *receive)
-{
-    size_t limit = receive->transfer.peer->tuning.uncached_above;
-    return limit && (size_t)tern_count_get(&receive->worker->inflow_peak) > limit;
 }
 
 static tern_request_t *find(const tern_receive_descriptor_t *arrival, uint64_t id)

@@ -22,11 +22,12 @@ static inline void tern_transfer_release(tern_request_t *request)
 /* Takes bytes off those awaited. `btl` brought the news. */
 void tern_transfer_account(tern_request_t *request, const mca_btl_base_module_t *btl, size_t size);
 
-uint64_t tern_transfer_assign_id(tern_request_t *request);
+static inline uint32_t tern_next_send_number(void)
+{
+    return (uint32_t)tern_count_add(&tern_engine.last_send_number, 1);
+}
 
-/* Tells whether so much is arriving that this would leave the cache before the application reads
- * it. */
-bool tern_transfer_overflows_cache(const tern_request_t *receive);
+uint64_t tern_transfer_assign_id(tern_request_t *request);
 
 /* Ends the job unless the id is that of a transfer in this direction, and the range is part of what
  * it has left to move. */

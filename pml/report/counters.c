@@ -1,5 +1,6 @@
 /* The PML's performance variables. */
 #include "pml/engine/peers.h"
+#include "pml/protocol/choice.h"
 #include "pml/report/state.h"
 
 /* This says which of the sent messages to add up. */
@@ -82,6 +83,19 @@ static const tern_counter_t counters[] = {
      .value = &tern_counters.copied_bytes},
     {"got_bytes", "Bytes read from senders' memory", .value = &tern_counters.got_bytes},
     {"put_bytes", "Bytes written to receivers' memory", .value = &tern_counters.put_bytes},
+    {"chosen_copies", "Messages for which the tuner chose a copy",
+     .value = &tern_counters.chosen[TERN_BY_COPY]},
+    {"chosen_gets", "Messages for which the tuner chose a get",
+     .value = &tern_counters.chosen[TERN_BY_GET]},
+    {"chosen_splits", "Messages for which the tuner chose a split",
+     .value = &tern_counters.chosen[TERN_BY_SPLIT]},
+    {"timed_messages", "Messages that were timed for the tuner",
+     .value = &tern_counters.timed_messages},
+    {"protocol_changes", "Times that the tuner found another protocol to be faster",
+     .value = &tern_counters.protocol_changes},
+    {"datatype_plans", "Datatypes that were compiled into a plan", .value = &tern_plans_compiled},
+    {"datatype_plan_bytes", "Memory that the plans of datatypes take", .value = &tern_plans_bytes,
+     .is_level = true},
     {"out_of_order", "Messages that waited in a cant-match list",
      .value = &tern_counters.out_of_order},
     {"retries", "Times that a transport had no room", .value = &tern_counters.retries},
