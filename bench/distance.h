@@ -17,6 +17,9 @@ static inline void share_line(int rank, int size)
 {
     if (size != 2 || !getenv("P2P_DISTANCE"))
         return;
+    /* Each line would wake the launcher, which takes a core from the next round. */
+    static char output[1 << 16];
+    setvbuf(stdout, output, _IOFBF, sizeof output);
     int id = rank ? 0 : shmget(IPC_PRIVATE, 64, 0600);
     MPI_Bcast(&id, 1, MPI_INT, 0, MPI_COMM_WORLD);
     shared_line = shmat(id, NULL, 0);
@@ -28,20 +31,23 @@ static inline void share_line(int rank, int size)
     shmctl(id, IPC_RMID, NULL);
 }
 
+/* It is the least of a few tries, since one may be interrupted. */
 static inline double distance_ns(int rank)
 {
-    enum { CROSSINGS = 1000 };
+    enum { TRIES = 4, CROSSINGS = 400 };
     static long crossed;
-    if (!shared_line)
-        return 0;
-    MPI_Barrier(MPI_COMM_WORLD);
-    double start = MPI_Wtime();
-    for (long end = crossed + CROSSINGS; crossed < end; crossed += 2) {
-        while (atomic_load_explicit(shared_line, memory_order_acquire) != crossed + rank)
-            continue;
-        atomic_store_explicit(shared_line, crossed + rank + 1, memory_order_release);
+    double least = 0;
+    for (int try = 0; shared_line && try < TRIES; try++) {
+        double start = MPI_Wtime();
+        for (long end = crossed + CROSSINGS; crossed < end; crossed += 2) {
+            while (atomic_load_explicit(shared_line, memory_order_acquire) != crossed + rank)
+                continue;
+            atomic_store_explicit(shared_line, crossed + rank + 1, memory_order_release);
+        }
+        double time = (MPI_Wtime() - start) / CROSSINGS * 1e9;
+        least = !try || time < least ? time : least;
     }
-    return (MPI_Wtime() - start) / CROSSINGS * 1e9;
+    return least;
 }
 
 /* Prints "round name ns before after", with the distances around the round. */

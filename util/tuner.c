@@ -26,7 +26,8 @@ static uint32_t uses_until_next_trial(const tern_tuner_t *tuner, uint64_t cost)
         return 2 * SOON;
     /* A change of variant disturbs the caches for longer than is measured. */
     uint64_t excess = tern_max(cost - tern_min(cost, best), best / 2);
-    uint64_t wait = USES_PER_COST * excess / best + USES_PER_COST * TIMING_COST / tuner->use_time;
+    uint64_t wait =
+        USES_PER_COST * excess / best + USES_PER_COST * TIMING_COST / tern_max(tuner->use_time, 1);
     return (uint32_t)tern_min(TERN_TRIAL_LENGTH * wait, LONGEST_WAIT);
 }
 
@@ -60,7 +61,10 @@ static bool judge(tern_tuner_t *tuner)
         if (!(tuner->on_trial >> i & 1))
             continue;
         uint32_t wait = uses_until_next_trial(tuner, variant->samples ? variant->cost : 0);
-        variant->due = tuner->uses + (tuner->winners >> i & 1 ? SOON : wait);
+        /* A loser gets a second chance, in case it has had bad luck. */
+        if (tuner->winners >> i & 1 || (changes && i == loser))
+            wait = (uint32_t)tern_min(wait, changes ? 4 * SOON : SOON);
+        variant->due = tuner->uses + wait;
         variant->samples = variant->unasked = 0;
     }
     tuner->on_trial = 0;
@@ -135,8 +139,10 @@ bool tern_tuner_record(tern_tuner_t *tuner, unsigned variant, uint64_t nanosecon
     nanoseconds = tern_min(tern_max(nanoseconds, 1), UINT32_MAX);
     uint32_t cost = (uint32_t)tern_min(nanoseconds * TERN_MIB / tern_max(size, 1) + 1, UINT32_MAX);
     if (!(tuner->on_trial >> variant & 1)) {
-        if (variant == tuner->best)
-            watch(tuner, cost);
+        if (variant != tuner->best)
+            return false;
+        tuner->use_time = (uint32_t)tern_min(tuner->use_time, nanoseconds);
+        watch(tuner, cost);
         return false;
     }
     tern_variant_t *tried = &tuner->variants[variant];

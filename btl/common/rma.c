@@ -144,15 +144,24 @@ static void relay(tern_btl_t *btl, tern_endpoint_t *requester, const request_t *
                                        .data = reply});
 }
 
+char *tern_rma_locate(tern_btl_t *btl, uint64_t key, uint64_t address, size_t size,
+                      const mca_btl_base_registration_handle_t **found)
+{
+    const mca_btl_base_registration_handle_t *region = tern_ids_find(&btl->regions, key);
+    uint64_t offset = region ? address - (uintptr_t)region->base : 0;
+    if (!region || offset > region->size || size > region->size - offset)
+        tern_malformed(&btl->module.super, "a one-sided access outside the registered memory");
+    if (found)
+        *found = region;
+    return region->base + offset;
+}
+
 static void on_request(tern_btl_t *btl, const tern_receive_descriptor_t *arrival)
 {
     request_t request;
     tern_segment_t payload = split(btl, arrival, &request, sizeof request);
-    const mca_btl_base_registration_handle_t *region = tern_ids_find(&btl->regions, request.key);
-    uint64_t offset = region ? request.address - (uintptr_t)region->base : 0;
-    if (!region || offset > region->size || request.size > region->size - offset)
-        tern_malformed(&btl->module.super, "a one-sided access outside the registered memory");
-    char *target = region->base + offset;
+    const mca_btl_base_registration_handle_t *region;
+    char *target = tern_rma_locate(btl, request.key, request.address, request.size, &region);
 
     bool is_atomic = request.kind == TERN_RMA_ATOMIC && tern_atomic_is_supported(&request.atomic) &&
                      request.size == request.atomic.width;

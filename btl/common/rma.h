@@ -65,3 +65,8 @@ TERN_INLINE int tern_rma_retry(tern_btl_t *btl)
 
 /* Returns false if the packet is not one of the emulation's. */
 bool tern_rma_deliver(tern_btl_t *btl, const tern_receive_descriptor_t *arrival);
+
+/* Returns where a peer's access lies, and sets `*found`, unless that is null, to its region. It
+ * ends the job if the access is outside the registered memory. */
+char *tern_rma_locate(tern_btl_t *btl, uint64_t key, uint64_t address, size_t size,
+                      const mca_btl_base_registration_handle_t **found);

@@ -16,9 +16,10 @@ typedef enum {
     TERN_RECORD_INLINE, /* the body is the packet */
     TERN_RECORD_BULK,   /* the body is a tern_bulk_reference_t, then the start of the packet */
     TERN_RECORD_SKIP,
-    TERN_RECORD_OPEN,  /* the sender goes on in the ring that the tag names */
-    TERN_RECORD_CLOSE, /* the sender has left that ring */
-    TERN_RECORD_EVICT, /* the sender wants back that ring, which it lent to the receiver */
+    TERN_RECORD_OPEN,   /* the sender goes on in the ring that the tag names */
+    TERN_RECORD_CLOSE,  /* the sender has left that ring */
+    TERN_RECORD_EVICT,  /* the sender wants back that ring, which it lent to the receiver */
+    TERN_RECORD_ACCESS, /* the body is a tern_shm_access_t */
     /* These are added to TERN_RECORD_BULK. See variants.h. */
     TERN_RECORD_STREAMED = 1 << 6,
     TERN_RECORD_TIMED = 1 << 7, /* the sender wants the receiver's time for it */
@@ -29,6 +30,16 @@ typedef struct tern_bulk_reference {
     uint16_t lines;
     uint16_t size;
 } tern_bulk_reference_t;
+
+enum { TERN_ACCESS_OFFERED = 1, TERN_ACCESS_CLAIMED, TERN_ACCESS_DONE, TERN_ACCESS_WITHDRAWN };
+
+/* The data of the put or get follows. See access.c. */
+typedef struct tern_shm_access {
+    uint8_t scribbled;
+    _Atomic uint8_t state;
+    uint8_t puts;
+    uint64_t key, address;
+} tern_shm_access_t;
 
 /* This is the receiver's time for a timed packet. */
 typedef struct tern_shm_timing {

@@ -64,6 +64,13 @@ static TERN_COLD void try_to_take_ring(tern_shm_endpoint_t *endpoint)
     }
 }
 
+void tern_shm_earn_ring(tern_shm_endpoint_t *endpoint)
+{
+    tern_shm_attach(endpoint);
+    if (++endpoint->inbox_records % RECORDS_TO_EARN_RING == 0)
+        try_to_take_ring(endpoint);
+}
+
 void tern_shm_ask_for_ring_back(tern_shm_endpoint_t *endpoint, size_t ring)
 {
     tern_lock(&endpoint->super.lock);
@@ -108,8 +115,7 @@ TERN_INLINE void close_record(tern_shm_endpoint_t *endpoint, tern_record_t recor
     } else {
         note_lines_given(&endpoint->segment->inbox.space);
         tern_ring_publish(&endpoint->segment->inbox, endpoint->position, record);
-        if (++endpoint->inbox_records % RECORDS_TO_EARN_RING == 0)
-            try_to_take_ring(endpoint);
+        tern_shm_earn_ring(endpoint);
     }
     tern_doorbell_ring(&endpoint->segment->doorbell);
 }
@@ -137,7 +143,7 @@ static tern_choice_t choose_variant(tern_shm_endpoint_t *endpoint, size_t size, 
         return (tern_choice_t){.variant = TERN_COPY_STREAMING};
     if (TERN_UNLIKELY(!endpoint->variants))
         endpoint->variants = tern_calloc(1, sizeof *endpoint->variants);
-    return tern_shm_variants_choose(endpoint->variants, tern_shm.copy_variants,
+    return tern_shm_variants_choose(endpoint->variants, tern_shm.copy_variants, endpoint->bulk_area,
                                     endpoint->bulk.capacity * TERN_CACHE_LINE, size, is_packed);
 }
 

@@ -19,6 +19,7 @@ typedef struct tern_shm_endpoint {
     tern_claimant_t inbox, bulk;
     char *bulk_area;
     uint32_t inbox_records;
+    uint16_t absences, accesses_to_skip; /* see access.c */
     /* These describe the record that is being written. */
     uint64_t position;
     tern_bulk_reference_t reference;
@@ -60,7 +61,7 @@ typedef struct tern_shm {
     size_t endpoint_count;
     unsigned copy_variants; /* a bit for each that may be used */
     atomic_bool cma_allowed;
-    tern_count_t streamed_packets, cma_bytes, rings_opened;
+    tern_count_t streamed_packets, cma_bytes, rings_opened, served_accesses;
     tern_btl_t btl;
 } tern_shm_t;
 
@@ -83,14 +84,19 @@ bool tern_shm_has_room(tern_endpoint_t *super, size_t size);
 void tern_shm_ask_for_ring_back(tern_shm_endpoint_t *endpoint, size_t ring);
 void tern_shm_leave_ring(tern_shm_endpoint_t *endpoint, size_t ring);
 
-/* The caller holds the endpoint's lock. */
+/* The caller holds the endpoint's lock. The second counts one use of the inbox. */
 void tern_shm_attach(tern_shm_endpoint_t *endpoint);
+void tern_shm_earn_ring(tern_shm_endpoint_t *endpoint);
 
 /* receive.c */
 void tern_shm_open_channels(void);
 int tern_shm_poll(tern_until_t until);
 bool tern_shm_await(unsigned spins, uint8_t tag, size_t likely_size, tern_taker_t take, void *data);
 int64_t tern_shm_packets(const void *only_taken);
+
+/* access.c */
+bool tern_shm_access_try(const tern_rma_t *rma);
+void tern_shm_access_serve(tern_shm_access_t *access, size_t body_size);
 
 /* cma.c */
 void tern_shm_cma_enable(void);

@@ -6,6 +6,13 @@
 /* Senders whose ranks share a word can overwrite each other's answers. */
 enum { MOST_PACKETS_TO_WAIT = 2048 };
 
+/* Other senders may be writing, but no value is used. */
+__attribute__((no_sanitize("thread"))) void tern_shm_map_pages(const char *area, size_t size)
+{
+    for (size_t at = 0; at < size; at += 4 * TERN_KIB)
+        (void)*(const volatile char *)&area[at];
+}
+
 void tern_shm_variants_start(tern_shm_variants_t *variants, _Atomic tern_shm_timing_t *answer,
                              uint32_t first_line)
 {

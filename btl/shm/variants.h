@@ -14,7 +14,7 @@ typedef struct tern_shm_variants {
     /* The second index says whether the PML packs the packet. Variant 0 then does that in place,
      * and the others in a stage from which it is copied. */
     tern_tuner_t tuners[TERN_COPY_CLASSES][2];
-    size_t written; /* bytes, until the area has been gone through once */
+    size_t written; /* bytes, until the tuners begin */
 
     /* These describe the one timed packet that is under way. */
     tern_tuner_t *timed_for;
@@ -25,15 +25,20 @@ typedef struct tern_shm_variants {
     uint8_t variant;
 } tern_shm_variants_t;
 
+/* A variant or a protocol that is rarely tried would otherwise be timed with its page faults. */
+void tern_shm_map_pages(const char *area, size_t size);
+
 /* Hands the tuner the receiver's answer, if that has come. Otherwise it returns false. */
 bool tern_shm_variants_collect(tern_shm_variants_t *variants);
 
 TERN_INLINE tern_choice_t tern_shm_variants_choose(tern_shm_variants_t *variants, unsigned allowed,
-                                                   size_t area_size, size_t size, bool is_packed)
+                                                   const char *area, size_t area_size, size_t size,
+                                                   bool is_packed)
 {
-    /* Page faults would be all that is measured in the first lap. */
-    if (TERN_UNLIKELY(variants->written < area_size)) {
+    if (TERN_UNLIKELY(variants->written < area_size / 2)) {
         variants->written += size;
+        if (variants->written >= area_size / 2)
+            tern_shm_map_pages(area, area_size);
         return (tern_choice_t){0};
     }
     tern_tuner_t *tuner = &variants->tuners[tern_copy_class(size)][is_packed];

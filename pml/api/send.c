@@ -16,23 +16,32 @@ typedef struct send {
 } send_t;
 
 /* Up to so many bytes of a derived datatype are packed on the stack, and then need no request. */
-enum { MOST_PACKED = 1024 };
+enum { MOST_PACKED = 4096 };
 
-static bool try_inject_packed(const send_t *send)
+static bool inject_packed(const send_t *send, tern_comm_peer_t *comm_peer, size_t size)
 {
-    size_t size = send->count * send->datatype->super.size;
-    if (size > MOST_PACKED || send->mode == MCA_PML_BASE_SEND_SYNCHRONOUS ||
-        tern_is_contiguous(send->datatype, send->count))
-        return false;
-    tern_comm_peer_t *comm_peer = tern_comm_peer_of(send->comm, send->destination);
-    if (size >= (size_t)tern_count_get(&comm_peer->inject_below))
+    if (size > MOST_PACKED || size >= (size_t)tern_count_get(&comm_peer->inject_below))
         return false;
     _Alignas(TERN_CACHE_LINE) char packed[MOST_PACKED];
     tern_pack(send->address, send->count, send->datatype, packed);
-    if (!tern_sender_inject(tern_context_of(send->comm), comm_peer, send->tag, packed, size))
+    return tern_sender_inject(tern_context_of(send->comm), comm_peer, send->tag, packed, size);
+}
+
+/* This follows try_inject, for the messages that need more than it does. */
+static bool try_inject_slowly(const send_t *send)
+{
+    if (send->mode == MCA_PML_BASE_SEND_SYNCHRONOUS)
         return false;
-    tern_engine_run();
-    return true;
+    const opal_datatype_t *type = &send->datatype->super;
+    size_t size = send->count * type->size;
+    tern_comm_peer_t *comm_peer = tern_comm_peer_of(send->comm, send->destination);
+    bool is_sent = tern_is_contiguous(send->datatype, send->count)
+                       ? tern_sender_inject_tuned(tern_context_of(send->comm), comm_peer, send->tag,
+                                                  tern_displace(send->address, type->true_lb), size)
+                       : inject_packed(send, comm_peer, size);
+    if (is_sent)
+        tern_engine_run();
+    return is_sent;
 }
 
 TERN_INLINE bool try_inject(const send_t *send)
@@ -100,7 +109,7 @@ static int send_buffered(const send_t *send)
 
 static __attribute__((noinline)) int send_and_wait(send_t send)
 {
-    if (try_inject_packed(&send))
+    if (try_inject_slowly(&send))
         return OMPI_SUCCESS;
     if (send.mode == MCA_PML_BASE_SEND_BUFFERED)
         return send_buffered(&send);
@@ -136,7 +145,7 @@ TERN_INLINE int hand_out_empty(int tag, ompi_request_t **handle)
 
 static __attribute__((noinline)) int isend_slowly(send_t send, ompi_request_t **handle)
 {
-    if (try_inject_packed(&send))
+    if (try_inject_slowly(&send))
         return hand_out_empty(send.tag, handle);
     if (send.mode == MCA_PML_BASE_SEND_BUFFERED) {
         *handle = &ompi_request_empty;
@@ -164,7 +173,7 @@ int tern_send_for(ompi_request_t *handle, const void *address, size_t count,
 {
     const send_t send = {address, count, datatype, comm, destination, tag, mode};
     *started = NULL;
-    bool is_sent = try_inject(&send) || try_inject_packed(&send);
+    bool is_sent = try_inject(&send) || try_inject_slowly(&send);
     if (!is_sent && mode != MCA_PML_BASE_SEND_BUFFERED) {
         send_later(&send, handle, started);
         return OMPI_SUCCESS;

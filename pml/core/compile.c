@@ -91,8 +91,7 @@ static bool fits_turn(const compiler_t *compiler, size_t first, size_t end)
             return false;
         count += entry.blocks.count;
     }
-    /* A longer series needs no list. */
-    return count <= (end - first == 1 ? 4 * MOST_LISTED_ALIKE : MOST_IN_TURN);
+    return count <= MOST_IN_TURN;
 }
 
 static bool add_entries(compiler_t *compiler, size_t first, size_t end, ptrdiff_t origin,

@@ -16,6 +16,7 @@ typedef struct series {
     ptrdiff_t stride;
     size_t packed_stride, count;
     const tern_plan_block_t *list;
+    size_t more_turns; /* of the list, `stride` apart */
 } series_t;
 
 /* A constant width turns a block of that size into one move, and one of up to twice that into two.
@@ -34,14 +35,18 @@ TERN_INLINE void move(char *place, char *packed, size_t size, size_t width, bool
 
 TERN_INLINE void move_each(series_t series, size_t size, size_t width, bool is_listed, bool packs)
 {
+    char *place = series.place, *packed = series.packed;
+    do {
 #pragma GCC unroll 2
-    for (size_t i = 0; i < series.count; i++) {
-        char *packed = series.packed + i * series.packed_stride;
-        __builtin_prefetch(tern_displace(packed, READ_AHEAD));
-        move(tern_displace(series.place,
-                           is_listed ? series.list[i].offset : (ptrdiff_t)i * series.stride),
-             packed, size, width, packs);
-    }
+        for (size_t i = 0; i < series.count; i++) {
+            __builtin_prefetch(tern_displace(packed, READ_AHEAD));
+            move(is_listed ? tern_displace(place, series.list[i].offset) : place, packed, size,
+                 width, packs);
+            place = tern_displace(place, is_listed ? 0 : series.stride);
+            packed += is_listed ? size : series.packed_stride;
+        }
+        place = tern_displace(place, series.stride);
+    } while (is_listed && series.more_turns--);
 }
 
 TERN_INLINE void move_by_size(series_t series, size_t size, bool is_listed, bool packs)
@@ -132,7 +137,7 @@ TERN_INLINE void move_within_turn(const tern_plan_t *plan, const tern_plan_run_t
     }
     if (run->block_size && index < last) {
         move_series(&(series_t){turn, packed + (at - first), 0, run->block_size, last - index,
-                                list + index},
+                                .list = list + index},
                     run->block_size, packs);
         at = list[last - 1].end;
     }
@@ -170,6 +175,11 @@ TERN_INLINE void move_turns(const tern_plan_t *plan, const tern_plan_run_t *run,
     } else if (run->turn_size * LEAST_TURNS_IN_TILE <= TILE && turns.count >= LEAST_TURNS_IN_TILE &&
                (!run->block_size || run->block_count < LEAST_TURNS_IN_TILE)) {
         move_fields(plan, run, turns, packs);
+    } else if (run->block_size) {
+        turns.more_turns = turns.count - 1;
+        turns.count = run->block_count;
+        turns.list = plan->blocks + run->first_block;
+        move_series(&turns, run->block_size, packs);
     } else {
         for (size_t i = 0; i < turns.count; i++)
             move_within_turn(plan, run, tern_displace(turns.place, (ptrdiff_t)i * turns.stride), 0,

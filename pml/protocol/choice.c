@@ -11,9 +11,12 @@ enum {
     FIRST_CLASS_LOG = 12, /* each class is a doubling, and the last has no end */
     CLASSES = 12,
     SAMPLES = 16,
-    /* Until so many bytes have been sent, a copy would be timed with its area's page faults. */
+    /* Until so many bytes have been sent, there is little to gain, and a copy would be timed
+     * with its page faults. */
     UNTUNED_BYTES = 2 << 20,
-    HANDSHAKE_TIME = 250, /* nanoseconds that a medium message loses by wanting an answer */
+    /* These are in nanoseconds. */
+    HANDSHAKE_TIME = 250, /* what a medium message loses by wanting an answer */
+    LONGEST_WAIT = 600,
 };
 
 typedef struct sample {
@@ -44,27 +47,69 @@ static tuners_t *tuners_of(tern_peer_t *peer)
     return earlier;
 }
 
-static bool is_receiving_too(const tern_request_t *send)
+static bool is_receiving_too(tern_context_t *context)
 {
-    const tern_worker_t *worker = send->worker;
+    const tern_worker_t *worker = context->worker;
     if (tern_count_get(&worker->inflow))
         return true;
     if (tern_count_get(&worker->last_receive_size) <= TERN_LONG_RECEIVE_ABOVE)
         return false;
-    tern_context_t *context = tern_context_of(send->super.req_mpi_object.comm);
     tern_lock(&context->lock);
     bool has_posted = !tern_posted_is_empty(&context->posted);
     tern_unlock(&context->lock);
     return has_posted;
 }
 
+/* A receiver that has just sent by a get needs a moment to hear of its end, and to begin its wait.
+ */
+static bool receiver_is_waiting(const tern_peer_t *peer)
+{
+    const atomic_bool *is_waiting = &peer->wait_state->has_long_receive;
+    for (int64_t end = 0; !atomic_load_explicit(is_waiting, memory_order_relaxed);) {
+        int64_t now = tern_now();
+        if (end && now > end)
+            return false;
+        end = end ? end : now + LONGEST_WAIT;
+    }
+    return true;
+}
+
 /* A medium message that is copied needs nothing of its receiver. It waits for a get only if that is
  * at hand, or if this rank is in an exchange and will have to wait anyway. */
 static bool may_wait_for_get(const tern_peer_t *peer, bool is_receiving)
 {
-    return !opal_progress_yield_when_idle &&
-           (is_receiving ||
-            atomic_load_explicit(&peer->wait_state->has_long_receive, memory_order_relaxed));
+    return !opal_progress_yield_when_idle && (is_receiving || receiver_is_waiting(peer));
+}
+
+static bool is_untuned(tern_peer_t *peer, size_t size)
+{
+    if (TERN_LIKELY(tern_count_get(&peer->untuned_bytes) >= UNTUNED_BYTES))
+        return false;
+    tern_count_add(&peer->untuned_bytes, (int64_t)tern_min(size, UNTUNED_BYTES));
+    return true;
+}
+
+static tern_tuner_t *tuner_for(tuners_t *tuners, size_t size, bool is_busy)
+{
+    size_t size_class = tern_log2(tern_max(size - 1, 1 << FIRST_CLASS_LOG)) - FIRST_CLASS_LOG;
+    return &tuners->tuners[tern_min(size_class, CLASSES - 1)][is_busy];
+}
+
+bool tern_choose_plain_copy(tern_context_t *context, tern_peer_t *peer, size_t size)
+{
+    if (tern_settings.protocol == TERN_PROTOCOL_ALTERNATE)
+        return false;
+    if (is_untuned(peer, size))
+        return true;
+    tuners_t *tuners = tuners_of(peer);
+    tern_tuner_t *tuner =
+        tuner_for(tuners, size, is_receiving_too(context) || opal_progress_yield_when_idle);
+    tern_lock(&tuners->lock);
+    bool is_plain = tuner->quiet_uses && tuner->best == TERN_BY_COPY;
+    if (is_plain)
+        tern_tuner_choose(tuner, 0);
+    tern_unlock(&tuners->lock);
+    return is_plain;
 }
 
 static tern_protocol_choice_t begin_sample(tuners_t *tuners, sample_t sample)
@@ -85,16 +130,12 @@ tern_protocol_choice_t tern_choose_protocol(const tern_request_t *send, tern_pee
     size_t size = send->buffer.size;
     bool alternates = tern_settings.protocol == TERN_PROTOCOL_ALTERNATE;
     tern_protocol_choice_t chosen = {TERN_BY_COPY};
-    if (TERN_UNLIKELY(tern_count_get(&peer->untuned_bytes) < UNTUNED_BYTES) && !alternates) {
-        tern_count_add(&peer->untuned_bytes, (int64_t)tern_min(size, UNTUNED_BYTES));
+    if (!alternates && is_untuned(peer, size))
         return chosen;
-    }
     tuners_t *tuners = tuners_of(peer);
-    bool is_receiving = is_receiving_too(send);
+    bool is_receiving = is_receiving_too(tern_context_of(send->super.req_mpi_object.comm));
     bool is_busy = is_receiving || opal_progress_yield_when_idle;
-    size_t size_class = tern_min(
-        tern_log2(tern_max(size - 1, 1 << FIRST_CLASS_LOG)) - FIRST_CLASS_LOG, CLASSES - 1);
-    tern_tuner_t *tuner = &tuners->tuners[size_class][is_busy];
+    tern_tuner_t *tuner = tuner_for(tuners, size, is_busy);
     unsigned count = tern_peer_sends_unasked(peer, size) || !peer->rails[0].can_put ? TERN_BY_SPLIT
                                                                                     : TERN_VARIANTS;
 

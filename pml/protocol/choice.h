@@ -37,6 +37,9 @@ typedef struct tern_protocol_choice {
 /* The send is contiguous and has more than `tuned_above` bytes, and the peer could get it. */
 tern_protocol_choice_t tern_choose_protocol(const tern_request_t *send, tern_peer_t *peer);
 
+/* Makes the choice for such a send if it is an untimed copy. Otherwise it returns false. */
+bool tern_choose_plain_copy(tern_context_t *context, tern_peer_t *peer, size_t size);
+
 /* Sends the time of a timed receive that has all its bytes. It is not for a handler. */
 void tern_timing_report(const tern_request_t *receive);
 

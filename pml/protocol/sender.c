@@ -168,16 +168,39 @@ static void note_choice(tern_request_t *request, tern_protocol_choice_t choice)
     transfer->stopwatch = choice.stopwatch;
 }
 
+/* The peer is locked. */
+static bool has_room(const tern_peer_t *peer, size_t size)
+{
+    const tern_btl_inject_t *inject = &peer->rails[0].transport->inject;
+    return !inject->has_room || inject->has_room(peer->endpoint, size);
+}
+
 /* A nonblocking medium send that cannot leave now would wait for this rank's next call. Its
  * envelope lets the receiver fetch it alone. The peer is locked. */
 static bool goes_as_envelope(const tern_comm_peer_t *comm_peer, const tern_request_t *request,
                              plan_t plan)
 {
-    const tern_peer_t *peer = request->transfer.peer;
-    bool (*has_room)(tern_endpoint_t *, size_t) = peer->rails[0].transport->inject.has_room;
     return plan.choice.variant != TERN_BY_COPY ||
-           (request->handle && (!tern_credit_covers(comm_peer, plan.eager_size) ||
-                                (has_room && !has_room(peer->endpoint, plan.eager_size))));
+           (request->handle && !(tern_credit_covers(comm_peer, plan.eager_size) &&
+                                 has_room(request->transfer.peer, plan.eager_size)));
+}
+
+bool tern_sender_inject_tuned(tern_context_t *context, tern_comm_peer_t *comm_peer, int tag,
+                              const void *payload, size_t size)
+{
+    tern_peer_t *peer = tern_peer_behind(comm_peer);
+    if (size > peer->tuning.eager_limit || size <= peer->tuned_above || !peer->inject_below ||
+        atomic_load_explicit(&comm_peer->is_over_budget, memory_order_relaxed))
+        return false;
+    bool has_choice = peer->rails[0].can_get && tern_rail_is_zero_copy(peer->rails);
+    if (has_choice && !tern_choose_plain_copy(context, peer, size))
+        return false;
+    tern_lock(peer->lock);
+    bool sent = has_room(peer, size) &&
+                tern_sender_inject_locked(context, comm_peer, peer, tag, payload, size);
+    tern_unlock(peer->lock);
+    tern_count_add(&tern_counters.chosen[TERN_BY_COPY], sent && has_choice);
+    return sent;
 }
 
 void tern_sender_start(tern_request_t *request, tern_comm_peer_t *comm_peer, bool synchronous,

@@ -26,16 +26,12 @@ TERN_INLINE void tern_match_header_write(uint64_t words[3], const tern_match_hea
     words[2] = sequence;
 }
 
-/* Sends a message of one packet with no request, if it can leave now. The number is taken under the
- * same lock as the room, so threads cannot overtake each other.
- * It costs one call, into the BTL, and no allocation, convertor, atomic or lock without threads. */
-TERN_INLINE bool tern_sender_inject(const tern_context_t *context, tern_comm_peer_t *comm_peer,
-                                    int tag, const void *payload, size_t size)
+/* The peer is locked. The number is taken under the same lock as the room, so threads cannot
+ * overtake each other. */
+TERN_INLINE bool tern_sender_inject_locked(const tern_context_t *context,
+                                           tern_comm_peer_t *comm_peer, tern_peer_t *peer, int tag,
+                                           const void *payload, size_t size)
 {
-    tern_peer_t *peer = tern_peer_behind(comm_peer);
-    if (TERN_UNLIKELY(size >= (size_t)tern_count_get(&comm_peer->inject_below)))
-        return false;
-    tern_lock(peer->lock);
     uint64_t header[3];
     tern_match_header_write(header, &context->header, tag, comm_peer->next_to_send);
     bool sent = TERN_LIKELY(comm_peer->credit >= tern_charge_for(size) &&
@@ -47,9 +43,26 @@ TERN_INLINE bool tern_sender_inject(const tern_context_t *context, tern_comm_pee
         tern_peer_count(peer, TERN_SENT_EAGER, size);
         tern_progress_count(&tern_engine.message_progress);
     }
+    return sent;
+}
+
+/* Sends a message of one packet with no request, if it can leave now.
+ * It costs one call, into the BTL, and no allocation, convertor, atomic or lock without threads. */
+TERN_INLINE bool tern_sender_inject(const tern_context_t *context, tern_comm_peer_t *comm_peer,
+                                    int tag, const void *payload, size_t size)
+{
+    tern_peer_t *peer = tern_peer_behind(comm_peer);
+    if (TERN_UNLIKELY(size >= (size_t)tern_count_get(&comm_peer->inject_below)))
+        return false;
+    tern_lock(peer->lock);
+    bool sent = tern_sender_inject_locked(context, comm_peer, peer, tag, payload, size);
     tern_unlock(peer->lock);
     return sent;
 }
+
+/* This does the same for a packet of more than `tuned_above` bytes, if its tuner agrees. */
+bool tern_sender_inject_tuned(tern_context_t *context, tern_comm_peer_t *comm_peer, int tag,
+                              const void *payload, size_t size);
 
 /* Sends the request's buffer. If that is a copy, `free_copy` gets it back at the end. */
 void tern_sender_start(tern_request_t *request, tern_comm_peer_t *comm_peer, bool synchronous,
