@@ -82,10 +82,6 @@ static TERN_COLD int prove_pid(tern_shm_endpoint_t *endpoint)
 
 tern_rma_outcome_t tern_shm_cma_perform(const tern_rma_t *rma)
 {
-    if (rma->kind == TERN_RMA_ATOMIC || !tern_shm_cma_reaches(rma->endpoint))
-        return TERN_RMA_EMULATE;
-    if (tern_shm_access_try(rma))
-        return TERN_RMA_DONE;
     tern_shm_endpoint_t *endpoint = tern_shm_endpoint_of(rma->endpoint);
     int error = atomic_load(&endpoint->pid_proof) == TERN_PID_PROVED ? 0 : prove_pid(endpoint);
     if (!error)

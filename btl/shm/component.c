@@ -167,6 +167,7 @@ static int shm_finalize(mca_btl_base_module_t *module)
             next = endpoint->next_shard;
             free(endpoint->stage);
             free(endpoint->variants);
+            free(endpoint->accesses.tuners);
             free(endpoint);
         }
     }
@@ -256,7 +257,7 @@ static mca_btl_base_module_t **shm_init(int *count, bool progress_threads, bool 
                 .module.entries = &entries,
                 .attributes = attributes,
                 .endpoint_of = shm_endpoint_of,
-                .perform = tern_shm_cma_perform},
+                .perform = tern_shm_perform},
     };
     open_segment();
     if (settings.cma)

@@ -71,7 +71,7 @@ TERN_INLINE bool deliver_record(tern_shm_channel_t *channel, tern_record_t recor
     else if ((record.kind & ~(TERN_RECORD_STREAMED | TERN_RECORD_TIMED)) == TERN_RECORD_BULK)
         deliver_bulk(record, body);
     else if (record.kind == TERN_RECORD_ACCESS)
-        tern_shm_access_serve((tern_shm_access_t *)body, record.size);
+        tern_shm_serve((tern_shm_access_t *)body, record.size);
     else
         return record.kind == TERN_RECORD_SKIP;
     tern_count_add_alone(&channel->packets, 1);

@@ -31,13 +31,20 @@ typedef struct tern_bulk_reference {
     uint16_t size;
 } tern_bulk_reference_t;
 
-enum { TERN_ACCESS_OFFERED = 1, TERN_ACCESS_CLAIMED, TERN_ACCESS_DONE, TERN_ACCESS_WITHDRAWN };
+enum {
+    TERN_ACCESS_PUT = 1,
+    TERN_ACCESS_GET,
+    TERN_ACCESS_CLAIMED,
+    TERN_ACCESS_DONE,
+    TERN_ACCESS_WITHDRAWN
+};
 
-/* The data of the put or get follows. See access.c. */
+/* The data of a short put or get follows. See access.c. */
 typedef struct tern_shm_access {
     uint8_t scribbled;
     _Atomic uint8_t state;
-    uint8_t puts;
+    uint16_t size;
+    uint32_t first_line; /* of its data, if that lies in the bulk area */
     uint64_t key, address;
 } tern_shm_access_t;
 

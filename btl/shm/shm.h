@@ -12,6 +12,12 @@
 /* This says whether a peer's process id means that peer in this process's namespace too. */
 typedef enum { TERN_PID_UNPROVED, TERN_PID_PROVED, TERN_PID_FOREIGN } tern_pid_proof_t;
 
+/* This belongs to access.c. */
+typedef struct tern_shm_accesses {
+    uint16_t absences, to_skip;
+    tern_tuner_t *tuners; /* null until the first long put */
+} tern_shm_accesses_t;
+
 typedef struct tern_shm_endpoint {
     tern_endpoint_t super;
     tern_segment_header_t *segment; /* null until the first send */
@@ -19,7 +25,7 @@ typedef struct tern_shm_endpoint {
     tern_claimant_t inbox, bulk;
     char *bulk_area;
     uint32_t inbox_records;
-    uint16_t absences, accesses_to_skip; /* see access.c */
+    tern_shm_accesses_t accesses;
     /* These describe the record that is being written. */
     uint64_t position;
     tern_bulk_reference_t reference;
@@ -95,8 +101,8 @@ bool tern_shm_await(unsigned spins, uint8_t tag, size_t likely_size, tern_taker_
 int64_t tern_shm_packets(const void *only_taken);
 
 /* access.c */
-bool tern_shm_access_try(const tern_rma_t *rma);
-void tern_shm_access_serve(tern_shm_access_t *access, size_t body_size);
+tern_rma_outcome_t tern_shm_perform(const tern_rma_t *rma);
+void tern_shm_serve(tern_shm_access_t *access, size_t body_size);
 
 /* cma.c */
 void tern_shm_cma_enable(void);

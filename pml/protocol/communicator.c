@@ -12,8 +12,6 @@ int tern_communicator_add(ompi_communicator_t *comm)
     /* They are recorded for MPI_Comm_get_info. Matching is as fast without them, so a program that
      * allows overtaking still gets its messages in order. */
     ompi_comm_assert_subscribe(comm, OMPI_COMM_ASSERT_NO_ANY_SOURCE);
-    ompi_comm_assert_subscribe(comm, OMPI_COMM_ASSERT_NO_ANY_TAG);
-    ompi_comm_assert_subscribe(comm, OMPI_COMM_ASSERT_EXACT_LENGTH);
     ompi_comm_assert_subscribe(comm, OMPI_COMM_ASSERT_ALLOW_OVERTAKE);
 
     tern_worker_t *worker = tern_worker_for(id);
