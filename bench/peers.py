@@ -40,6 +40,7 @@ class Setting:
     peers: dict[str, Contender]
     placement: str = "-np 2 --bind-to core"
     environment: str = ""
+    program: str = "p2p"
 
     def contenders(self, prefix: Path) -> dict[str, Contender]:
         launcher = f"{shlex.quote(str(prefix))}/bin/tern-run --transports {self.transports}"
@@ -56,14 +57,15 @@ ON_NODE = {
     "ucx": Contender("openmpi5", f"env UCX_TLS=self,sm {OPENMPI5} {UCX}"),
     "mpich": Contender("mpich", f"env UCX_TLS=self,sm {CACHE}/mpich/bin/mpiexec"),
 }
+CROWDED = {name: ON_NODE[name] for name in ("ob1-4", "ob1-5", "ucx")}
+EIGHT_RANKS = "-np 8 --oversubscribe --bind-to none"
 SETTINGS = {
     "shm": Setting("self,shm", ON_NODE),
     "threads": Setting("self,shm", ON_NODE, environment="P2P_THREADS=1"),
-    "crowded": Setting(
-        "self,shm",
-        {name: ON_NODE[name] for name in ("ob1-4", "ob1-5", "ucx")},
-        placement="-np 8 --oversubscribe --bind-to none",
-    ),
+    "crowded": Setting("self,shm", CROWDED, EIGHT_RANKS),
+    "patterns": Setting("self,shm", ON_NODE, program="patterns"),
+    "collectives": Setting("self,shm", ON_NODE, program="patterns"),
+    "collectives-8": Setting("self,shm", CROWDED, EIGHT_RANKS, program="patterns"),
     "tcp": Setting(
         "self,tcp", {"ob1-4": Contender("debian", f"{DEBIAN} --mca pml ob1 --mca btl self,tcp")}
     ),

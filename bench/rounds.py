@@ -1,4 +1,4 @@
-"""Times from p2p.c, sorted by how far apart the two cores were.
+"""Times from p2p.c and patterns.c, sorted by how far apart the two cores were.
 
 A virtual machine's cores may share a cache in one second and not in the next, which changes most
 times threefold. Only rounds at the same distance are fit to be compared.
@@ -39,13 +39,16 @@ class Rounds:
         return statistics.median(times) if times else None
 
 
-def measure(setting: Setting, prefix: Path, workloads: list[str], turns: int) -> Rounds:
+def measure(
+    setting: Setting, prefix: Path, workloads: list[str], turns: int, seconds: float = 0.005
+) -> Rounds:
+    """A round lasts at least so many seconds."""
     setting = replace(
-        setting, environment=f"{setting.environment} P2P_DISTANCE=1 P2P_ROUND_SECONDS=0.01"
+        setting, environment=f"{setting.environment} P2P_DISTANCE=1 P2P_ROUND_SECONDS={seconds}"
     )
     contenders = setting.contenders(prefix)
     return Rounds(
         (name, row)
         for name in in_turns(contenders, turns)
-        for row in rows_of(setting.command(contenders[name], "p2p", workloads))
+        for row in rows_of(setting.command(contenders[name], setting.program, workloads))
     )

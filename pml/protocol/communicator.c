@@ -10,7 +10,12 @@ int tern_communicator_add(ompi_communicator_t *comm)
     if (id > TERN_MAX_CONTEXT_ID)
         return OMPI_ERR_OUT_OF_RESOURCE;
     /* They are recorded for MPI_Comm_get_info. Matching is as fast without them, so a program that
-     * allows overtaking still gets its messages in order. */
+     * allows overtaking still gets its messages in order. Each costs a few percent of an
+     * MPI_Comm_dup, so those that ob1 does not know are left to communicators that have hints. */
+    if (comm->super.s_info && !opal_list_is_empty(&comm->super.s_info->super)) {
+        ompi_comm_assert_subscribe(comm, OMPI_COMM_ASSERT_NO_ANY_TAG);
+        ompi_comm_assert_subscribe(comm, OMPI_COMM_ASSERT_EXACT_LENGTH);
+    }
     ompi_comm_assert_subscribe(comm, OMPI_COMM_ASSERT_NO_ANY_SOURCE);
     ompi_comm_assert_subscribe(comm, OMPI_COMM_ASSERT_ALLOW_OVERTAKE);
 
