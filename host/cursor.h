@@ -24,8 +24,27 @@ typedef struct tern_entry {
     size_t end, next;
 } tern_entry_t;
 
-size_t tern_host_entry_count(const ompi_datatype_t *datatype);
-tern_entry_t tern_host_entry(const ompi_datatype_t *datatype, size_t index);
+static inline size_t tern_host_entry_count(const ompi_datatype_t *datatype)
+{
+    const opal_datatype_t *type = &datatype->super;
+    return type->flags & OPAL_DATATYPE_FLAG_CONTIGUOUS ? 1 : type->opt_desc.used;
+}
+
+TERN_INLINE tern_entry_t tern_host_entry(const ompi_datatype_t *datatype, size_t index)
+{
+    const opal_datatype_t *type = &datatype->super;
+    if (type->flags & OPAL_DATATYPE_FLAG_CONTIGUOUS)
+        return (tern_entry_t){{type->true_lb, 0, type->size, 1}, .next = 1};
+    const dt_elem_desc_t *entry = &type->opt_desc.desc[index];
+    const ddt_elem_desc_t *data = &entry->elem;
+    if (!(data->common.flags & OPAL_DATATYPE_FLAG_DATA))
+        return (tern_entry_t){{.stride = entry->loop.extent, .count = entry->loop.loops},
+                              .is_loop = true,
+                              .end = index + entry->loop.items,
+                              .next = index + entry->loop.items + 1};
+    size_t size = data->blocklen * opal_datatype_basicDatatypes[data->common.type]->size;
+    return (tern_entry_t){{data->disp, data->extent, size, data->count}, .next = index + 1};
+}
 
 typedef struct tern_loop {
     const dt_elem_desc_t *start;

@@ -1,4 +1,4 @@
-/* Short puts and gets that the target carries out, in a fraction of a system call's time.
+/* Puts and short gets that the target carries out, in a fraction of a system call's time.
  *
  * The origin writes the access into its ring and spins. A target that is polling claims it there,
  * and marks it done. Otherwise the origin withdraws it, and the kernel does the work.
@@ -17,8 +17,8 @@ enum {
     /* The receiver scribbles on the lines that it has read, so a get's data stays in the first. */
     LONGEST_GET = TERN_LINE_BODY - sizeof(tern_shm_access_t),
     LONGEST_INLINE = TERN_RECORD_BODY - sizeof(tern_shm_access_t),
-    CLASSES = 5, /* of longer puts, each a doubling */
-    LONGEST_PUT = 1024 << CLASSES,
+    PIECE = 16 << 10,
+    CLASSES = 14, /* of longer puts, each a doubling */
 };
 
 static size_t lines_of(const tern_shm_access_t *access)
@@ -32,9 +32,9 @@ static size_t body_size_of(const tern_shm_access_t *access)
 }
 
 /* Returns whether the target has carried the access out. */
-static bool await_target(tern_shm_access_t *access)
+static bool await_target(tern_shm_access_t *access, int64_t patience)
 {
-    int64_t end = tern_now() + LONGEST_WAIT;
+    int64_t end = tern_now() + patience;
     for (uint8_t state; (state = atomic_load(&access->state)) != TERN_ACCESS_DONE;) {
         if (tern_now() < end)
             continue;
@@ -49,63 +49,89 @@ static bool await_target(tern_shm_access_t *access)
 }
 
 /* The data of a put that is too long for the record goes into the bulk area. */
-static bool write_data(tern_shm_endpoint_t *endpoint, tern_shm_access_t *access,
-                       const tern_rma_t *rma)
+static char *claim_bulk(tern_shm_endpoint_t *endpoint, tern_shm_access_t *access)
 {
-    access->size = (uint16_t)rma->size;
-    access->first_line = 0;
-    char *data = (char *)(access + 1);
-    if (rma->size > LONGEST_INLINE) {
-        tern_claimant_t *bulk = &endpoint->bulk;
-        uint64_t position;
-        if (!tern_space_has_room(bulk, bulk->capacity - bulk->capacity / 4) ||
-            !tern_space_claim(bulk, lines_of(access), &position))
-            return false;
-        access->first_line = position & (bulk->capacity - 1);
-        data = endpoint->bulk_area + (size_t)access->first_line * TERN_CACHE_LINE;
-    }
-    if (rma->kind == TERN_RMA_PUT)
-        tern_copy(data, rma->local, rma->size);
-    tern_note_handover((void *)&endpoint->bulk.space->released);
-    return true;
+    tern_claimant_t *bulk = &endpoint->bulk;
+    uint64_t position;
+    if (!tern_space_has_room(bulk, bulk->capacity - bulk->capacity / 4) ||
+        !tern_space_claim(bulk, lines_of(access), &position))
+        return NULL;
+    access->first_line = position & (bulk->capacity - 1);
+    return endpoint->bulk_area + (size_t)access->first_line * TERN_CACHE_LINE;
 }
 
-/* The endpoint stays locked, so that no later record takes the lines. */
-static bool offer(tern_shm_endpoint_t *endpoint, const tern_rma_t *rma)
+/* Offers the piece that begins at this offset. Returns null if there is no room. */
+static tern_shm_access_t *offer_piece(tern_shm_endpoint_t *endpoint, const tern_rma_t *rma,
+                                      size_t offset)
 {
     tern_writer_t *writer = &endpoint->writer;
-    tern_shm_access_t *access = (tern_shm_access_t *)tern_ring_body(writer->ring, writer->position);
     if (!tern_space_reaches(&writer->claimant,
-                            writer->position + TERN_RING_LINES - TERN_RING_LINES / 4) ||
-        !write_data(endpoint, access, rma))
-        return false;
+                            writer->position + TERN_RING_LINES - TERN_RING_LINES / 4))
+        return NULL;
+    tern_shm_access_t *access = (tern_shm_access_t *)tern_ring_body(writer->ring, writer->position);
+    access->size = (uint16_t)tern_min(rma->size - offset, PIECE);
+    access->first_line = 0;
+    char *data =
+        access->size > LONGEST_INLINE ? claim_bulk(endpoint, access) : (char *)(access + 1);
+    if (!data)
+        return NULL;
+    bool puts = rma->kind == TERN_RMA_PUT;
+    if (puts)
+        tern_copy(data, rma->local + offset, access->size);
+    tern_note_handover((void *)&endpoint->bulk.space->released);
     access->key = rma->key;
-    access->address = rma->remote;
-    atomic_store_explicit(&access->state,
-                          rma->kind == TERN_RMA_PUT ? TERN_ACCESS_PUT : TERN_ACCESS_GET,
+    access->address = rma->remote + offset;
+    atomic_store_explicit(&access->state, puts ? TERN_ACCESS_PUT : TERN_ACCESS_GET,
                           memory_order_relaxed);
     tern_writer_commit(writer, (tern_record_t){.size = (uint16_t)body_size_of(access),
                                                .sender = (uint16_t)tern_shm.address.local_rank,
                                                .kind = TERN_RECORD_ACCESS});
-    if (!await_target(access))
-        return false;
-    if (rma->kind == TERN_RMA_GET)
-        tern_copy(rma->local, access + 1, rma->size);
-    return true;
+    return access;
+}
+
+/* Each piece is written while the target copies the one before. The endpoint stays locked, so that
+ * no other record takes their lines. Returns the bytes that are done, from the first on. */
+static size_t offer(tern_shm_endpoint_t *endpoint, const tern_rma_t *rma)
+{
+    size_t done = 0;
+    for (tern_shm_access_t *next, *access = offer_piece(endpoint, rma, 0); access; access = next) {
+        size_t end = tern_min(done + PIECE, rma->size);
+        next = end < rma->size ? offer_piece(endpoint, rma, end) : NULL;
+        if (!await_target(access, LONGEST_WAIT)) {
+            if (next)
+                await_target(next, 0);
+            break;
+        }
+        if (rma->kind == TERN_RMA_GET)
+            tern_copy(rma->local, access + 1, rma->size);
+        done = end;
+    }
+    return done;
 }
 
 /* Where the target is away, ever more accesses go by before the next offer. */
-static bool offer_unless_absent(tern_shm_endpoint_t *endpoint, const tern_rma_t *rma)
+static size_t offer_unless_absent(tern_shm_endpoint_t *endpoint, const tern_rma_t *rma)
 {
     tern_shm_accesses_t *accesses = &endpoint->accesses;
     if (accesses->to_skip) {
         accesses->to_skip--;
-        return false;
+        return 0;
     }
-    bool is_done = offer(endpoint, rma);
-    accesses->absences = is_done ? 0 : tern_min(2 * accesses->absences + 1, MOST_SKIPPED);
-    accesses->to_skip = accesses->absences / 2;
-    return is_done;
+    size_t done = offer(endpoint, rma);
+    accesses->absences = done ? 0 : tern_min(2 * accesses->absences + 1, MOST_SKIPPED);
+    accesses->to_skip = accesses->absences / 2 / (1 + rma->size / PIECE);
+    return done;
+}
+
+static tern_rma_outcome_t finish_by_kernel(const tern_rma_t *rma, size_t done)
+{
+    if (done == rma->size)
+        return TERN_RMA_DONE;
+    tern_rma_t rest = *rma;
+    rest.local += done;
+    rest.remote += done;
+    rest.size -= done;
+    return tern_shm_cma_perform(&rest);
 }
 
 static tern_tuner_t *tuner_for(tern_shm_endpoint_t *endpoint, size_t size)
@@ -114,7 +140,7 @@ static tern_tuner_t *tuner_for(tern_shm_endpoint_t *endpoint, size_t size)
         endpoint->accesses.tuners = tern_calloc(CLASSES, sizeof(tern_tuner_t));
         tern_shm_map_pages(endpoint->bulk_area, endpoint->bulk.capacity * TERN_CACHE_LINE);
     }
-    return &endpoint->accesses.tuners[tern_log2((size - 1) / TERN_KIB)];
+    return &endpoint->accesses.tuners[tern_min(tern_log2((size - 1) / TERN_KIB), CLASSES - 1)];
 }
 
 /* Two copies of a longer put may take more time than the kernel's one. */
@@ -123,10 +149,13 @@ static tern_rma_outcome_t perform_tuned(tern_shm_endpoint_t *endpoint, const ter
     enum { BY_TARGET, BY_KERNEL };
     tern_tuner_t *tuner = tuner_for(endpoint, rma->size);
     tern_choice_t choice = tern_tuner_choose(tuner, 1 << BY_TARGET | 1 << BY_KERNEL);
+    /* A target that sleeps in a wait is woken for the puts that follow. */
+    if (choice.variant == BY_TARGET && rma->size > PIECE)
+        tern_doorbell_ring(&endpoint->segment->doorbell);
     int64_t start = choice.is_timed ? tern_now() : 0;
-    bool is_served = choice.variant == BY_TARGET && offer_unless_absent(endpoint, rma);
-    tern_rma_outcome_t outcome = is_served ? TERN_RMA_DONE : tern_shm_cma_perform(rma);
-    if (choice.is_timed && (is_served || choice.variant == BY_KERNEL))
+    size_t done = choice.variant == BY_TARGET ? offer_unless_absent(endpoint, rma) : 0;
+    tern_rma_outcome_t outcome = finish_by_kernel(rma, done);
+    if (choice.is_timed && (done || choice.variant == BY_KERNEL))
         tern_tuner_record(tuner, choice.variant, (uint64_t)(tern_now() - start), rma->size);
     return outcome;
 }
@@ -136,24 +165,25 @@ tern_rma_outcome_t tern_shm_perform(const tern_rma_t *rma)
     if (rma->kind == TERN_RMA_ATOMIC || !tern_shm_cma_reaches(rma->endpoint))
         return TERN_RMA_EMULATE;
     tern_shm_endpoint_t *endpoint = tern_shm_endpoint_of(rma->endpoint);
-    if (rma->size > (rma->kind == TERN_RMA_PUT ? LONGEST_PUT : LONGEST_GET) ||
+    /* Only a message's transfer has a local handle, and a copy has been weighed for that already.
+     */
+    if (rma->local_handle || (rma->kind == TERN_RMA_GET && rma->size > LONGEST_GET) ||
         opal_progress_yield_when_idle || !tern_enter(&endpoint->super.lock))
         return tern_shm_cma_perform(rma);
     if (!endpoint->writer.ring)
         tern_shm_earn_ring(endpoint);
-    tern_rma_outcome_t outcome = TERN_RMA_DONE;
-    if (endpoint->writer.ring && rma->size > LONGEST_INLINE)
-        outcome = perform_tuned(endpoint, rma);
-    else if (!endpoint->writer.ring || !offer_unless_absent(endpoint, rma))
-        outcome = tern_shm_cma_perform(rma);
+    tern_rma_outcome_t outcome = !endpoint->writer.ring ? tern_shm_cma_perform(rma)
+                                 : rma->size > LONGEST_INLINE
+                                     ? perform_tuned(endpoint, rma)
+                                     : finish_by_kernel(rma, offer_unless_absent(endpoint, rma));
     tern_unlock(&endpoint->super.lock);
     return outcome;
 }
 
 void tern_shm_serve(tern_shm_access_t *access, size_t body_size)
 {
-    if (body_size < sizeof *access || body_size != body_size_of(access) ||
-        access->size > LONGEST_PUT || access->first_line >= tern_shm.bulk.capacity)
+    if (body_size < sizeof *access || body_size != body_size_of(access) || access->size > PIECE ||
+        access->first_line >= tern_shm.bulk.capacity)
         tern_malformed(&tern_shm.btl.module.super, "an access whose sizes do not add up");
     uint32_t first_line = access->first_line;
     size_t lines = access->size > LONGEST_INLINE ? lines_of(access) : 0;

@@ -283,7 +283,7 @@ static int shm_register(void)
          .value = &tern_shm.streamed_packets},
         {"cma_bytes", "Bytes that this rank moved by cross-memory attach",
          .value = &tern_shm.cma_bytes},
-        {"served_accesses", "Short puts and gets that this rank carried out for its neighbours",
+        {"served_accesses", "Pieces of puts and gets that this rank carried out for its neighbours",
          .value = &tern_shm.served_accesses},
         {"rings_opened", "Times that a sender took one of this rank's rings",
          .value = &tern_shm.rings_opened},

@@ -107,8 +107,14 @@ static int send_buffered(const send_t *send)
     return OMPI_SUCCESS;
 }
 
-static __attribute__((noinline)) int send_and_wait(send_t send)
+/* The slow ways take the arguments one by one. A copy of the structure would load what has just
+ * been stored in narrower parts, and wait for all earlier stores: see tern_copy_header. */
+static __attribute__((noinline)) int send_and_wait(const void *address, size_t count,
+                                                   ompi_datatype_t *datatype, int destination,
+                                                   int tag, mca_pml_base_send_mode_t mode,
+                                                   ompi_communicator_t *comm)
 {
+    const send_t send = {address, count, datatype, comm, destination, tag, mode};
     if (try_inject_slowly(&send))
         return OMPI_SUCCESS;
     if (send.mode == MCA_PML_BASE_SEND_BUFFERED)
@@ -122,7 +128,9 @@ int tern_send(const void *address, size_t count, ompi_datatype_t *datatype, int 
               int tag, mca_pml_base_send_mode_t mode, ompi_communicator_t *comm)
 {
     const send_t send = {address, count, datatype, comm, destination, tag, mode};
-    return TERN_LIKELY(try_inject(&send)) ? OMPI_SUCCESS : send_and_wait(send);
+    return TERN_LIKELY(try_inject(&send))
+               ? OMPI_SUCCESS
+               : send_and_wait(address, count, datatype, destination, tag, mode, comm);
 }
 
 /* Without a handle the request is its own. `*started` is set before anything can complete. */
@@ -143,8 +151,11 @@ TERN_INLINE int hand_out_empty(int tag, ompi_request_t **handle)
     return OMPI_SUCCESS;
 }
 
-static __attribute__((noinline)) int isend_slowly(send_t send, ompi_request_t **handle)
+static __attribute__((noinline)) int
+isend_slowly(const void *address, size_t count, ompi_datatype_t *datatype, int destination, int tag,
+             mca_pml_base_send_mode_t mode, ompi_communicator_t *comm, ompi_request_t **handle)
 {
+    const send_t send = {address, count, datatype, comm, destination, tag, mode};
     if (try_inject_slowly(&send))
         return hand_out_empty(send.tag, handle);
     if (send.mode == MCA_PML_BASE_SEND_BUFFERED) {
@@ -162,8 +173,9 @@ int tern_isend(const void *address, size_t count, ompi_datatype_t *datatype, int
                ompi_request_t **handle)
 {
     const send_t send = {address, count, datatype, comm, destination, tag, mode};
-    return TERN_LIKELY(try_inject(&send)) ? hand_out_empty(tag, handle)
-                                          : isend_slowly(send, handle);
+    return TERN_LIKELY(try_inject(&send))
+               ? hand_out_empty(tag, handle)
+               : isend_slowly(address, count, datatype, destination, tag, mode, comm, handle);
 }
 
 int tern_send_for(ompi_request_t *handle, const void *address, size_t count,

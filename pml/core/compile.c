@@ -18,7 +18,7 @@ typedef struct compiler {
     bool is_list_open; /* the last run may take further blocks */
 } compiler_t;
 
-static void *with_room(void *array, size_t count, size_t *capacity, size_t size)
+TERN_INLINE void *with_room(void *array, size_t count, size_t *capacity, size_t size)
 {
     if (count < *capacity)
         return array;
@@ -45,7 +45,7 @@ static void add_run(compiler_t *compiler, tern_blocks_t blocks)
     compiler->is_list_open = false;
 }
 
-static void append_to_list(compiler_t *compiler, ptrdiff_t offset, size_t end)
+TERN_INLINE void append_to_list(compiler_t *compiler, ptrdiff_t offset, size_t end)
 {
     tern_plan_t *plan = compiler->plan;
     plan->blocks =
@@ -53,7 +53,7 @@ static void append_to_list(compiler_t *compiler, ptrdiff_t offset, size_t end)
     plan->blocks[plan->block_count++] = (tern_plan_block_t){(int32_t)offset, (uint32_t)end};
 }
 
-static void add_block(compiler_t *compiler, ptrdiff_t offset, size_t size)
+TERN_INLINE void add_block(compiler_t *compiler, ptrdiff_t offset, size_t size)
 {
     tern_plan_run_t *run = compiler->is_list_open ? last_run(compiler) : NULL;
     if (!run || size > LARGEST_LISTED || run->turn_size > TERN_GIB ||
@@ -69,7 +69,7 @@ static void add_block(compiler_t *compiler, ptrdiff_t offset, size_t size)
     append_to_list(compiler, offset - run->offset, run->turn_size);
 }
 
-static void add_blocks(compiler_t *compiler, tern_blocks_t blocks, bool must_list)
+TERN_INLINE void add_blocks(compiler_t *compiler, tern_blocks_t blocks, bool must_list)
 {
     if (!blocks.size || !blocks.count)
         return;
@@ -139,15 +139,15 @@ static bool add_entries(compiler_t *compiler, size_t first, size_t end, ptrdiff_
     return true;
 }
 
-static size_t size_of_block(const tern_plan_block_t *list, size_t index)
+static uint32_t size_of_block(const tern_plan_block_t *list, size_t index)
 {
     return list[index].end - (index ? list[index - 1].end : 0);
 }
 
-static size_t common_divisor(size_t a, size_t b)
+static uint32_t common_divisor(uint32_t a, uint32_t b)
 {
     while (b) {
-        size_t rest = a % b;
+        uint32_t rest = a % b;
         a = b;
         b = rest;
     }
@@ -158,10 +158,9 @@ static size_t common_divisor(size_t a, size_t b)
  * The host merges blocks that touch, and a loop over blocks of one size has no branch to miss. */
 static size_t unit_of(const tern_plan_run_t *run, const tern_plan_block_t *list)
 {
-    size_t unit = list[0].end;
+    uint32_t unit = list[0].end;
     for (size_t i = 1; i < run->block_count; i++)
-        if (size_of_block(list, i) != unit)
-            unit = common_divisor(size_of_block(list, i), unit);
+        unit = common_divisor(size_of_block(list, i), unit);
     size_t pieces = run->turn_size / unit;
     return pieces == run->block_count || (run->count == 1 && run->block_count > MOST_FIELDS &&
                                           pieces <= 3 * (size_t)run->block_count)
@@ -169,31 +168,46 @@ static size_t unit_of(const tern_plan_run_t *run, const tern_plan_block_t *list)
                : 0;
 }
 
-/* Writes the lists anew, with blocks of one size where that is possible within the bound. */
-static void unify_lists(compiler_t *compiler)
+/* The run's list moves to `end`, which is no earlier than its old end, and is cut on the way. */
+static void cut_list(tern_plan_t *plan, tern_plan_run_t *run, size_t end)
 {
-    tern_plan_t *plan = compiler->plan;
-    tern_plan_block_t *old = plan->blocks;
-    size_t spare = (compiler->most - tern_plan_bytes(plan)) / sizeof *old;
-    plan->blocks = NULL;
-    plan->block_count = compiler->block_capacity = 0;
-    for (tern_plan_run_t *run = plan->runs; run < plan->runs + plan->run_count; run++) {
-        if (run->block_count == 1)
-            continue;
-        const tern_plan_block_t *list = old + run->first_block;
-        size_t unit = unit_of(run, list),
-               added = unit ? run->turn_size / unit - run->block_count : 0;
-        run->block_size = added <= spare ? unit : 0;
-        spare -= run->block_size ? added : 0;
-        run->first_block = (uint32_t)plan->block_count;
-        for (size_t i = 0, end = 0; i < run->block_count; i++) {
-            size_t size = size_of_block(list, i), step = run->block_size ? unit : size;
-            for (size_t at = 0; at < size; at += step)
-                append_to_list(compiler, list[i].offset + (ptrdiff_t)at, end += step);
-        }
-        run->block_count = (uint32_t)plan->block_count - run->first_block;
+    const tern_plan_block_t *list = plan->blocks + run->first_block;
+    size_t at = end;
+    for (size_t i = run->block_count; i--;) {
+        tern_plan_block_t block = list[i];
+        size_t size = size_of_block(list, i), step = run->block_size ? run->block_size : size;
+        for (; size; size -= step, block.end -= (uint32_t)step)
+            plan->blocks[--at] =
+                (tern_plan_block_t){block.offset + (int32_t)(size - step), block.end};
     }
-    free(old);
+    run->first_block = (uint32_t)at;
+    run->block_count = (uint32_t)(end - at);
+}
+
+static size_t added_by_cut(const tern_plan_run_t *run)
+{
+    return run->block_size ? run->turn_size / run->block_size - run->block_count : 0;
+}
+
+/* Gives each list blocks of one size, where that is possible within the bound. */
+static void unify_lists(tern_plan_t *plan, size_t most)
+{
+    size_t spare = (most - tern_plan_bytes(plan)) / sizeof *plan->blocks, added = 0;
+    for (tern_plan_run_t *run = plan->runs; run < plan->runs + plan->run_count; run++) {
+        run->block_size = run->block_count > 1 ? unit_of(run, plan->blocks + run->first_block) : 0;
+        if (added + added_by_cut(run) > spare)
+            run->block_size = 0;
+        added += added_by_cut(run);
+    }
+    plan->block_count += added;
+    if (plan->block_count)
+        plan->blocks = tern_realloc(plan->blocks, plan->block_count * sizeof *plan->blocks);
+    for (tern_plan_run_t *run = plan->runs + plan->run_count; added && run-- > plan->runs;) {
+        size_t end = run->first_block + run->block_count + added;
+        added -= added_by_cut(run);
+        if (run->block_count > 1)
+            cut_list(plan, run, end);
+    }
 }
 
 /* The elements of a type of one run may be further turns of that run. */
@@ -217,10 +231,8 @@ bool tern_plan_compile(tern_plan_t *plan, const ompi_datatype_t *datatype, size_
         tern_plan_destruct(plan);
         return false;
     }
-    unify_lists(&compiler);
+    unify_lists(plan, most);
     plan->runs = tern_realloc(plan->runs, plan->run_count * sizeof *plan->runs);
-    if (plan->blocks)
-        plan->blocks = tern_realloc(plan->blocks, plan->block_count * sizeof *plan->blocks);
     for (tern_plan_run_t *run = plan->runs; run < plan->runs + plan->run_count; run++) {
         run->start = plan->size;
         plan->size += run->count * run->turn_size;

@@ -85,14 +85,13 @@ static uint64_t compile(ompi_datatype_t *datatype)
     return (uintptr_t)cached;
 }
 
-/* Many programs make a type for one message, and compiling it costs about as much as a walk. */
+/* Many programs make a type for one message, and a short one does not repay the allocations. */
 static TERN_COLD uint64_t advance(ompi_datatype_t *datatype, size_t count)
 {
-    enum { BYTES_TO_REPAY = 4096, BYTES_TO_REPAY_ENTRY = 256 };
-    size_t worthwhile = BYTES_TO_REPAY + BYTES_TO_REPAY_ENTRY * tern_host_entry_count(datatype);
+    enum { BYTES_TO_REPAY = 4096 };
     tern_lock(&lock);
     uint64_t state = state_of(datatype);
-    if (state == UNUSED && count * datatype->super.size < worthwhile)
+    if (state == UNUSED && count * datatype->super.size < BYTES_TO_REPAY)
         state = USED_ONCE;
     else if (state < TOO_LARGE)
         state = compile(datatype);

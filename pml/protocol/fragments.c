@@ -16,8 +16,13 @@ typedef struct fragments {
     tern_region_t region;
 } fragments_t;
 
-static bool has_been_blocked_for_long(tern_peer_t *peer)
+/* One that is in a wait is only busy with other messages. */
+static bool has_left(tern_peer_t *peer)
 {
+    const tern_wait_state_t *state = peer->wait_state;
+    if (atomic_load_explicit(&state->has_long_receive, memory_order_relaxed) ||
+        atomic_load_explicit(&state->sends, memory_order_relaxed))
+        return false;
     int64_t now = tern_now(), since = tern_count_get(&peer->blocked_since);
     if (!since)
         tern_count_set(&peer->blocked_since, now);
@@ -31,7 +36,7 @@ static tern_step_t copy_or_put(tern_operation_t *operation)
     tern_step_t outcome = tern_packets_step(operation);
     if (outcome != TERN_STEP_BLOCKED)
         tern_count_set(&peer->blocked_since, 0);
-    if (outcome != TERN_STEP_BLOCKED || !has_been_blocked_for_long(peer))
+    if (outcome != TERN_STEP_BLOCKED || !has_left(peer))
         return outcome;
     tern_ack_header_t rest = fragments->range;
     rest.offset = fragments->super.next.offset;

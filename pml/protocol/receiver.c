@@ -229,8 +229,19 @@ static void send_answer(void *data)
 
 void tern_receiver_answer(tern_request_t *receive, const tern_rendezvous_t *rndv)
 {
-    if (!rndv->header.rendezvous.send_id)
+    const tern_rendezvous_header_t *header = &rndv->header.rendezvous;
+    if (!header->send_id)
         return;
+    /* A synchronous send wants only an ack, which can be queued at once for a known peer. */
+    const tern_context_t *context = tern_context_of(receive->super.req_mpi_object.comm);
+    tern_peer_t *peer = tern_peer_behind(tern_comm_peer_if_known(context, header->match.source));
+    if (peer && header->eager_size == header->size) {
+        tern_ack_header_t ack = {.send_id = header->send_id, .offset = header->size};
+        receive->transfer.peer = peer;
+        tern_operation_queue(tern_control_new(receive, peer->rails, TERN_TAG_ACK, &ack, sizeof ack),
+                             TERN_QUEUE_ORDERED);
+        return;
+    }
     answer_t *answer = TERN_WORKER_ALLOC(receive->worker, answer);
     answer->receive = receive;
     memcpy(&answer->rndv, rndv, tern_rendezvous_size(rndv));

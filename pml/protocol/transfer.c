@@ -7,10 +7,15 @@
 
 void tern_transfer_open(tern_request_t *request, size_t size, size_t eager_size, size_t awaited)
 {
-    request->transfer = (tern_transfer_t){.references = awaited ? 2 : 1,
-                                          .awaited = (int64_t)awaited,
-                                          .size = size,
-                                          .eager_size = eager_size};
+    /* The compiler would clear it with a string instruction, which takes long to start. */
+    static const tern_transfer_t blank;
+    const tern_transfer_t *source = &blank;
+    __asm__("" : "+r"(source));
+    tern_transfer_t *transfer = memcpy(&request->transfer, source, sizeof blank);
+    tern_count_set(&transfer->references, awaited ? 2 : 1);
+    tern_count_set(&transfer->awaited, (int64_t)awaited);
+    transfer->size = size;
+    transfer->eager_size = eager_size;
 }
 
 static void release_rails_and_close(void *data)
