@@ -24,8 +24,8 @@ static tern_param_t params[] = {
      "How many of its busiest senders a rank gives a ring of their own, at 66 KiB each",
      .most = TERN_SHM_MAX_RINGS},
     {"bulk_size", "auto", 5, TERN_PARAM_SIZE, &settings.bulk_size,
-     "Bytes in which a rank receives long packets, rounded down to a power of two (auto: 2 MiB, "
-     "and less with more than 16 ranks on the node)",
+     "Bytes in which a rank receives long packets, rounded down to a power of two (auto: 1 MiB, "
+     "and less with more than 32 ranks on the node)",
      .least = 64 * TERN_KIB, .most = TERN_GIB},
     {0},
 };
@@ -178,12 +178,12 @@ static int shm_finalize(mca_btl_base_module_t *module)
     return OPAL_SUCCESS;
 }
 
-/* A line is cheapest to overwrite once it has left the receiver's own cache. On a full node the
- * areas are smaller, since each rank then has less of the shared cache and of the memory. */
+/* A larger area falls out of a Xeon's second-level cache, and a smaller one is overwritten while an
+ * EPYC's still holds it. On a full node each rank has less of the shared cache and of the memory.
+ */
 static size_t automatic_bulk_size(void)
 {
-    return tern_min(tern_max(32 * TERN_MIB / tern_host_local_count(), 256 * TERN_KIB),
-                    2 * TERN_MIB);
+    return tern_min(tern_max(32 * TERN_MIB / tern_host_local_count(), 256 * TERN_KIB), TERN_MIB);
 }
 
 static unsigned copy_variants(void)

@@ -242,16 +242,15 @@ int tern_shm_poll(tern_until_t until)
     return count + tern_btl_retry(&tern_shm.btl);
 }
 
-TERN_INLINE bool hand_over_record(tern_shm_channel_t *channel, uint8_t tag, tern_taker_t take,
-                                  void *data)
+TERN_INLINE bool hand_over_record(tern_shm_channel_t *channel, tern_taker_t take, void *data)
 {
     if (!tern_enter(&channel->lock))
         return false;
     tern_reader_t *reader = &channel->reader;
     tern_record_t record;
     bool is_taken = tern_reader_peek(reader, &record) && record.kind == TERN_RECORD_INLINE &&
-                    record.tag == tag && record.size <= TERN_RECORD_BODY &&
-                    take(tern_reader_body(reader), record.size, data);
+                    record.size <= TERN_RECORD_BODY &&
+                    take(record.tag, tern_reader_body(reader), record.size, data);
     if (is_taken) {
         tern_count_add_alone(&channel->taken_packets, 1);
         tern_count_add_alone(&channel->packets, 1);
@@ -262,7 +261,7 @@ TERN_INLINE bool hand_over_record(tern_shm_channel_t *channel, uint8_t tag, tern
     return is_taken;
 }
 
-bool tern_shm_await(unsigned spins, uint8_t tag, size_t likely_size, tern_taker_t take, void *data)
+bool tern_shm_await(unsigned spins, size_t likely_size, tern_taker_t take, void *data)
 {
     size_t bound = atomic_load_explicit(&tern_shm.ring_bound, memory_order_relaxed);
     if (!bound || tern_count_get(&tern_shm.btl.blocked_count))
@@ -275,7 +274,7 @@ bool tern_shm_await(unsigned spins, uint8_t tag, size_t likely_size, tern_taker_
     for (; spins && !tern_reader_may_have_record(&tern_shm.inbox.reader); spins--)
         for (size_t i = 0; i < bound; i++) {
             if (tern_reader_may_have_record(&tern_shm.rings[i].reader))
-                return hand_over_record(&tern_shm.rings[i], tag, take, data);
+                return hand_over_record(&tern_shm.rings[i], take, data);
             for (size_t line = 1; line < lines; line++)
                 __builtin_prefetch(tern_shm.rings[i].reader.line + line);
         }

@@ -97,7 +97,7 @@ void tern_shm_earn_ring(tern_shm_endpoint_t *endpoint);
 /* receive.c */
 void tern_shm_open_channels(void);
 int tern_shm_poll(tern_until_t until);
-bool tern_shm_await(unsigned spins, uint8_t tag, size_t likely_size, tern_taker_t take, void *data);
+bool tern_shm_await(unsigned spins, size_t likely_size, tern_taker_t take, void *data);
 int64_t tern_shm_packets(const void *only_taken);
 
 /* access.c */

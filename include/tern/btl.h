@@ -51,16 +51,16 @@ typedef struct tern_btl_inject {
 } tern_btl_inject_t;
 
 /* Returns whether it has taken the packet, which is aligned to 8 bytes. It calls no BTL. */
-typedef bool (*tern_taker_t)(const void *packet, size_t size, void *data);
+typedef bool (*tern_taker_t)(uint8_t tag, const void *packet, size_t size, void *data);
 
 /* A transport has this if it has better ways to wait than `poll`. Either member may be null. */
 typedef struct tern_btl_wait {
     tern_contract_t contract;
     /* The BTL rings this bell after each arrival. One that polls and has none prevents sleep. */
     tern_doorbell_t *(*doorbell)(void);
-    /* Looks for work so many times, and returns at the first. If that is a packet with this tag, it
+    /* Looks for work so many times, and returns at the first. If that is a packet, it
      * may hand it to `take`. It returns true if that took it, and leaves all else to `poll`. */
-    bool (*await)(unsigned spins, uint8_t tag, size_t likely_size, tern_taker_t take, void *data);
+    bool (*await)(unsigned spins, size_t likely_size, tern_taker_t take, void *data);
 } tern_btl_wait_t;
 
 /* This is what a process shows of the call that it is blocked in. Only the PML interprets it. */

@@ -23,7 +23,7 @@ int tern_recv(void *address, size_t count, ompi_datatype_t *datatype, int source
                                                     {source, tag},
                                                     tern_displace(address, type->true_lb),
                                                     count * type->size,
-                                                    status}))
+                                                    .status = status}))
         return OMPI_SUCCESS;
     tern_request_t *request = request_for(address, count, datatype, comm);
     bool is_shown = tern_show_long_receive(request);

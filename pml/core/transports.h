@@ -26,7 +26,7 @@ typedef struct tern_transports {
     tern_doorbell_t *doorbell;
     tern_wait_state_t *wait_state; /* or null */
     /* It is null unless the BTL that has it is the only one to poll. */
-    bool (*await)(unsigned spins, uint8_t tag, size_t likely_size, tern_taker_t take, void *data);
+    bool (*await)(unsigned spins, size_t likely_size, tern_taker_t take, void *data);
     atomic_bool host_polls;  /* some peer's BTL moves only in opal_progress */
     atomic_bool never_sleep; /* some peer's BTL rings no bell */
 

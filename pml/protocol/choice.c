@@ -13,7 +13,7 @@ enum {
     SAMPLES = 16,
     /* Until so many bytes have been sent, there is little to gain, and a copy would be timed
      * with its page faults. */
-    UNTUNED_BYTES = 2 << 20,
+    UNTUNED_BYTES = 1 << 20,
     /* These are in nanoseconds. */
     HANDSHAKE_TIME = 250, /* what a medium message loses by wanting an answer */
     LONGEST_WAIT = 600,

@@ -32,6 +32,15 @@ void tern_control_send(tern_peer_t *peer, uint8_t tag, const void *header, size_
                          TERN_QUEUE_ORDERED);
 }
 
+void tern_control_send_now(tern_peer_t *peer, uint8_t tag, const void *header, size_t size)
+{
+    tern_lock(peer->lock);
+    bool is_sent = peer->send && peer->send(peer->endpoint, tag, header, size, NULL, 0);
+    tern_unlock(peer->lock);
+    if (!is_sent)
+        tern_control_send(peer, tag, header, size);
+}
+
 void tern_control_send_to(tern_worker_t *worker, opal_process_name_t name, uint8_t tag,
                           const void *header, size_t size)
 {

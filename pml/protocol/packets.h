@@ -28,6 +28,10 @@ tern_step_t tern_packets_step(tern_operation_t *operation);
 tern_operation_t *tern_control_new(tern_request_t *request, tern_rail_t *rail, uint8_t tag,
                                    const void *header, size_t size);
 
+/* Sends a packet that belongs to no transfer, and queues it only if there is no room. It is not for
+ * a handler. */
+void tern_control_send_now(tern_peer_t *peer, uint8_t tag, const void *header, size_t size);
+
 /* These queue a packet that belongs to no transfer. The second drops it if there is no such
  * process, and is not for a handler. */
 void tern_control_send(tern_peer_t *peer, uint8_t tag, const void *header, size_t size);
