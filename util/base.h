@@ -22,6 +22,17 @@
 
 enum { TERN_CACHE_LINE = 64 };
 
+/* This goes into a loop that spins. It leaves the core to its other hardware thread, and a line to
+ * the core that is writing it. */
+TERN_INLINE void tern_pause(void)
+{
+#if defined(__x86_64__)
+    __builtin_ia32_pause();
+#elif defined(__aarch64__)
+    __asm__ volatile("yield");
+#endif
+}
+
 static inline size_t tern_min(size_t a, size_t b)
 {
     return a < b ? a : b;

@@ -271,13 +271,15 @@ bool tern_shm_await(unsigned spins, size_t likely_size, tern_taker_t take, void 
     size_t lines = tern_record_lines(likely_size);
     if (lines > MOST_AWAITED_LINES || bound > 1)
         lines = 1;
-    for (; spins && !tern_reader_may_have_record(&tern_shm.inbox.reader); spins--)
+    for (; spins && !tern_reader_may_have_record(&tern_shm.inbox.reader); spins--) {
         for (size_t i = 0; i < bound; i++) {
             if (tern_reader_may_have_record(&tern_shm.rings[i].reader))
                 return hand_over_record(&tern_shm.rings[i], take, data);
             for (size_t line = 1; line < lines; line++)
                 __builtin_prefetch(tern_shm.rings[i].reader.line + line);
         }
+        tern_pause();
+    }
     return false;
 }
 

@@ -22,6 +22,7 @@ static bool look(tern_envelope_t wanted, ompi_communicator_t *comm, ompi_message
         tern_message_dequeue(context, tern_message_of(entry));
     tern_unlock(&context->lock);
 
+    tern_count_set(&context->worker->last_probed_size, (int64_t)found._ucount);
     tern_engine_run();
     tern_status_copy(status, &found);
     if (handle) {
@@ -56,12 +57,32 @@ int tern_iprobe(int source, int tag, ompi_communicator_t *comm, int *found,
     return tern_improbe(source, tag, comm, found, NULL, status);
 }
 
+static bool leave_packet(uint8_t tag, const void *packet, size_t size, void *data)
+{
+    (void)tag, (void)packet, (void)size, (void)data;
+    return false;
+}
+
+/* The transport fetches a packet faster if it knows its size, and the last is the best guess. */
+static void await_like_last(const tern_worker_t *worker)
+{
+    unsigned spins = tern_wait_spins_in_transport();
+    if (spins)
+        tern_transports.await(
+            spins, sizeof(tern_match_header_t) + (size_t)tern_count_get(&worker->last_probed_size),
+            leave_packet, NULL);
+}
+
 int tern_mprobe(int source, int tag, ompi_communicator_t *comm, ompi_message_t **message,
                 ompi_status_public_t *status)
 {
     tern_waiter_t waiter = {.probed = comm, .wanted = {source, tag}};
-    while (!look(waiter.wanted, comm, message, status))
+    if (look(waiter.wanted, comm, message, status))
+        return OMPI_SUCCESS;
+    await_like_last(tern_context_of(comm)->worker);
+    do
         tern_wait_turn(&waiter, NULL);
+    while (!look(waiter.wanted, comm, message, status));
     return OMPI_SUCCESS;
 }
 

@@ -9,7 +9,7 @@ enum {
      * in a wait that finds nothing. */
     HOST_TURN = 256,
     IDLE_HOST_TURN = 32,
-    MOST_SPINS = 4096,
+    MOST_SPINS = 2048,
     UNTIMED_YIELDS = 8,
     NO_YIELD_FACTOR =
         32, /* after a yield to a stranger, none for so many times what that one cost */
@@ -174,6 +174,8 @@ TERN_INLINE void turn(tern_thread_t *thread, tern_waiter_t *waiter, tern_until_t
     /* The host sets its flag only after MPI_Init has enabled the PML. */
     if (++waiter->idle_turns > thread->spin_limit || opal_progress_yield_when_idle)
         back_off(thread, waiter, hosts_turn && opal_progress_yield_when_idle);
+    else
+        tern_pause();
 }
 
 unsigned tern_wait_spins_in_transport(void)

@@ -42,6 +42,7 @@ typedef struct tern_worker {
     void *unwanted_sends;
     tern_count_t inflow, inflow_peak; /* bytes of the receives that have an id */
     tern_count_t last_receive_size;   /* of those that were started and not waited for at once */
+    tern_count_t last_probed_size;
     tern_lock_t copy_lock;
     tern_tuner_t copy_tuners[TERN_COPY_CLASSES + 1]; /* see protocol/landing.h */
 } tern_worker_t;

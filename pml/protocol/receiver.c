@@ -115,6 +115,7 @@ static bool sender_comes_soon(const tern_transfer_t *transfer)
     }
     int64_t end = tern_now() + (int64_t)tern_min(transfer->size / BYTES_PER_WAIT, LONGEST_WAIT);
     while (!is_awaited_by_sender(transfer)) {
+        tern_pause();
         if (tern_now() < end)
             continue;
         int64_t absences = (int64_t)tern_min(2 * tern_count_get(&peer->absences) + 1, MOST_SKIPPED);
