@@ -21,6 +21,7 @@ ENVIRONMENT = os.environ | {
     "OMPI_CC": "gcc",
     "MPICH_CC": "gcc",
 }
+MISSED = 3  # the status of a benchmark that has run, and missed a target
 CONDA_PACKAGES = {"openmpi5": "openmpi=5 ucx libfabric", "mpich": "mpich"}
 
 DEBIAN = "mpirun.openmpi"

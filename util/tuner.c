@@ -2,10 +2,11 @@
 #include "util/tuner.h"
 
 enum {
-    TIMING_COST = 500,      /* about so many nanoseconds, with the report from the other side */
-    USES_PER_COST = 128,    /* the time lost in a trial or sample is one part in so many */
-    PERCENT_TO_WIN = 94,    /* of the best variant's cost */
-    EARLY_TRIALS = 2,       /* whose close results may be those of a cold start */
+    TIMING_COST = 500,   /* about so many nanoseconds, with the report from the other side */
+    USES_PER_COST = 192, /* the time lost in a trial or sample is one part in so many */
+    PERCENT_TO_WIN = 94, /* of the best variant's cost */
+    EARLY_TRIALS = 2,    /* whose close results may be those of a cold start */
+    MOST_ALARMS = 10,
     SOON = 16,              /* these four are in uses */
     PATIENCE = 256,         /* for a trial's samples */
     MOST_QUIET_USES = 1024, /* between two samples */
@@ -50,7 +51,9 @@ static bool judge(tern_tuner_t *tuner)
 {
     unsigned winner = winner_of(tuner), loser = tuner->best;
     bool changes = winner != loser && (!tuner->trials || tuner->winners >> winner & 1);
-    tuner->winners = winner != loser && !changes ? 1 << winner : 0;
+    tuner->winners &= changes ? 0 : ~tuner->on_trial;
+    tuner->winners |= winner != loser && !changes ? 1 << winner : 0;
+    tuner->alarms = changes ? 0 : tuner->alarms;
     tuner->trials += tuner->trials <= EARLY_TRIALS;
     if (changes)
         tuner->best = (uint8_t)winner;
@@ -58,8 +61,12 @@ static bool judge(tern_tuner_t *tuner)
     tuner->quiet_uses = 0;
     for (unsigned i = 0; i < TERN_VARIANTS; i++) {
         tern_variant_t *variant = &tuner->variants[i];
-        if (!(tuner->on_trial >> i & 1))
+        if (!(tuner->on_trial >> i & 1)) {
+            /* The trial has shown that times have changed since this one's. */
+            if (variant->cost && variant->cost < tuner->variants[tuner->best].cost / 8 * 7)
+                variant->due = tuner->uses;
             continue;
+        }
         uint32_t wait = uses_until_next_trial(tuner, variant->samples ? variant->cost : 0);
         /* A loser gets a second chance, in case it has had bad luck. */
         if (tuner->winners >> i & 1 || (changes && i == loser))
@@ -119,17 +126,22 @@ tern_choice_t tern_tuner_choose_slowly(tern_tuner_t *tuner, unsigned allowed)
     return (tern_choice_t){.variant = tuner->best};
 }
 
-/* Two samples in a row must show that the program or the machine has changed. */
+/* Two samples in a row must show that the program or the machine has changed. Where the times only
+ * vary much, such alarms change nothing, and are heeded ever more rarely. */
 static void watch(tern_tuner_t *tuner, uint32_t cost)
 {
     uint64_t lately = tern_min(cost, tuner->last_cost), best = tuner->variants[tuner->best].cost;
     tuner->last_cost = cost;
-    for (unsigned i = 0; i < TERN_VARIANTS && 2 * lately > 3 * best; i++) {
+    if (2 * lately <= 3 * best ||
+        !has_come(tuner->uses, tuner->trial_start + (SOON << tuner->alarms)))
+        return;
+    for (unsigned i = 0; i < TERN_VARIANTS; i++) {
         tern_variant_t *variant = &tuner->variants[i];
         if (variant->cost && variant->cost < lately && i != tuner->best) {
             tuner->uses -= tuner->quiet_uses;
             tuner->quiet_uses = 0;
             variant->due = tuner->uses;
+            tuner->alarms += tuner->alarms < MOST_ALARMS;
         }
     }
 }

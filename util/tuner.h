@@ -3,8 +3,8 @@
  * Now and then it holds a trial: the present best variant and those that are due are each used and
  * timed a few times in a row. The least time of each counts, since the first use finds the caches
  * cold and any may be interrupted. The slower a variant, the later its next trial, which keeps the
- * cost of all trials near 1% for each. In between, single samples show whether the best has become
- * slower than another was.
+ * cost of all trials near half a percent for each. In between, single samples show whether the best
+ * has become slower than another was.
  *
  * It is a pure function of its samples. It computes in integers, since programs run with
  * floating-point traps on. */
@@ -32,6 +32,7 @@ typedef struct tern_tuner {
     uint8_t on_trial; /* a bit for each variant */
     uint8_t winners;  /* a bit for each that has won its latest trial, and has to win again */
     uint8_t trials;   /* that have been held, up to a few */
+    uint8_t alarms;   /* from single samples, since the best last changed */
     tern_variant_t variants[TERN_VARIANTS];
 } tern_tuner_t;
 

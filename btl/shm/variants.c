@@ -36,9 +36,12 @@ bool tern_shm_variants_collect(tern_shm_variants_t *variants)
     bool has_come = timing.nanoseconds && timing.first_line == variants->first_line;
     if (!has_come && ++variants->packets_since < MOST_PACKETS_TO_WAIT)
         return false;
+    uint64_t cost = (uint64_t)variants->nanoseconds + timing.nanoseconds;
+    /* One streamed packet among cached ones has the memory's bandwidth to itself. */
+    if (variants->variant == TERN_COPY_STREAMING)
+        cost += cost / 4;
     if (has_come)
-        tern_tuner_record(variants->timed_for, variants->variant,
-                          (uint64_t)variants->nanoseconds + timing.nanoseconds, variants->size);
+        tern_tuner_record(variants->timed_for, variants->variant, cost, variants->size);
     variants->timed_for = NULL;
     return true;
 }

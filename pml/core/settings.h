@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/params.h"
+#include "util/tuner.h"
 
 typedef enum {
     TERN_PROTOCOL_AUTO,
@@ -35,7 +36,8 @@ typedef struct tern_counters {
     tern_count_t copied_bytes, got_bytes, put_bytes;
     tern_count_t out_of_order, retries, parked, stale;
     tern_count_t throttled_time, deferred_sends, cancelled_sends;
-    tern_count_t chosen[3], timed_messages, protocol_changes; /* see protocol/choice.h */
+    tern_count_t chosen[TERN_VARIANTS], chosen_bytes[TERN_VARIANTS]; /* see protocol/choice.h */
+    tern_count_t timed_messages, protocol_changes;
     tern_count_t wakeups;
 } tern_counters_t;
 

@@ -43,6 +43,7 @@ static plan_t tuned_plan_for(const tern_request_t *request, tern_peer_t *peer, b
     size_t size = request->buffer.size;
     plan_t plan = {.is_tuned = true, .choice = tern_choose_protocol(request, peer)};
     tern_count_add(&tern_counters.chosen[plan.choice.variant], 1);
+    tern_count_add(&tern_counters.chosen_bytes[plan.choice.variant], (int64_t)size);
     if (tern_peer_sends_unasked(peer, size)) {
         plan.eager_size = size;
         plan.wants_answer = synchronous;
@@ -199,6 +200,7 @@ bool tern_sender_inject_tuned(tern_context_t *context, tern_comm_peer_t *comm_pe
     bool sent = has_room(peer, size) &&
                 tern_sender_inject_locked(context, comm_peer, peer, tag, payload, size);
     tern_unlock(peer->lock);
+    /* The report, which shows the bytes too, has no injected sends. */
     tern_count_add(&tern_counters.chosen[TERN_BY_COPY], sent && has_choice);
     return sent;
 }

@@ -101,7 +101,7 @@ static void write_largest(FILE *page, const char *title, const char *column,
 
 typedef struct sums {
     tern_amount_t all;
-    tern_named_amount_t sizes[TERN_PAGE_SIZES];
+    tern_named_amount_t sizes[TERN_PAGE_SIZES], protocols[TERN_VARIANTS + 1];
     tern_named_amount_t transports[MOST_NAMES], communicators[MOST_NAMES];
     tern_named_amount_t programs[MOST_NAMES], hosts[MOST_NAMES];
     tern_named_amount_t pairs[]; /* one for each rank */
@@ -120,6 +120,10 @@ static void add_rank(sums_t *sums, const tern_rank_traffic_t *own, size_t rank)
         tern_named_amount_add(sums->communicators, MOST_NAMES, own->communicators[i].name,
                               own->communicators[i].amount);
     }
+    static const char *const protocols[TERN_VARIANTS] = {
+        "copy: through shared memory", "get: read by the receiver", "split: half by each side"};
+    for (size_t i = 0; i < TERN_VARIANTS; i++)
+        tern_named_amount_add(sums->protocols, TERN_VARIANTS + 1, protocols[i], own->chosen[i]);
     tern_amount_add(&sums->all, sent);
     tern_named_amount_add(sums->programs, MOST_NAMES, own->program, sent);
     tern_named_amount_add(sums->hosts, MOST_NAMES, own->host, sent);
@@ -192,6 +196,8 @@ void tern_page_write(FILE *page, const tern_rank_traffic_t *ranks, size_t count)
     write_largest(page, "Each rank's busiest way", "Ranks", sums->pairs, count, all);
     write_table(page, "Message sizes", "Size", sums->sizes, TERN_PAGE_SIZES, all);
     write_largest(page, "Transports", "Transport", sums->transports, MOST_NAMES, all);
+    write_largest(page, "Protocols chosen within a node", "Protocol", sums->protocols,
+                  TERN_VARIANTS + 1, all);
     write_peaks(page, ranks, count);
     write_largest(page, "Communicators", "Name", sums->communicators, MOST_NAMES, all);
     write_largest(page, "Sent by each host", "Host", sums->hosts, MOST_NAMES, all);

@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-#include "util/base.h"
+#include "util/tuner.h"
 
 enum {
     TERN_PAGE_BINS = 100, /* the heat map's most rows and columns */
@@ -33,6 +33,7 @@ typedef struct tern_rank_traffic {
     uint64_t unexpected_peak; /* bytes */
     uint64_t throttled_time;  /* nanoseconds */
     uint64_t budget_raises, out_of_order;
+    tern_amount_t chosen[TERN_VARIANTS]; /* as in protocol/choice.h */
 } tern_rank_traffic_t;
 
 static inline size_t tern_page_bin_width(size_t ranks)

@@ -134,6 +134,8 @@ static void describe(tern_rank_traffic_t *own)
     snprintf(own->host, sizeof own->host, "%s", tern_host_name(tern_host_self()));
     for (size_t i = 0; i < TERN_PAGE_SIZES; i++)
         own->sizes[i] = (tern_amount_t){traffic.messages[i], traffic.bytes[i]};
+    for (size_t i = 0; i < TERN_VARIANTS; i++)
+        own->chosen[i] = (tern_amount_t){tern_counters.chosen[i], tern_counters.chosen_bytes[i]};
     tern_peers_visit(add_peer, own);
     tern_contexts_visit(add_communicator, NULL, true);
     size_t count = tern_named_amounts_sort(traffic.communicators, MOST_COMMUNICATORS);

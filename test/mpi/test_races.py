@@ -30,6 +30,11 @@ def test_no_race(race_checked, network, words, mca):
     network.run(race_checked, *words, mca=mca | UNBOUND, env=env)
 
 
+def test_no_race_between_protocols(race_checked):
+    env = TSAN | {"SOAK_THREADS": "3", "SOAK_ROUNDS": "5"}
+    race_checked.job("soak", mca=UNBOUND | {"pml_tern_protocol": "alternate"}, env=env)
+
+
 def test_no_race_between_rings(race_checked):
     race_checked.job("threads", mca=UNBOUND, env=TSAN)
 

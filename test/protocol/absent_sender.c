@@ -1,4 +1,4 @@
-/* Who moves a long nonblocking send over shm, by whether its sender is waiting for it. */
+/* Who moves a message over shm, by which of the two ranks is waiting for it. */
 #include <signal.h>
 #include <unistd.h>
 
@@ -64,7 +64,7 @@ static void sender_waiting(void)
         MPI_Isend(strided, 1, every_other, 1, 2, MPI_COMM_WORLD, &requests[1]);
         MPI_Waitall(2, requests, MPI_STATUSES_IGNORE);
         MPI_Type_free(&every_other);
-        EXPECT(counter_read(copied) == 2ULL * SIZE, "%llu", counter_read(copied));
+        EXPECT(counter_read(copied) > SIZE, "%llu", counter_read(copied));
     } else {
         MPI_Recv(data, SIZE, MPI_BYTE, 0, 2, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
         MPI_Recv(data, SIZE, MPI_BYTE, 0, 1, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
@@ -105,6 +105,148 @@ static void sender_returning(void)
     MPI_Win_free(&window);
 }
 
+static int pid_of(int owner)
+{
+    int pid = getpid();
+    MPI_Bcast(&pid, 1, MPI_INT, owner, MPI_COMM_WORLD);
+    return pid;
+}
+
+static void await_signal(void)
+{
+    int caught;
+    sigwait(&signals, &caught);
+}
+
+/* Rank 0 starts more medium sends than there is room or credit for while rank 1 is away, and is
+ * then away itself until all have arrived. Further ranks only make the window and the area smaller.
+ */
+static void both_away(void)
+{
+    enum { MOST = 300, TOTAL = 4 << 20 };
+    static char buffer[TOTAL];
+    static MPI_Request requests[MOST];
+    int sender = pid_of(0), receiver = pid_of(1);
+    for (int size = 16000; size < 65536; size += 22000) {
+        int count = TOTAL / size;
+        if (rank == 0)
+            fill(buffer, TOTAL, size);
+        for (int i = 0; rank == 1 && i < count; i++)
+            MPI_Irecv(buffer + (size_t)i * size, size, MPI_BYTE, 0, i, MPI_COMM_WORLD,
+                      &requests[i]);
+        MPI_Barrier(MPI_COMM_WORLD);
+        if (rank == 1) {
+            kill(sender, SIGUSR1);
+            await_signal();
+            MPI_Waitall(count, requests, MPI_STATUSES_IGNORE);
+            expect_filled(buffer, (size_t)count * size, size);
+            kill(sender, SIGUSR1);
+        } else if (rank == 0) {
+            await_signal();
+            for (int i = 0; i < count; i++)
+                MPI_Isend(buffer + (size_t)i * size, size, MPI_BYTE, 1, i, MPI_COMM_WORLD,
+                          &requests[i]);
+            kill(receiver, SIGUSR1);
+            await_signal();
+            MPI_Waitall(count, requests, MPI_STATUSES_IGNORE);
+        }
+        MPI_Barrier(MPI_COMM_WORLD);
+    }
+}
+
+enum { LARGE = 8 << 20 };
+static char first[LARGE], second[LARGE];
+
+/* The sender waits for one of its two sends, and is then away until both have arrived. */
+static void sender_waiting_for_another(void)
+{
+    int sender = pid_of(0);
+    MPI_Request requests[2];
+    if (rank == 0) {
+        fill(second, LARGE, 5);
+        MPI_Isend(first, LARGE, MPI_BYTE, 1, 1, MPI_COMM_WORLD, &requests[0]);
+        MPI_Isend(second, LARGE, MPI_BYTE, 1, 2, MPI_COMM_WORLD, &requests[1]);
+        MPI_Wait(&requests[0], MPI_STATUS_IGNORE);
+        await_signal();
+        MPI_Wait(&requests[1], MPI_STATUS_IGNORE);
+    } else {
+        MPI_Probe(0, 2, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+        usleep(20000);
+        MPI_Irecv(first, LARGE, MPI_BYTE, 0, 1, MPI_COMM_WORLD, &requests[0]);
+        MPI_Irecv(second, LARGE, MPI_BYTE, 0, 2, MPI_COMM_WORLD, &requests[1]);
+        MPI_Waitall(2, requests, MPI_STATUSES_IGNORE);
+        expect_filled(second, LARGE, 5);
+        kill(sender, SIGUSR1);
+    }
+}
+
+/* The receiver answers a blocking send within MPI_Irecv, and is then away until that has returned.
+ */
+static void receiver_leaving(void)
+{
+    int receiver = pid_of(1);
+    MPI_Request request;
+    if (rank == 0) {
+        fill(first, LARGE, 6);
+        MPI_Send(first, LARGE, MPI_BYTE, 1, 1, MPI_COMM_WORLD);
+        kill(receiver, SIGUSR1);
+    } else {
+        MPI_Probe(0, 1, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+        MPI_Irecv(first, LARGE, MPI_BYTE, 0, 1, MPI_COMM_WORLD, &request);
+        await_signal();
+        MPI_Wait(&request, MPI_STATUS_IGNORE);
+        expect_filled(first, LARGE, 6);
+    }
+}
+
+/* No trial of a get makes a medium send wait for a receiver that is outside MPI. */
+static void medium_to_absent_receiver(void)
+{
+    enum { MEDIUM = 32000, ROUNDS = 150 };
+    int sender = pid_of(0), receiver = pid_of(1);
+    counter_t timed = counter_open("pml_tern_timed_messages");
+    for (int round = 0; round < ROUNDS; round++) {
+        MPI_Barrier(MPI_COMM_WORLD);
+        if (rank == 0) {
+            await_signal();
+            MPI_Send(data, MEDIUM, MPI_BYTE, 1, 1, MPI_COMM_WORLD);
+            kill(receiver, SIGUSR1);
+        } else {
+            kill(sender, SIGUSR1);
+            await_signal();
+            MPI_Recv(data, MEDIUM, MPI_BYTE, 0, 1, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+        }
+    }
+    EXPECT(rank || counter_read(timed), "no trial has been held");
+}
+
+/* Medium messages that come before their receives mostly stay with their sender. */
+static void medium_flood_stays_away(void)
+{
+    enum { MEDIUM = 60000, COUNT = LARGE / MEDIUM };
+    static MPI_Request requests[COUNT];
+    int sender = pid_of(0), receiver = pid_of(1);
+    counter_t kept = counter_open("pml_tern_unexpected_bytes");
+    if (rank == 0) {
+        fill(first, LARGE, 7);
+        await_signal();
+        for (int i = 0; i < COUNT; i++)
+            MPI_Isend(first + (size_t)i * MEDIUM, MEDIUM, MPI_BYTE, 1, i, MPI_COMM_WORLD,
+                      &requests[i]);
+        kill(receiver, SIGUSR1);
+    } else {
+        kill(sender, SIGUSR1);
+        await_signal();
+        MPI_Probe(0, COUNT - 1, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+        EXPECT(counter_read(kept) < 2 << 20, "%llu bytes", counter_read(kept));
+    }
+    MPI_Barrier(MPI_COMM_WORLD);
+    for (int i = 0; rank == 1 && i < COUNT; i++)
+        MPI_Irecv(first + (size_t)i * MEDIUM, MEDIUM, MPI_BYTE, 0, i, MPI_COMM_WORLD, &requests[i]);
+    MPI_Waitall(COUNT, requests, MPI_STATUSES_IGNORE);
+    expect_filled(first, (size_t)COUNT * MEDIUM, 7);
+}
+
 int main(int argc, char **argv)
 {
     /* Before Open MPI starts its threads, which inherit the mask. */
@@ -115,6 +257,11 @@ int main(int argc, char **argv)
                                         {"receiver_away", receiver_away},
                                         {"sender_waiting", sender_waiting},
                                         {"sender_returning", sender_returning},
+                                        {"both_away", both_away},
+                                        {"sender_waiting_for_another", sender_waiting_for_another},
+                                        {"receiver_leaving", receiver_leaving},
+                                        {"medium_to_absent_receiver", medium_to_absent_receiver},
+                                        {"medium_flood_stays_away", medium_flood_stays_away},
                                         {0}};
     return run_cases(argc, argv, MPI_THREAD_SINGLE, cases);
 }

@@ -61,6 +61,15 @@ def test_figures_and_names(sanitized, tmp_path):
     assert page.has("Nothing in these numbers")
 
 
+def test_chosen_protocols(tern, tmp_path):
+    report(tern, tmp_path, "ring_with_markup", "--mca", "pml_tern_protocol", "alternate")
+    page = Page((tmp_path / "my run.html").read_text())
+    # Rank 0 sends ten medium messages, which are never split, and rank 1 ten long ones.
+    assert page.row("copy: through shared memory") == ["9", "832 KiB"]
+    assert page.row("get: read by the receiver") == ["8", "704 KiB"]
+    assert page.row("split: half by each side") == ["3", "384 KiB"]
+
+
 def test_advice(tern, tmp_path):
     report(tern, tmp_path, "last_first", "--transports", "self,tcp")
     page = Page((tmp_path / "my run.html").read_text())

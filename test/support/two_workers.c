@@ -83,7 +83,8 @@ static void commit(tern_endpoint_t *endpoint, uint8_t tag, size_t size)
                             [TERN_TAG_CANCEL] = {"cancel", true},
                             [TERN_TAG_CANCELLED] = {"cancelled"},
                             [TERN_TAG_BUFFER_REQUEST] = {"buffer_request", true},
-                            [TERN_TAG_BUFFER_GRANT] = {"buffer_grant"}};
+                            [TERN_TAG_BUFFER_GRANT] = {"buffer_grant"},
+                            [TERN_TAG_TIMING] = {"timing", true}};
     assert_non_null(tags[tag].name);
     item_t *item = &endpoint->reserved;
     item->tag = tag;
@@ -314,7 +315,7 @@ static void finalize(void)
 /* With threads, the PML takes its locks. The alarm ends a test that waits for ever. */
 int set_up_pml(void **state)
 {
-    (void)state;
+    reseed(state);
     int is_initialized, level;
     MPI_Initialized(&is_initialized);
     if (!is_initialized) {
