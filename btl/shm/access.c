@@ -143,21 +143,16 @@ static tern_tuner_t *tuner_for(tern_shm_endpoint_t *endpoint, size_t size)
     return &endpoint->accesses.tuners[tern_min(tern_log2((size - 1) / TERN_KIB), CLASSES - 1)];
 }
 
+enum { BY_TARGET, BY_KERNEL };
+
 /* Two copies of a longer put may take more time than the kernel's one. */
-static tern_rma_outcome_t perform_tuned(tern_shm_endpoint_t *endpoint, const tern_rma_t *rma)
+static tern_choice_t choose(tern_shm_endpoint_t *endpoint, size_t size)
 {
-    enum { BY_TARGET, BY_KERNEL };
-    tern_tuner_t *tuner = tuner_for(endpoint, rma->size);
-    tern_choice_t choice = tern_tuner_choose(tuner, 1 << BY_TARGET | 1 << BY_KERNEL);
-    /* A target that sleeps in a wait is woken for the puts that follow. */
-    if (choice.variant == BY_TARGET && rma->size > PIECE)
-        tern_doorbell_ring(&endpoint->segment->doorbell);
-    int64_t start = choice.is_timed ? tern_now() : 0;
-    size_t done = choice.variant == BY_TARGET ? offer_unless_absent(endpoint, rma) : 0;
-    tern_rma_outcome_t outcome = finish_by_kernel(rma, done);
-    if (choice.is_timed && (done || choice.variant == BY_KERNEL))
-        tern_tuner_record(tuner, choice.variant, (uint64_t)(tern_now() - start), rma->size);
-    return outcome;
+    if (!endpoint->writer.ring)
+        tern_shm_earn_ring(endpoint);
+    if (!endpoint->writer.ring || size <= LONGEST_INLINE)
+        return (tern_choice_t){.variant = endpoint->writer.ring ? BY_TARGET : BY_KERNEL};
+    return tern_tuner_choose(tuner_for(endpoint, size), 1 << BY_TARGET | 1 << BY_KERNEL);
 }
 
 tern_rma_outcome_t tern_shm_perform(const tern_rma_t *rma)
@@ -167,16 +162,25 @@ tern_rma_outcome_t tern_shm_perform(const tern_rma_t *rma)
     tern_shm_endpoint_t *endpoint = tern_shm_endpoint_of(rma->endpoint);
     /* Only a message's transfer has a local handle, and a copy has been weighed for that already.
      */
-    if (rma->local_handle || (rma->kind == TERN_RMA_GET && rma->size > LONGEST_GET) ||
+    if (rma->local_handle || !rma->key || (rma->kind == TERN_RMA_GET && rma->size > LONGEST_GET) ||
         opal_progress_yield_when_idle || !tern_enter(&endpoint->super.lock))
         return tern_shm_cma_perform(rma);
-    if (!endpoint->writer.ring)
-        tern_shm_earn_ring(endpoint);
-    tern_rma_outcome_t outcome = !endpoint->writer.ring ? tern_shm_cma_perform(rma)
-                                 : rma->size > LONGEST_INLINE
-                                     ? perform_tuned(endpoint, rma)
-                                     : finish_by_kernel(rma, offer_unless_absent(endpoint, rma));
+    tern_choice_t choice = choose(endpoint, rma->size);
+    /* A target that sleeps in a wait is woken for the puts that follow. */
+    if (choice.variant == BY_TARGET && rma->size > PIECE)
+        tern_doorbell_ring(&endpoint->segment->doorbell);
+    int64_t start = choice.is_timed ? tern_now() : 0;
+    size_t done = choice.variant == BY_TARGET ? offer_unless_absent(endpoint, rma) : 0;
     tern_unlock(&endpoint->super.lock);
+
+    tern_rma_outcome_t outcome = finish_by_kernel(rma, done);
+    if (choice.is_timed && (done || choice.variant == BY_KERNEL)) {
+        int64_t nanoseconds = tern_now() - start;
+        tern_lock(&endpoint->super.lock);
+        tern_tuner_record(tuner_for(endpoint, rma->size), choice.variant, (uint64_t)nanoseconds,
+                          rma->size);
+        tern_unlock(&endpoint->super.lock);
+    }
     return outcome;
 }
 

@@ -110,7 +110,7 @@ static void check_pack(MPI_Datatype type, int count)
 {
     size_t size = count * size_of(type), piece = fragment_size(size);
     char *memory = random_bytes(count * extent_of(type));
-    char *wanted = tern_malloc(size), *got = tern_malloc(size);
+    char *wanted = random_bytes(size), *got = random_bytes(size);
     MPI_Pack(memory, count, type, wanted, (int)size, &(int){0}, MPI_COMM_SELF);
     tern_buffer_t buffer;
     tern_buffer_construct(&buffer, memory, count, type);
