@@ -276,7 +276,8 @@ bool tern_shm_await(unsigned spins, size_t likely_size, tern_taker_t take, void 
             if (tern_reader_may_have_record(&tern_shm.rings[i].reader))
                 return hand_over_record(&tern_shm.rings[i], take, data);
             for (size_t line = 1; line < lines; line++)
-                __builtin_prefetch(tern_shm.rings[i].reader.line + line);
+                __builtin_prefetch(
+                    __atomic_load_n(&tern_shm.rings[i].reader.line, __ATOMIC_RELAXED) + line);
         }
         tern_pause();
     }

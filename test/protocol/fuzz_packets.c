@@ -66,8 +66,13 @@ static void set_up(void)
     static const tern_transport_t transport = {
         .inject = {.send = send_packet, .reserve = reserve, .commit = commit}};
     uint8_t choice = fuzz_byte();
-    tern_settings = (tern_settings_t){
-        .runt_budget = 256, .unexpected_limit = 16, .unexpected_budget = 256, .map_entries = 1};
+    static const tern_wait_state_t wait_state;
+    free(peer.tuners);
+    tern_settings = (tern_settings_t){.protocol = TERN_PROTOCOL_ALTERNATE,
+                                      .runt_budget = 256,
+                                      .unexpected_limit = 16,
+                                      .unexpected_budget = 256,
+                                      .map_entries = 1};
     peer = (tern_peer_t){
         .lock = &peer.own_lock,
         .proc = ompi_proc_local(),
@@ -77,6 +82,8 @@ static void set_up(void)
                    .zero_copy_from = choice & 1 ? SIZE_MAX : 0},
         .runt_size = choice & 2 ? 128 : 0,
         .coalesce_limit = 16,
+        .tuned_above = choice & 16 ? 64 : SIZE_MAX,
+        .wait_state = &wait_state,
         .rail_count = 1,
         .rails = {{&btl, NULL, &transport, &peer.own_lock, 0, choice & 4, choice & 8}}};
     rdma_fails = choice >= 224;
