@@ -90,6 +90,13 @@ TERN_INLINE bool tern_peer_sends_unasked(const tern_peer_t *peer, size_t size)
     return size <= tern_max(peer->tuning.eager_limit, peer->tuning.medium_limit);
 }
 
+/* Tells whether packets with so many bytes could leave now. The peer is locked. */
+static inline bool tern_peer_has_room(const tern_peer_t *peer, size_t size)
+{
+    const tern_btl_inject_t *inject = &peer->rails[0].transport->inject;
+    return !inject->has_room || inject->has_room(peer->endpoint, size);
+}
+
 /* A key is good only on the rail that carried it. Returns null if that is none of this peer's. */
 static inline tern_rail_t *tern_peer_rail(tern_peer_t *peer, const mca_btl_base_module_t *btl)
 {

@@ -32,7 +32,7 @@ typedef struct tern_protocol_tuners {
     tern_lock_t lock;
     size_t sample_count;
     sample_t samples[SAMPLES];       /* the latest */
-    tern_tuner_t tuners[CLASSES][2]; /* by whether this rank is busy */
+    tern_tuner_t tuners[CLASSES][2]; /* by whether this rank is receiving too */
 } tuners_t;
 
 static tuners_t *tuners_of(tern_peer_t *peer)
@@ -74,13 +74,6 @@ static bool receiver_is_waiting(const tern_peer_t *peer)
     return true;
 }
 
-/* A medium message that is copied needs nothing of its receiver. It waits for a get only if that is
- * at hand, or if this rank is in an exchange and will have to wait anyway. */
-static bool may_wait_for_get(const tern_peer_t *peer, bool is_receiving)
-{
-    return !opal_progress_yield_when_idle && (is_receiving || receiver_is_waiting(peer));
-}
-
 static bool is_untuned(tern_peer_t *peer, size_t size)
 {
     if (TERN_LIKELY(tern_count_get(&peer->untuned_bytes) >= UNTUNED_BYTES))
@@ -99,11 +92,10 @@ bool tern_choose_plain_copy(tern_context_t *context, tern_peer_t *peer, size_t s
 {
     if (tern_settings.protocol == TERN_PROTOCOL_ALTERNATE)
         return false;
-    if (is_untuned(peer, size))
+    if (opal_progress_yield_when_idle || is_untuned(peer, size))
         return true;
     tuners_t *tuners = tuners_of(peer);
-    tern_tuner_t *tuner =
-        tuner_for(tuners, size, is_receiving_too(context) || opal_progress_yield_when_idle);
+    tern_tuner_t *tuner = tuner_for(tuners, size, is_receiving_too(context));
     tern_lock(&tuners->lock);
     bool is_plain = tuner->quiet_uses && tuner->best == TERN_BY_COPY;
     if (is_plain)
@@ -125,16 +117,29 @@ static tern_protocol_choice_t begin_sample(tuners_t *tuners, sample_t sample)
     return (tern_protocol_choice_t){sample.variant, entry->number, &entry->nanoseconds};
 }
 
+/* Here the other side is mostly not running, and what counts is the number of turns on the cores,
+ * which no stopwatch would show. A copy needs few only if it finds room beside other senders'. */
+static tern_protocol_variant_t choose_on_shared_cores(tern_peer_t *peer, size_t size)
+{
+    enum { SENDERS_AT_ONCE = 3 };
+    tern_lock(peer->lock);
+    bool is_copied = tern_peer_sends_unasked(peer, size) ||
+                     tern_peer_has_room(peer, SENDERS_AT_ONCE * tern_min(size, TERN_GIB));
+    tern_unlock(peer->lock);
+    return is_copied ? TERN_BY_COPY : TERN_BY_GET;
+}
+
 tern_protocol_choice_t tern_choose_protocol(const tern_request_t *send, tern_peer_t *peer)
 {
     size_t size = send->buffer.size;
     bool alternates = tern_settings.protocol == TERN_PROTOCOL_ALTERNATE;
     tern_protocol_choice_t chosen = {TERN_BY_COPY};
+    if (!alternates && opal_progress_yield_when_idle)
+        return (tern_protocol_choice_t){.variant = choose_on_shared_cores(peer, size)};
     if (!alternates && is_untuned(peer, size))
         return chosen;
     tuners_t *tuners = tuners_of(peer);
-    bool is_receiving = is_receiving_too(tern_context_of(send->super.req_mpi_object.comm));
-    bool is_busy = is_receiving || opal_progress_yield_when_idle;
+    bool is_busy = is_receiving_too(tern_context_of(send->super.req_mpi_object.comm));
     tern_tuner_t *tuner = tuner_for(tuners, size, is_busy);
     unsigned count = tern_peer_sends_unasked(peer, size) || !peer->rails[0].can_put ? TERN_BY_SPLIT
                                                                                     : TERN_VARIANTS;
@@ -142,8 +147,10 @@ tern_protocol_choice_t tern_choose_protocol(const tern_request_t *send, tern_pee
     tern_lock(&tuners->lock);
     tern_choice_t choice = alternates ? (tern_choice_t){tuners->sample_count % count, true}
                                       : tern_tuner_choose(tuner, (1U << count) - 1);
+    /* A medium message that is copied needs nothing of its receiver. It waits for a get only if
+     * that is at hand, or if this rank is in an exchange and will have to wait anyway. */
     if (choice.variant != TERN_BY_COPY && tern_peer_sends_unasked(peer, size) && !alternates &&
-        !may_wait_for_get(peer, is_receiving))
+        !is_busy && !receiver_is_waiting(peer))
         choice = (tern_choice_t){.variant = TERN_BY_COPY};
     chosen.variant = choice.variant;
     if (choice.is_timed)

@@ -184,7 +184,10 @@ static void choose_protocol(tern_request_t *receive, const tern_rendezvous_t *rn
         tern_timing_discard(receive);
     if (wants && can_get) {
         tern_operation_t *whole = &tern_rdma_new(receive, rail, range, region)->super;
-        if (wants != TERN_FLAG_WANTS_GET && can_put) {
+        /* Where ranks share cores, asking for a medium message costs two more turns on them. */
+        bool is_quicker_alone =
+            opal_progress_yield_when_idle && tern_peer_sends_unasked(peer, receive->transfer.size);
+        if (wants != TERN_FLAG_WANTS_GET && can_put && !is_quicker_alone) {
             whole->step = read_until_sender_waits;
             whole->complete = on_shared_out;
         }

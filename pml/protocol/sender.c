@@ -169,13 +169,6 @@ static void note_choice(tern_request_t *request, tern_protocol_choice_t choice)
     transfer->stopwatch = choice.stopwatch;
 }
 
-/* The peer is locked. */
-static bool has_room(const tern_peer_t *peer, size_t size)
-{
-    const tern_btl_inject_t *inject = &peer->rails[0].transport->inject;
-    return !inject->has_room || inject->has_room(peer->endpoint, size);
-}
-
 /* A nonblocking medium send that cannot leave now would wait for this rank's next call. Its
  * envelope lets the receiver fetch it alone. The peer is locked. */
 static bool goes_as_envelope(const tern_comm_peer_t *comm_peer, const tern_request_t *request,
@@ -183,7 +176,7 @@ static bool goes_as_envelope(const tern_comm_peer_t *comm_peer, const tern_reque
 {
     return plan.choice.variant != TERN_BY_COPY ||
            (request->handle && !(tern_credit_covers(comm_peer, plan.eager_size) &&
-                                 has_room(request->transfer.peer, plan.eager_size)));
+                                 tern_peer_has_room(request->transfer.peer, plan.eager_size)));
 }
 
 bool tern_sender_inject_tuned(tern_context_t *context, tern_comm_peer_t *comm_peer, int tag,
@@ -197,7 +190,7 @@ bool tern_sender_inject_tuned(tern_context_t *context, tern_comm_peer_t *comm_pe
     if (has_choice && !tern_choose_plain_copy(context, peer, size))
         return false;
     tern_lock(peer->lock);
-    bool sent = has_room(peer, size) &&
+    bool sent = tern_peer_has_room(peer, size) &&
                 tern_sender_inject_locked(context, comm_peer, peer, tag, payload, size);
     tern_unlock(peer->lock);
     /* The report, which shows the bytes too, has no injected sends. */

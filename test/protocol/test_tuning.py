@@ -4,6 +4,7 @@ import os
 
 import pytest
 
+OWN_CORES = {"mpi_yield_when_idle": 0}
 ALTERNATE = {"pml_tern_protocol": "alternate"}
 CHOSEN = "pml_tern_chosen_copies pml_tern_chosen_gets pml_tern_chosen_splits"
 MOVED = "pml_tern_copied_bytes pml_tern_got_bytes pml_tern_put_bytes"
@@ -17,7 +18,7 @@ def test_both_ranks_send_64_kib_before_they_receive(tern, mca):
 
 def test_every_protocol_is_tried_with_floating_point_traps_on(tern):
     env = {"MOVED_COUNTERS": f"{CHOSEN} {MOVED} pml_tern_timed_messages"}
-    tern.job("tuned", "with_traps_on", "growing_sizes", env=env, timeout=60)
+    tern.job("tuned", "with_traps_on", "growing_sizes", mca=OWN_CORES, env=env, timeout=60)
 
 
 @pytest.mark.parametrize(
@@ -43,6 +44,14 @@ def test_settings_come_before_the_tuner(tern, mca):
     tern.job("tuned", "growing_sizes", mca=mca, env=env, timeout=60)
 
 
+def test_ranks_that_share_cores_get_what_has_no_room(tern):
+    env = {
+        "MOVED_COUNTERS": "pml_tern_chosen_copies pml_tern_chosen_gets",
+        "STILL_COUNTERS": "pml_tern_timed_messages",
+    }
+    tern.job("tuned", "growing_sizes", mca={"mpi_yield_when_idle": 1}, env=env, timeout=60)
+
+
 def test_synchronous_sends_taken_from_the_ring(tern):
     tern.job("tuned", "synchronous_ping_pong", timeout=60)
 
@@ -50,4 +59,4 @@ def test_synchronous_sends_taken_from_the_ring(tern):
 @pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="origin and target need a core each")
 def test_target_carries_out_accesses_or_leaves_them_to_the_kernel(each_build):
     env = {"MOVED_COUNTERS": "btl_tern_shm_cma_bytes"}
-    each_build.job("tuned", "accesses", mca={"mpi_yield_when_idle": 0}, env=env, timeout=120)
+    each_build.job("tuned", "accesses", mca=OWN_CORES, env=env, timeout=120)
