@@ -144,7 +144,8 @@ static tern_choice_t choose_variant(tern_shm_endpoint_t *endpoint, size_t size, 
     if (TERN_UNLIKELY(!endpoint->variants))
         endpoint->variants = tern_calloc(1, sizeof *endpoint->variants);
     return tern_shm_variants_choose(endpoint->variants, tern_shm.copy_variants, endpoint->bulk_area,
-                                    endpoint->bulk.capacity * TERN_CACHE_LINE, size, is_packed);
+                                    endpoint->bulk.capacity * TERN_CACHE_LINE, size, is_packed,
+                                    endpoint->writer.ring != NULL);
 }
 
 /* A receiver that has caught up prefetches what follows a packet, as far as into the next page, and

@@ -33,12 +33,15 @@ bool tern_shm_variants_collect(tern_shm_variants_t *variants);
 
 TERN_INLINE tern_choice_t tern_shm_variants_choose(tern_shm_variants_t *variants, unsigned allowed,
                                                    const char *area, size_t area_size, size_t size,
-                                                   bool is_packed)
+                                                   bool is_packed, bool has_ring)
 {
     if (TERN_UNLIKELY(variants->written < area_size / 2)) {
-        variants->written += size;
-        if (variants->written >= area_size / 2)
+        /* A ring's packets go all round the area. Faults in one run cost less than the same faults
+         * between packets, each of which the receiver would have to repeat. */
+        size_t mapped_from = has_ring ? area_size / 32 : area_size / 2;
+        if (variants->written < mapped_from && variants->written + size >= mapped_from)
             tern_shm_map_pages(area, area_size);
+        variants->written += size;
         return (tern_choice_t){0};
     }
     tern_tuner_t *tuner = &variants->tuners[tern_copy_class(size)][is_packed];

@@ -31,7 +31,8 @@ enum {
     TERN_FLAG_WANTS_GET = 1 << 4,
     TERN_FLAG_WANTS_SPLIT = 1 << 5,
     TERN_FLAGS_WANTS = TERN_FLAG_WANTS_COPY | TERN_FLAG_WANTS_GET | TERN_FLAG_WANTS_SPLIT,
-    TERN_FLAGS_KNOWN = (1 << 6) - 1,
+    TERN_FLAG_LEADS = 1 << 6, /* the receiver is to send its side of the exchange in the same way */
+    TERN_FLAGS_KNOWN = (1 << 7) - 1,
 };
 
 typedef struct tern_match_header {

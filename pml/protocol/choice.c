@@ -11,6 +11,7 @@ enum {
     FIRST_CLASS_LOG = 12, /* each class is a doubling, and the last has no end */
     CLASSES = 12,
     SAMPLES = 16,
+    FOLLOWING_SENDS = 128, /* after the latest message that has led */
     /* Until so many bytes have been sent, there is little to gain, and a copy would be timed
      * with its page faults. */
     UNTUNED_BYTES = 1 << 20,
@@ -33,6 +34,9 @@ typedef struct tern_protocol_tuners {
     size_t sample_count;
     sample_t samples[SAMPLES];       /* the latest */
     tern_tuner_t tuners[CLASSES][2]; /* by whether this rank is receiving too */
+    struct {
+        uint8_t variant, sends_left;
+    } leads[CLASSES];
 } tuners_t;
 
 static tuners_t *tuners_of(tern_peer_t *peer)
@@ -82,10 +86,38 @@ static bool is_untuned(tern_peer_t *peer, size_t size)
     return true;
 }
 
-static tern_tuner_t *tuner_for(tuners_t *tuners, size_t size, bool is_busy)
+static size_t class_of(size_t size)
 {
     size_t size_class = tern_log2(tern_max(size - 1, 1 << FIRST_CLASS_LOG)) - FIRST_CLASS_LOG;
-    return &tuners->tuners[tern_min(size_class, CLASSES - 1)][is_busy];
+    return tern_min(size_class, CLASSES - 1);
+}
+
+static tern_tuner_t *tuner_for(tuners_t *tuners, size_t size, bool is_busy)
+{
+    return &tuners->tuners[class_of(size)][is_busy];
+}
+
+void tern_choice_note_lead(tern_peer_t *peer, size_t size, uint16_t flags)
+{
+    tuners_t *tuners = tuners_of(peer);
+    tern_lock(&tuners->lock);
+    tuners->leads[class_of(size)].variant = flags & TERN_FLAG_WANTS_SPLIT ? TERN_BY_SPLIT
+                                            : flags & TERN_FLAG_WANTS_GET ? TERN_BY_GET
+                                                                          : TERN_BY_COPY;
+    tuners->leads[class_of(size)].sends_left = FOLLOWING_SENDS;
+    tern_unlock(&tuners->lock);
+}
+
+/* With a copy one way and a get the other, one rank has three quarters of the work. So the lower
+ * rank chooses for both. The tuners are locked. */
+static tern_choice_t choose_in_exchange(tuners_t *tuners, size_t size, unsigned allowed)
+{
+    size_t size_class = class_of(size);
+    uint8_t led = tuners->leads[size_class].variant;
+    if (!tuners->leads[size_class].sends_left || !(allowed >> led & 1))
+        return tern_tuner_choose(tuner_for(tuners, size, true), allowed);
+    tuners->leads[size_class].sends_left--;
+    return (tern_choice_t){.variant = led};
 }
 
 bool tern_choose_plain_copy(tern_context_t *context, tern_peer_t *peer, size_t size)
@@ -114,7 +146,8 @@ static tern_protocol_choice_t begin_sample(tuners_t *tuners, sample_t sample)
     entry->variant = sample.variant;
     entry->is_busy = sample.is_busy;
     tern_count_add(&tern_counters.timed_messages, 1);
-    return (tern_protocol_choice_t){sample.variant, entry->number, &entry->nanoseconds};
+    return (tern_protocol_choice_t){
+        .variant = sample.variant, .number = entry->number, .stopwatch = &entry->nanoseconds};
 }
 
 /* Here the other side is mostly not running, and what counts is the number of turns on the cores,
@@ -143,10 +176,12 @@ tern_protocol_choice_t tern_choose_protocol(const tern_request_t *send, tern_pee
     tern_tuner_t *tuner = tuner_for(tuners, size, is_busy);
     unsigned count = tern_peer_sends_unasked(peer, size) || !peer->rails[0].can_put ? TERN_BY_SPLIT
                                                                                     : TERN_VARIANTS;
+    bool is_exchange = is_busy && !tern_peer_sends_unasked(peer, size);
 
     tern_lock(&tuners->lock);
-    tern_choice_t choice = alternates ? (tern_choice_t){tuners->sample_count % count, true}
-                                      : tern_tuner_choose(tuner, (1U << count) - 1);
+    tern_choice_t choice = alternates    ? (tern_choice_t){tuners->sample_count % count, true}
+                           : is_exchange ? choose_in_exchange(tuners, size, (1U << count) - 1)
+                                         : tern_tuner_choose(tuner, (1U << count) - 1);
     /* A medium message that is copied needs nothing of its receiver. It waits for a get only if
      * that is at hand, or if this rank is in an exchange and will have to wait anyway. */
     if (choice.variant != TERN_BY_COPY && tern_peer_sends_unasked(peer, size) && !alternates &&
@@ -156,6 +191,8 @@ tern_protocol_choice_t tern_choose_protocol(const tern_request_t *send, tern_pee
     if (choice.is_timed)
         chosen = begin_sample(
             tuners, (sample_t){tuner, .size = size, .variant = choice.variant, .is_busy = is_busy});
+    chosen.leads = is_exchange && choice.variant == tuner->best &&
+                   tern_host_rank(tern_host_self()) < tern_host_rank(&peer->proc->super);
     tern_unlock(&tuners->lock);
     return chosen;
 }

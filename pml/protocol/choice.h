@@ -30,6 +30,7 @@ TERN_INLINE void tern_choice_note_receive(const tern_request_t *receive)
 
 typedef struct tern_protocol_choice {
     tern_protocol_variant_t variant;
+    bool leads;
     uint32_t number; /* these two are set if the message is timed */
     tern_count_t *stopwatch;
 } tern_protocol_choice_t;
@@ -39,6 +40,9 @@ tern_protocol_choice_t tern_choose_protocol(const tern_request_t *send, tern_pee
 
 /* Makes the choice for such a send if it is an untimed copy. Otherwise it returns false. */
 bool tern_choose_plain_copy(tern_context_t *context, tern_peer_t *peer, size_t size);
+
+/* Takes note of a message whose flags have TERN_FLAG_LEADS. */
+void tern_choice_note_lead(tern_peer_t *peer, size_t size, uint16_t flags);
 
 /* Sends the time of a timed receive that has all its bytes. It is not for a handler. */
 void tern_timing_report(const tern_request_t *receive);

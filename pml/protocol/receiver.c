@@ -182,6 +182,8 @@ static void choose_protocol(tern_request_t *receive, const tern_rendezvous_t *rn
                          : 0;
     if (!wants || (rndv->readable && !can_get))
         tern_timing_discard(receive);
+    if (wants && receive->transfer.flags & TERN_FLAG_LEADS)
+        tern_choice_note_lead(peer, receive->transfer.size, receive->transfer.flags);
     if (wants && can_get) {
         tern_operation_t *whole = &tern_rdma_new(receive, rail, range, region)->super;
         /* Where ranks share cores, asking for a medium message costs two more turns on them. */

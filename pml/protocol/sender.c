@@ -164,6 +164,7 @@ static void note_choice(tern_request_t *request, tern_protocol_choice_t choice)
 {
     tern_transfer_t *transfer = &request->transfer;
     transfer->flags = tern_flag_of(choice.variant) | (choice.stopwatch ? TERN_FLAG_TIMED : 0) |
+                      (choice.leads ? TERN_FLAG_LEADS : 0) |
                       (request->handle ? 0 : TERN_FLAG_BLOCKED);
     transfer->number = choice.number;
     transfer->stopwatch = choice.stopwatch;

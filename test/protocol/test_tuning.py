@@ -52,6 +52,10 @@ def test_ranks_that_share_cores_get_what_has_no_room(tern):
     tern.job("tuned", "growing_sizes", mca={"mpi_yield_when_idle": 1}, env=env, timeout=60)
 
 
+def test_one_rank_chooses_for_both_sides_of_an_exchange(tern):
+    tern.job("tuned", "lower_rank_chooses", mca=OWN_CORES, timeout=60)
+
+
 def test_synchronous_sends_taken_from_the_ring(tern):
     tern.job("tuned", "synchronous_ping_pong", timeout=60)
 

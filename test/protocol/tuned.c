@@ -47,6 +47,24 @@ static void growing_sizes(void)
         exchange(size, round);
 }
 
+/* A receive that is not matched until the end makes every send part of an exchange. */
+static void lower_rank_chooses(void)
+{
+    enum { SIZE = 200000, WARM_UP = 30 };
+    MPI_Request last;
+    MPI_Irecv(in + SIZE, SIZE, MPI_BYTE, !rank, 1, WORLD, &last);
+    counter_t timed = counter_open("pml_tern_timed_messages");
+    unsigned long long before = 0;
+    for (int round = 0; round < 600; round++) {
+        before = round == WARM_UP ? counter_read(timed) : before;
+        exchange(SIZE, round);
+    }
+    unsigned long long since = counter_read(timed) - before;
+    EXPECT(rank ? !since : since, "%llu messages were timed", since);
+    MPI_Send(out, SIZE, MPI_BYTE, !rank, 1, WORLD);
+    MPI_Wait(&last, MPI_STATUS_IGNORE);
+}
+
 /* The receiver takes these straight from its ring, and must answer them from there. */
 static void synchronous_ping_pong(void)
 {
@@ -112,6 +130,7 @@ int main(int argc, char **argv)
                                         {"both_send_first", both_send_first},
                                         {"with_traps_on", with_traps_on},
                                         {"growing_sizes", growing_sizes},
+                                        {"lower_rank_chooses", lower_rank_chooses},
                                         {"synchronous_ping_pong", synchronous_ping_pong},
                                         {0}};
     return run_cases(argc, argv, MPI_THREAD_SINGLE, cases);
