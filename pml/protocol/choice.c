@@ -174,8 +174,10 @@ tern_protocol_choice_t tern_choose_protocol(const tern_request_t *send, tern_pee
     tuners_t *tuners = tuners_of(peer);
     bool is_busy = is_receiving_too(tern_context_of(send->super.req_mpi_object.comm));
     tern_tuner_t *tuner = tuner_for(tuners, size, is_busy);
-    unsigned count = tern_peer_sends_unasked(peer, size) || !peer->rails[0].can_put ? TERN_BY_SPLIT
-                                                                                    : TERN_VARIANTS;
+    /* A split shares the work out and saves none, so two busy sides gain nothing by it. */
+    bool may_split =
+        !tern_peer_sends_unasked(peer, size) && peer->rails[0].can_put && (!is_busy || alternates);
+    unsigned count = may_split ? TERN_VARIANTS : TERN_BY_SPLIT;
     bool is_exchange = is_busy && !tern_peer_sends_unasked(peer, size);
 
     tern_lock(&tuners->lock);
