@@ -33,11 +33,25 @@ static void exchange(int size, int round)
     expect_filled(in, size, 2 * round + !rank);
 }
 
+static void send_one_way(int size, int round)
+{
+    if (round % 2 == rank) {
+        fill(out, size, round);
+        MPI_Send(out, size, MPI_BYTE, !rank, 0, WORLD);
+    } else {
+        MPI_Recv(in, size, MPI_BYTE, !rank, 0, WORLD, MPI_STATUS_IGNORE);
+        expect_filled(in, size, round);
+    }
+}
+
+/* Only a sender that has no receive under way tries a split. */
 static void with_traps_on(void)
 {
     feenableexcept(FE_ALL_EXCEPT);
     for (int round = 0; round < 400; round++)
         exchange(round % 2 ? 9000 : 150000, round);
+    for (int round = 0; round < 400; round++)
+        send_one_way(150000, round);
     fedisableexcept(FE_ALL_EXCEPT);
 }
 
