@@ -38,17 +38,30 @@ class Rounds:
         times = self.times[name, workload, distance]
         return statistics.median(times) if times else None
 
+    def distances(self, workload: str) -> list[str]:
+        """Those at which every layer has run it."""
+        return [d for d in DISTANCES if all(self.times[name, workload, d] for name in self.names)]
+
 
 def measure(
     setting: Setting, prefix: Path, workloads: list[str], turns: int, seconds: float = 0.005
 ) -> Rounds:
-    """A round lasts at least so many seconds."""
+    """A round lasts at least so many seconds.
+
+    A workload gets more turns until all layers have run it at one distance.
+    """
     setting = replace(
         setting, environment=f"{setting.environment} P2P_DISTANCE=1 P2P_ROUND_SECONDS={seconds}"
     )
     contenders = setting.contenders(prefix)
-    return Rounds(
-        (name, row)
-        for name in in_turns(contenders, turns)
-        for row in rows_of(setting.command(contenders[name], setting.program, workloads))
-    )
+    rows: list[tuple[str, list[str]]] = []
+    pending = workloads
+    while pending:
+        rows += (
+            (name, row)
+            for name in in_turns(contenders, turns)
+            for row in rows_of(setting.command(contenders[name], setting.program, pending))
+        )
+        rounds = Rounds(rows)
+        pending = [workload for workload in pending if not rounds.distances(workload)]
+    return rounds
