@@ -12,7 +12,7 @@
 
 enum {
     TERN_RING_LINES = 1024,
-    TERN_RECORD_LINES = 17, /* at most */
+    TERN_RECORD_LINES = 33, /* at most; from about 3 KiB the bulk area is faster */
     TERN_WARM_LINES = 6,
     TERN_RECLAIM_LINES = 64,
     TERN_FULL_LAP_EVERY = 1 << 14,
