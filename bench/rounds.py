@@ -14,6 +14,7 @@ from peers import Setting, in_turns, rows_of
 
 DISTANCES = ("near", "far")
 FAR = 1.8  # times the shortest crossings
+LEAST_ROUNDS = 3  # since the cores may move and move back within one
 
 
 class Rounds:
@@ -40,7 +41,11 @@ class Rounds:
 
     def distances(self, workload: str) -> list[str]:
         """Those at which every layer has run it."""
-        return [d for d in DISTANCES if all(self.times[name, workload, d] for name in self.names)]
+        return [
+            distance
+            for distance in DISTANCES
+            if all(len(self.times[name, workload, distance]) >= LEAST_ROUNDS for name in self.names)
+        ]
 
 
 def measure(
