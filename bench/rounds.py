@@ -39,6 +39,11 @@ class Rounds:
         times = self.times[name, workload, distance]
         return statistics.median(times) if times else None
 
+    def title(self, distance: str) -> str:
+        """If the cores never moved, nothing tells whether they were near or far."""
+        apart = f"{statistics.median(self.crossings[distance]):.0f} ns apart"
+        return f"{distance} cores ({apart})" if len(self.crossings) > 1 else f"cores {apart}"
+
     def distances(self, workload: str) -> list[str]:
         """Those at which every layer has run it."""
         return [
