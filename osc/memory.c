@@ -43,7 +43,7 @@ static bool reaches_all(const tern_osc_window_t *window, mca_btl_base_module_t *
     for (int rank = 0; rank < ompi_comm_size(window->comm); rank++) {
         struct mca_btl_base_endpoint_t *endpoint =
             tern_peer_rdma_endpoint(ompi_comm_peer_lookup(window->comm, rank), btl);
-        if (!endpoint || (rma->peer_module_of && rma->peer_module_of(endpoint)))
+        if (!endpoint || (rma->reaches_first_module && !rma->reaches_first_module(endpoint)))
             return false;
         *has_device_atomics = *has_device_atomics && rma->has_device_atomics(endpoint);
     }

@@ -295,8 +295,7 @@ void tern_btl_destruct(tern_btl_t *btl)
 {
     tern_pool_destruct(&btl->small_descriptors);
     tern_pool_destruct(&btl->large_descriptors);
-    tern_table_destruct(&btl->regions.objects);
-    tern_table_destruct(&btl->operations.objects);
+    tern_rma_destruct(btl);
     btl->bound = false;
     btl->callbacks = (tern_callback_table_t){0};
     btl->blocked = (tern_fifo_t){0};

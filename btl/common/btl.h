@@ -22,8 +22,7 @@ struct mca_btl_base_endpoint_t {
     atomic_bool blocked; /* on its BTL's list */
     tern_lock_t lock;
     opal_proc_t *proc;
-    struct tern_btl *btl; /* these two only if the peer takes notified writes */
-    struct tern_cookies *cookies;
+    struct tern_btl *btl; /* only if the peer takes notified writes */
 };
 
 struct tern_registration;
@@ -64,7 +63,8 @@ typedef struct tern_btl {
     tern_fifo_t waiting_rma; /* under the same lock */
     tern_count_t waiting_rma_count, rma_under_way;
     mca_rcache_base_module_t *cache;
-    tern_ids_t regions, operations; /* of emulated RMA */
+    struct tern_cookies *cookies; /* if it takes notified writes */
+    tern_ids_t operations;        /* of emulated RMA */
 } tern_btl_t;
 
 static inline tern_btl_t *tern_btl_of(mca_btl_base_module_t *module)

@@ -5,9 +5,9 @@ _Static_assert((uint32_t)(UINT16_MAX + 1) * TERN_COOKIES <= 1U << TERN_COOKIE_BI
 
 static uint32_t take_cookie(tern_endpoint_t *endpoint, uint8_t tag, const void *packet, size_t size)
 {
-    tern_cookies_t *cookies = endpoint->cookies;
-    if (!cookies || size > TERN_NOTIFICATION_LIMIT)
+    if (!endpoint->btl || size > TERN_NOTIFICATION_LIMIT)
         return 0;
+    tern_cookies_t *cookies = endpoint->btl->cookies;
     uint32_t number = 0;
     tern_lock(&cookies->lock);
     for (size_t tried = 0; tried < TERN_COOKIES && !number; tried++) {
@@ -31,7 +31,7 @@ static uint32_t take_cookie(tern_endpoint_t *endpoint, uint8_t tag, const void *
 
 static void release_cookie(tern_endpoint_t *endpoint, uint32_t number)
 {
-    tern_cookies_t *cookies = endpoint->cookies;
+    tern_cookies_t *cookies = endpoint->btl->cookies;
     tern_cookie_t *cookie = &cookies->all[number % TERN_COOKIES];
     tern_lock(&cookies->lock);
     cookie->taken = cookie->awaited = false;
@@ -44,7 +44,7 @@ static int write_with_cookie(tern_endpoint_t *endpoint, void *local, uint64_t re
                              uint32_t cookie, mca_btl_base_rdma_completion_fn_t callback,
                              void *data)
 {
-    if (!endpoint->cookies || cookie >> TERN_COOKIE_BITS)
+    if (!endpoint->btl || cookie >> TERN_COOKIE_BITS)
         return OPAL_ERR_NOT_SUPPORTED;
     tern_rma_t rma = {TERN_RMA_PUT, endpoint,         local,       local_handle, remote, callback,
                       .data = data, .cookie = cookie, .size = size};
@@ -54,8 +54,9 @@ static int write_with_cookie(tern_endpoint_t *endpoint, void *local, uint64_t re
 const tern_btl_notified_write_t tern_notified_write = {
     TERN_BTL_CONTRACT(tern_btl_notified_write_t), take_cookie, release_cookie, write_with_cookie};
 
-void tern_cookies_deliver(tern_btl_t *btl, tern_cookies_t *cookies, uint32_t number)
+void tern_cookies_deliver(tern_btl_t *btl, uint32_t number)
 {
+    tern_cookies_t *cookies = btl->cookies;
     tern_lock(&cookies->lock);
     tern_cookie_t cookie = cookies->all[number % TERN_COOKIES];
     cookies->all[number % TERN_COOKIES].awaited = false;

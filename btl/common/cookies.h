@@ -21,8 +21,8 @@ typedef struct tern_cookies {
     tern_cookie_t all[TERN_COOKIES];
 } tern_cookies_t;
 
-/* It serves endpoints that have `cookies`. */
+/* It serves endpoints that have a `btl`. */
 extern const tern_btl_notified_write_t tern_notified_write;
 
 /* Delivers the packet that was left with the cookie. */
-void tern_cookies_deliver(tern_btl_t *btl, tern_cookies_t *cookies, uint32_t number);
+void tern_cookies_deliver(tern_btl_t *btl, uint32_t number);

@@ -2,6 +2,7 @@
 #include "btl/common/rma.h"
 
 #include "btl/common/cache.h"
+#include "btl/common/cookies.h"
 #include "util/copy.h"
 #include "util/memory.h"
 
@@ -17,7 +18,10 @@ typedef struct request {
     uint64_t address;
     uint32_t size;
     uint32_t kind;
-    tern_atomic_t atomic;
+    union {
+        tern_atomic_t atomic;
+        uint64_t cookie; /* with the last piece of a notified write */
+    };
 } request_t;
 
 typedef struct reply {
@@ -30,6 +34,10 @@ typedef struct operation {
     uint64_t id;
     size_t done;
 } operation_t;
+
+/* A key may arrive on any module of the component that made it. */
+static tern_ids_t regions;
+static size_t module_count;
 
 void tern_rma_complete(tern_btl_t *btl, const tern_rma_t *rma)
 {
@@ -55,6 +63,8 @@ static void request_piece(tern_btl_t *btl, const operation_t *operation)
                          .kind = rma->kind,
                          .atomic = rma->atomic};
     bool put = rma->kind == TERN_RMA_PUT;
+    if (put && operation->done + request.size == rma->size)
+        request.cookie = rma->cookie;
     tern_btl_post(btl, rma->endpoint, TAG_REQUEST, &request, sizeof request,
                   put ? rma->local + operation->done : NULL, put ? request.size : 0);
 }
@@ -94,8 +104,8 @@ int tern_rma_start(tern_btl_t *btl, tern_rma_t rma,
         memcpy(&rma.device, handle + sizeof rma.key, sizeof rma.device);
 
     bool fits = rma.size <= btl->module.super.btl_put_limit;
-    /* The emulation has no notifications, and neither have pieces, which land in any order. */
-    if (rma.cookie && (!fits || rma.device.origin == TERN_NOT_PINNED))
+    /* Pieces land in any order, so none of them could notify. */
+    if (rma.cookie && !fits)
         return OPAL_ERR_NOT_SUPPORTED;
     if (fits && tern_rma_issue(btl, &rma))
         return OPAL_SUCCESS;
@@ -116,38 +126,45 @@ static tern_segment_t split(tern_btl_t *btl, const tern_receive_descriptor_t *ar
     return payload;
 }
 
+typedef struct relayed {
+    tern_btl_t *btl; /* on which the request came */
+    reply_t reply;
+} relayed_t;
+
 static void on_relayed(mca_btl_base_module_t *module, tern_endpoint_t *self, void *local,
-                       mca_btl_base_registration_handle_t *handle, void *requester, void *reply,
+                       mca_btl_base_registration_handle_t *handle, void *requester, void *data,
                        int status)
 {
-    (void)self, (void)local, (void)handle, (void)status;
-    tern_btl_post(tern_btl_of(module), requester, TAG_REPLY, reply, sizeof(reply_t), NULL, 0);
-    free(reply);
+    (void)module, (void)self, (void)local, (void)handle, (void)status;
+    relayed_t *relayed = data;
+    tern_btl_post(relayed->btl, requester, TAG_REPLY, &relayed->reply, sizeof(reply_t), NULL, 0);
+    free(relayed);
 }
 
 /* Has this process's own device carry out the atomic of a peer whose device cannot. */
 static void relay(tern_btl_t *btl, tern_endpoint_t *requester, const request_t *request,
                   const mca_btl_base_registration_handle_t *region)
 {
-    reply_t *reply = tern_malloc(sizeof *reply);
-    *reply = (reply_t){.id = request->id};
-    tern_rma_divide(btl, &(tern_rma_t){.kind = TERN_RMA_ATOMIC,
-                                       .endpoint = btl->endpoint_of(btl, tern_host_self()),
-                                       .local = (char *)&reply->fetched,
-                                       .remote = request->address,
-                                       .key = region->key,
-                                       .device = region->device,
-                                       .size = request->size,
-                                       .atomic = request->atomic,
-                                       .callback = on_relayed,
-                                       .context = requester,
-                                       .data = reply});
+    relayed_t *relayed = tern_malloc(sizeof *relayed);
+    *relayed = (relayed_t){btl, {.id = request->id}};
+    tern_btl_t *owner = region->owner;
+    tern_rma_divide(owner, &(tern_rma_t){.kind = TERN_RMA_ATOMIC,
+                                         .endpoint = owner->endpoint_of(owner, tern_host_self()),
+                                         .local = (char *)&relayed->reply.fetched,
+                                         .remote = request->address,
+                                         .key = region->key,
+                                         .device = region->device,
+                                         .size = request->size,
+                                         .atomic = request->atomic,
+                                         .callback = on_relayed,
+                                         .context = requester,
+                                         .data = relayed});
 }
 
 char *tern_rma_locate(tern_btl_t *btl, uint64_t key, uint64_t address, size_t size,
                       const mca_btl_base_registration_handle_t **found)
 {
-    const mca_btl_base_registration_handle_t *region = tern_ids_find(&btl->regions, key);
+    const mca_btl_base_registration_handle_t *region = tern_ids_find(&regions, key);
     uint64_t offset = region ? address - (uintptr_t)region->base : 0;
     if (!region || offset > region->size || size > region->size - offset)
         tern_malformed(&btl->module.super, "a one-sided access outside the registered memory");
@@ -165,7 +182,7 @@ static void on_request(tern_btl_t *btl, const tern_receive_descriptor_t *arrival
 
     bool is_atomic = request.kind == TERN_RMA_ATOMIC && tern_atomic_is_supported(&request.atomic) &&
                      request.size == request.atomic.width;
-    if (is_atomic && btl->relays_atomics && region->pinned &&
+    if (is_atomic && region->owner->relays_atomics && region->pinned &&
         tern_atomic_is_basic(&request.atomic)) {
         relay(btl, arrival->endpoint, &request, region);
         return;
@@ -183,7 +200,13 @@ static void on_request(tern_btl_t *btl, const tern_receive_descriptor_t *arrival
     else
         tern_malformed(&btl->module.super,
                        "a one-sided request of an unknown kind or the wrong size");
+    tern_btl_t *owner = region->owner;
     tern_btl_post(btl, arrival->endpoint, TAG_REPLY, &reply, sizeof reply, target, returned);
+    if (request.kind != TERN_RMA_PUT || !request.cookie)
+        return;
+    if (!owner->cookies || request.cookie >> TERN_COOKIE_BITS)
+        tern_malformed(&btl->module.super, "the cookie of no write that is expected");
+    tern_cookies_deliver(owner, (uint32_t)request.cookie);
 }
 
 static void on_reply(tern_btl_t *btl, const tern_receive_descriptor_t *arrival)
@@ -231,7 +254,8 @@ static handle_t *btl_register_mem(mca_btl_base_module_t *module, tern_endpoint_t
     (void)endpoint;
     tern_btl_t *btl = tern_btl_of(module);
     handle_t *region = tern_malloc(sizeof *region);
-    *region = (handle_t){.base = base, .size = size, .device.origin = TERN_NOT_PINNED};
+    *region =
+        (handle_t){.base = base, .size = size, .owner = btl, .device.origin = TERN_NOT_PINNED};
     /* A PML that exposes a message has a faster way than the emulation. A window has none. */
     bool is_message = flags & (MCA_BTL_REG_FLAG_REMOTE_READ | MCA_BTL_REG_FLAG_REMOTE_WRITE) &&
                       !(flags & MCA_BTL_REG_FLAG_REMOTE_ATOMIC);
@@ -239,14 +263,14 @@ static handle_t *btl_register_mem(mca_btl_base_module_t *module, tern_endpoint_t
         free(region);
         return NULL;
     }
-    region->key = tern_ids_add(&btl->regions, region);
+    region->key = tern_ids_add(&regions, region);
     return region;
 }
 
 static int btl_deregister_mem(mca_btl_base_module_t *module, handle_t *region)
 {
     tern_btl_t *btl = tern_btl_of(module);
-    tern_ids_remove(&btl->regions, region->key);
+    tern_ids_remove(&regions, region->key);
     tern_cache_unpin(btl, region);
     free(region);
     return OPAL_SUCCESS;
@@ -328,6 +352,7 @@ static int btl_atomic_cswap(mca_btl_base_module_t *module, tern_endpoint_t *endp
 void tern_rma_construct(tern_btl_t *btl)
 {
     mca_btl_base_module_t *module = &btl->module.super;
+    module_count++;
     module->btl_flags |= MCA_BTL_FLAGS_RDMA | MCA_BTL_FLAGS_ATOMIC_OPS | MCA_BTL_FLAGS_ATOMIC_FOPS |
                          TERN_HOST_BTL_REMOTE_COMPLETION;
     module->btl_atomic_flags = btl->relays_atomics ? TERN_ATOMIC_BASIC : TERN_ATOMIC_SUPPORT;
@@ -344,4 +369,11 @@ void tern_rma_construct(tern_btl_t *btl)
     module->btl_atomic_op = btl_atomic_op;
     module->btl_atomic_fop = btl_atomic_fop;
     module->btl_atomic_cswap = btl_atomic_cswap;
+}
+
+void tern_rma_destruct(tern_btl_t *btl)
+{
+    tern_table_destruct(&btl->operations.objects);
+    if (!--module_count)
+        tern_table_destruct(&regions.objects);
 }

@@ -22,6 +22,7 @@ struct mca_btl_base_registration_handle_t {
     char *base;
     size_t size;
     struct tern_registration *pinned;
+    tern_btl_t *owner;
 };
 
 typedef enum { TERN_RMA_PUT = 1, TERN_RMA_GET, TERN_RMA_ATOMIC } tern_rma_kind_t;
@@ -44,6 +45,7 @@ typedef struct tern_rma {
 /* Fills in the module's RMA interface. The transport's btl_put_limit, if it has one, is the most
  * that `perform` is given, for gets too. */
 void tern_rma_construct(tern_btl_t *btl);
+void tern_rma_destruct(tern_btl_t *btl);
 
 /* Returns an OPAL code. The callback may run before it does. */
 int tern_rma_start(tern_btl_t *btl, tern_rma_t rma,

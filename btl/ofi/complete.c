@@ -61,7 +61,7 @@ static void on_completion(tern_ofi_rail_t *rail, const struct fi_cq_data_entry *
     }
     if (entry->flags & FI_REMOTE_CQ_DATA) {
         tern_count_add(&tern_ofi_counters.notifications, 1);
-        tern_cookies_deliver(&rail->btl, &rail->cookies, (uint32_t)entry->data);
+        tern_cookies_deliver(&rail->btl, (uint32_t)entry->data);
     }
     /* A notification has used up a receive only under FI_RX_CQ_DATA, and then names it. */
     if (operation)

@@ -118,6 +118,7 @@ static void construct_module(tern_ofi_rail_t *rail)
         .register_memory = tern_ofi_register_memory,
         .deregister_memory = tern_ofi_deregister_memory,
         .cache = rail->btl.cache,
+        .cookies = &rail->cookies,
     };
     tern_btl_construct(&rail->btl);
     if (tern_ofi_needs(rail, FI_MR_LOCAL)) {

@@ -65,10 +65,8 @@ tern_endpoint_t *tern_ofi_reach(tern_btl_t *btl, opal_proc_t *proc)
         endpoint->super.proc = proc;
         endpoint->rail = rail;
         endpoint->features = address.features & own->features;
-        if (endpoint->features & TERN_OFI_FEATURE_NOTIFIED_WRITE) {
+        if (endpoint->features & TERN_OFI_FEATURE_NOTIFIED_WRITE)
             endpoint->super.btl = btl;
-            endpoint->super.cookies = &rail->cookies;
-        }
         endpoint->destination = FI_ADDR_NOTAVAIL;
         endpoint->address = address;
     }

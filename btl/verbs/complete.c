@@ -53,7 +53,7 @@ static tern_verbs_header_t deliver(tern_verbs_endpoint_t *endpoint, const struct
         header.flags = data >> TERN_COOKIE_BITS;
         tern_count_add(&tern_verbs_counters.notifications, 1);
         if (!rail->is_draining)
-            tern_cookies_deliver(&rail->btl, &rail->cookies, data % (1U << TERN_COOKIE_BITS));
+            tern_cookies_deliver(&rail->btl, data % (1U << TERN_COOKIE_BITS));
         return header;
     }
     if (completion->byte_len < sizeof header || completion->byte_len > rail->address.packet_size)

@@ -39,9 +39,9 @@ static bool verbs_is_zero_copy(tern_endpoint_t *super)
     return tern_verbs_endpoint_of(super)->rail->btl.cache;
 }
 
-static size_t verbs_peer_module_of(tern_endpoint_t *super)
+static bool verbs_reaches_first_module(tern_endpoint_t *super)
 {
-    return tern_verbs_endpoint_of(super)->peer_rail;
+    return !tern_verbs_endpoint_of(super)->peer_rail;
 }
 
 static bool verbs_has_device_atomics(tern_endpoint_t *super)
@@ -60,7 +60,7 @@ static const tern_btl_entries_t entries = {
                                          .commit = tern_verbs_commit},
     .notified_write = &tern_notified_write,
     .rma = &(const tern_btl_rma_t){TERN_BTL_CONTRACT(tern_btl_rma_t), verbs_is_zero_copy,
-                                   verbs_peer_module_of, verbs_has_device_atomics},
+                                   verbs_reaches_first_module, verbs_has_device_atomics},
 };
 
 /* The first module to go ends them all, so that no peer waits on one rail for another's end. */
@@ -96,6 +96,7 @@ static void construct_module(tern_verbs_rail_t *rail)
                          .btl_put_limit = rail->address.largest_rma,
                          .btl_finalize = verbs_finalize},
         .cache = rail->btl.cache,
+        .cookies = &rail->cookies,
         .module.entries = &entries,
         /* A read needs nothing of the sender, so puts are for devices that cannot read. */
         .attributes = {.packet_overhead = 100,

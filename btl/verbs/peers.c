@@ -94,10 +94,8 @@ static tern_verbs_endpoint_t *endpoint_new(tern_verbs_rail_t *rail, opal_proc_t 
 {
     tern_verbs_endpoint_t *endpoint = tern_calloc_lines(sizeof *endpoint);
     endpoint->super.proc = proc;
-    if (address->features & rail->address.features & TERN_VERBS_FEATURE_NOTIFIED_WRITE) {
+    if (address->features & rail->address.features & TERN_VERBS_FEATURE_NOTIFIED_WRITE)
         endpoint->super.btl = &rail->btl;
-        endpoint->super.cookies = &rail->cookies;
-    }
     endpoint->rail = rail;
     endpoint->credits = tern_credits_new();
     endpoint->own_gid = rail->address.choices.gids[route.own_gid];

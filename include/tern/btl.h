@@ -101,9 +101,9 @@ typedef struct tern_btl_rma {
     tern_contract_t contract;
     /* It is false while put and get to this peer would only be emulated by copying. */
     bool (*is_zero_copy)(tern_endpoint_t *endpoint);
-    /* Returns the position, among the peer's modules of this BTL, of the one that the endpoint
-     * leads to. Without this member it is that of the endpoint's own module. */
-    size_t (*peer_module_of)(tern_endpoint_t *endpoint);
+    /* Tells whether a put or get on the endpoint reaches memory that the peer has registered with
+     * its first module of this BTL. Without this member, one on the own first module does. */
+    bool (*reaches_first_module)(tern_endpoint_t *endpoint);
     /* It is true if a 64-bit add and compare-and-swap need nothing of the peer's process. */
     bool (*has_device_atomics)(tern_endpoint_t *endpoint);
 } tern_btl_rma_t;
