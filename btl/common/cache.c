@@ -1,15 +1,28 @@
 /* Connects a transport's registration of memory to the host's cache. */
 #include "btl/common/cache.h"
 
+#include <errno.h>
+#include <sys/resource.h>
+
+/* Tells whether the memory would be refused even with nothing else registered. */
+static bool is_hopeless(int error, size_t size)
+{
+    struct rlimit limit;
+    return error == EFAULT || error == EOPNOTSUPP || error == EINVAL ||
+           (error == ENOMEM && !getrlimit(RLIMIT_MEMLOCK, &limit) && size > limit.rlim_cur);
+}
+
 static int on_register(void *data, void *base, size_t size, mca_rcache_base_registration_t *super)
 {
     tern_btl_t *btl = data;
     /* Asking to write would fail for a send buffer in read-only memory. */
     bool writable = super->access_flags & ~MCA_RCACHE_ACCESS_REMOTE_READ;
-    /* This code has the cache evict an idle registration and try again. */
-    return btl->register_memory(btl, base, size, writable, (tern_registration_t *)super)
-               ? OPAL_SUCCESS
-               : OPAL_ERR_OUT_OF_RESOURCE;
+    errno = 0;
+    if (btl->register_memory(btl, base, size, writable, (tern_registration_t *)super))
+        return OPAL_SUCCESS;
+    /* The second code has the cache evict an idle registration and try again, until none is left.
+     */
+    return is_hopeless(errno, size) ? OPAL_ERROR : OPAL_ERR_OUT_OF_RESOURCE;
 }
 
 static int on_deregister(void *data, mca_rcache_base_registration_t *super)

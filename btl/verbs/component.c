@@ -1,10 +1,10 @@
 /* btl/tern_verbs: its modules, and its life from init to finalize. */
 #include <errno.h>
 
-#include "btl/verbs/verbs.h"
+#include "btl/verbs/connection.h"
 #include "common/help.h"
 
-/* Until a rail has a connection, it gets one poll in so many. */
+/* Until a rail has carried something, it gets one poll in so many. */
 enum { UNUSED_POLL_TURN = 16 };
 
 tern_verbs_counters_t tern_verbs_counters;
@@ -34,21 +34,15 @@ static int verbs_progress(void)
     return tern_verbs_rails[0].btl.bound ? 0 : verbs_poll(NULL);
 }
 
-static bool verbs_is_zero_copy(tern_endpoint_t *super)
-{
-    return tern_verbs_endpoint_of(super)->rail->btl.cache;
-}
-
 static bool verbs_reaches_first_module(tern_endpoint_t *super)
 {
-    return !tern_verbs_endpoint_of(super)->peer_rail;
+    return tern_verbs_detour(tern_verbs_endpoint_of(super), 0);
 }
 
 static bool verbs_has_device_atomics(tern_endpoint_t *super)
 {
-    const tern_verbs_endpoint_t *endpoint = tern_verbs_endpoint_of(super);
-    return endpoint->address.features & endpoint->rail->address.features &
-           TERN_VERBS_FEATURE_ATOMICS;
+    const tern_verbs_endpoint_t *first = tern_verbs_detour(tern_verbs_endpoint_of(super), 0);
+    return first && first->features & TERN_VERBS_FEATURE_ATOMICS;
 }
 
 static const tern_btl_entries_t entries = {
@@ -59,7 +53,7 @@ static const tern_btl_entries_t entries = {
                                          tern_verbs_send, tern_verbs_reserve,
                                          .commit = tern_verbs_commit},
     .notified_write = &tern_notified_write,
-    .rma = &(const tern_btl_rma_t){TERN_BTL_CONTRACT(tern_btl_rma_t), verbs_is_zero_copy,
+    .rma = &(const tern_btl_rma_t){TERN_BTL_CONTRACT(tern_btl_rma_t), tern_verbs_is_zero_copy,
                                    verbs_reaches_first_module, verbs_has_device_atomics},
 };
 
@@ -71,7 +65,7 @@ static int verbs_finalize(mca_btl_base_module_t *module)
         return OPAL_SUCCESS;
     is_running = false;
     for (size_t i = 0; i < tern_verbs_rail_count; i++)
-        tern_verbs_drain(&tern_verbs_rails[i]);
+        tern_verbs_rail_drain(&tern_verbs_rails[i]);
     while (tern_verbs_rail_count) {
         tern_verbs_rail_t *rail = &tern_verbs_rails[--tern_verbs_rail_count];
         tern_verbs_rail_close(rail);
@@ -84,7 +78,7 @@ static int verbs_finalize(mca_btl_base_module_t *module)
 
 static void construct_module(tern_verbs_rail_t *rail)
 {
-    size_t room = rail->address.packet_size - sizeof(tern_verbs_header_t);
+    size_t room = rail->address.packet_size - TERN_VERBS_PREFIX;
     rail->btl = (tern_btl_t){
         .module.super = {.btl_component = &mca_btl_tern_verbs_component.super,
                          .btl_eager_limit = room,
@@ -135,28 +129,33 @@ static _Noreturn void report_none(void)
 {
     static const char *const versions[] = {"auto", "1", "2"};
     const tern_verbs_settings_t *settings = &tern_verbs_settings;
+    char pkey[24] = "auto";
+    if (settings->pkey != TERN_AUTO)
+        snprintf(pkey, sizeof pkey, "%#06zx", settings->pkey);
     tern_wait_for_first_rank();
     tern_fatal("verbs-no-port", tern_host_name(tern_host_self()),
                tern_list_text(settings->if_include), tern_list_text(settings->if_exclude),
-               tern_list_text(settings->gid), versions[settings->filter.roce_version],
+               tern_list_text(settings->gid), versions[settings->filter.roce_version], pkey,
                tern_ports_describe(&ports));
 }
 
-/* A choice of address that leaves nothing is a mistake, even where verbs is only a default. */
+/* A choice of address or partition that leaves nothing is a mistake, even where verbs is only a
+ * default. */
 static bool is_filtered_out(void)
 {
     const tern_gid_filter_t *filter = &tern_verbs_settings.filter;
     for (size_t i = 0; i < ports.count; i++)
         if (ports.all[i].is_candidate)
-            return filter->subnet_count || filter->roce_version;
+            return filter->subnet_count || filter->roce_version ||
+                   tern_verbs_settings.pkey != TERN_AUTO;
     return false;
 }
 
 /* Sets the availability. */
 static void open_rails(void)
 {
-    const tern_verbs_settings_t *settings = &tern_verbs_settings;
-    ports = tern_ports_query(settings->if_include, settings->if_exclude, &settings->filter);
+    ports = tern_ports_query(&tern_verbs_settings, tern_host_local_rank());
+    tern_verbs_set_connection_limit(&ports);
     *availability = tern_verbs_availability_of_ports(&ports);
     /* Kernels before 5.12 would let the child of a fork take pinned pages from its parent. */
     if (ports.usable_count && ibv_is_fork_initialized() == IBV_FORK_DISABLED)
@@ -212,10 +211,23 @@ static int verbs_register(void)
          .value = &tern_verbs_counters.completions},
         {"notes", "Those of them that only returned credits",
          .value = &tern_verbs_counters.updates},
+        {"copied_sends", "Those of them whose packet was first copied into a send buffer",
+         .value = &tern_verbs_counters.copied_sends},
+        {"receive_posts", "Calls that posted receives for connections",
+         .value = &tern_verbs_counters.receive_posts},
+        {"recalled_credits", "Credits that came back from silent peers",
+         .value = &tern_verbs_counters.recalled_credits},
         {"connections", "Connections that this rank has made",
          .value = &tern_verbs_counters.connections},
-        {"repeated_calls", "Connection requests and replies that were sent again",
-         .value = &tern_verbs_counters.resends},
+        {"closed_connections", "Those of them that were closed, to make room for others",
+         .value = &tern_verbs_counters.closed_connections},
+        {"open_connections", "Connections that this rank has now",
+         .value = &tern_verbs_counters.open_connections, .is_level = true},
+        {"datagrams", "Datagrams that this rank sent", .value = &tern_verbs_counters.datagrams},
+        {"resent_datagrams", "Those of them that repeated a part of a packet",
+         .value = &tern_verbs_counters.resent_datagrams},
+        {"repeated_calls", "Those of them that repeated a probe or a connection message",
+         .value = &tern_verbs_counters.repeated_calls},
         {"rail0_bytes", "Bytes sent or written on the first rail",
          .value = &tern_verbs_rails[0].bytes_sent},
         {"rail1_bytes", "Bytes sent or written on the second rail",
@@ -224,6 +236,14 @@ static int verbs_register(void)
          .value = &tern_verbs_rails[2].bytes_sent},
         {"rail3_bytes", "Bytes sent or written on the fourth rail",
          .value = &tern_verbs_rails[3].bytes_sent},
+        {"rail4_bytes", "Bytes sent or written on the fifth rail",
+         .value = &tern_verbs_rails[4].bytes_sent},
+        {"rail5_bytes", "Bytes sent or written on the sixth rail",
+         .value = &tern_verbs_rails[5].bytes_sent},
+        {"rail6_bytes", "Bytes sent or written on the seventh rail",
+         .value = &tern_verbs_rails[6].bytes_sent},
+        {"rail7_bytes", "Bytes sent or written on the eighth rail",
+         .value = &tern_verbs_rails[7].bytes_sent},
         {0},
     };
     tern_params_register(component, tern_verbs_params);
@@ -251,7 +271,8 @@ tern_btl_component_t mca_btl_tern_verbs_component = {
     TERN_BTL_CONTRACT(tern_btl_component_t),
     .exclusivity = MCA_BTL_EXCLUSIVITY_DEFAULT,
     .is_network = true,
-    .no_route = "their ports have no addresses of the same kind. Compare what tern-info shows on "
-                "both, and choose with btl_tern_verbs_gid.",
+    .no_route =
+        "no pair of their ports answers, or has addresses and a partition in common. Compare "
+        "what tern-info shows on both, and check the network between those ports.",
     .query = verbs_query,
 };

@@ -1,186 +1,214 @@
-/* The making of a connection, as far as it is the same on every kind of port. */
-#include <errno.h>
+/* The life of a connection. Its messages go as reliable datagrams, so they come once and in order.
+ * Whatever fails here leaves the two ends to their datagrams. */
 #include <unistd.h>
 
-#include "btl/verbs/verbs.h"
-#include "util/clock.h"
+#include "btl/verbs/connection.h"
+#include "btl/verbs/datagram.h"
+#include "util/memory.h"
 
-enum { MOST_INLINE = 256, FIRST_INTERVAL = 100000000 /* nanoseconds */ };
+/* Work requests of different connections have different numbers, so that a completion that
+ * outlasts its queue pair is not taken for one of the next with the same number. */
+enum { NUMBER_BITS = 44 };
 
-static struct ibv_qp *create_queue(tern_verbs_endpoint_t *endpoint, uint32_t inline_limit)
+tern_verbs_connection_t *tern_verbs_connection_new(tern_verbs_endpoint_t *endpoint)
 {
     tern_verbs_rail_t *rail = endpoint->rail;
-    struct ibv_qp_init_attr shape = {.qp_context = endpoint,
-                                     .send_cq = rail->completions,
-                                     .recv_cq = rail->completions,
-                                     .srq = rail->receives,
-                                     .cap = {.max_send_wr = rail->queue_depth,
-                                             .max_send_sge = 1,
-                                             .max_inline_data = inline_limit},
-                                     .qp_type = IBV_QPT_RC};
-    struct ibv_qp *queue = NULL;
-    if (!endpoint->id)
-        queue = ibv_create_qp(rail->domain, &shape);
-    else if (!rdma_create_qp(endpoint->id, rail->domain, &shape))
-        queue = endpoint->id->qp;
-    endpoint->inline_limit = shape.cap.max_inline_data;
-    return queue;
-}
-
-void tern_verbs_make_queue(tern_verbs_endpoint_t *endpoint)
-{
-    tern_verbs_rail_t *rail = endpoint->rail;
-    if (!endpoint->has_receives &&
-        !tern_verbs_take_receives(rail, TERN_FIRST_WINDOW + TERN_SPARE_RECEIVES))
-        tern_verbs_fail_call(rail, endpoint, "making receive buffers", errno);
-    endpoint->has_receives = true;
-    /* No attribute tells how much a device takes inline. */
-    for (uint32_t limit = MOST_INLINE; !(endpoint->queue = create_queue(endpoint, limit));) {
-        int error = errno;
-        if (error == ENOMEM && tern_cache_evict(&rail->btl))
-            continue;
-        if (!limit)
-            tern_verbs_fail_call(rail, endpoint, "ibv_create_qp", error);
-        limit = limit > 32 ? limit / 2 : 0;
-    }
-    tern_table_claim(&rail->queues, endpoint->queue->qp_num)->value = endpoint;
+    tern_verbs_connection_t *connection = endpoint->connection =
+        tern_calloc_lines(sizeof *connection);
+    connection->endpoint = endpoint;
+    connection->rail = rail;
+    connection->credits = tern_credits_new();
+    connection->attempt = (uint32_t)rail->address.secret + ++rail->attempts;
+    connection->posted = connection->signalled = connection->completed =
+        (uint64_t)rail->attempts << NUMBER_BITS & INT64_MAX;
+    connection->was_used = true;
+    LIST_INSERT_HEAD(&rail->connections, connection, link);
+    rail->handshakes++;
     atomic_store(&rail->in_use, true);
+    return connection;
 }
 
-void tern_verbs_drop_queue(tern_verbs_endpoint_t *endpoint)
+void tern_verbs_connection_free(tern_verbs_connection_t *connection)
 {
-    tern_table_t *queues = &endpoint->rail->queues;
-    if (endpoint->queue) {
-        tern_table_remove(queues, tern_table_find(queues, endpoint->queue->qp_num));
-        if (endpoint->id)
-            rdma_destroy_qp(endpoint->id);
-        else
-            ibv_destroy_qp(endpoint->queue);
-    }
-    if (endpoint->id)
-        rdma_destroy_id(endpoint->id);
-    endpoint->queue = NULL;
-    endpoint->id = NULL;
+    tern_verbs_rail_t *rail = connection->rail;
+    tern_verbs_drop_queue(connection);
+    tern_verbs_on_transmitted(connection, connection->posted);
+    tern_verbs_release_receives(connection);
+    tern_verbs_forget_owed(connection);
+    rail->handshakes -= connection->state < TERN_VERBS_CONNECTED;
+    if (connection->endpoint != rail->self)
+        tern_verbs_give_up_place();
+    connection->endpoint->connection = NULL;
+    LIST_REMOVE(connection, link);
+    free(connection);
 }
 
-tern_cm_message_t tern_verbs_cm_message_of(const tern_verbs_endpoint_t *endpoint,
+tern_cm_message_t tern_verbs_cm_message_of(const tern_verbs_connection_t *connection,
                                            tern_cm_kind_t kind)
 {
-    const tern_verbs_rail_t *rail = endpoint->rail;
-    opal_process_name_t self = tern_host_self()->proc_name;
-    tern_cm_message_t message = {.secret = endpoint->address.secret,
-                                 .sender_secret = rail->address.secret,
-                                 .job = self.jobid,
-                                 .rank = self.vpid,
-                                 .queue = endpoint->queue->qp_num,
-                                 .sequence = endpoint->first_sequence,
-                                 .kind = kind,
-                                 .depths =
-                                     kind == TERN_CM_REQUEST ? rail->depths : endpoint->depths,
-                                 .choice = endpoint->peer_choice,
-                                 .needs_grh = rail->address.needs_grh};
-    memcpy(message.address, endpoint->own_gid.address, sizeof message.address);
-    return message;
+    const tern_verbs_rail_t *rail = connection->rail;
+    const tern_verbs_endpoint_t *endpoint = connection->endpoint;
+    return (tern_cm_message_t){
+        .secret = endpoint->secret,
+        .sender_secret = rail->address.secret,
+        .attempt = connection->attempt,
+        .queue = rail->port->is_iwarp ? rail->address.choices.gids[endpoint->path->own_choice].index
+                 : connection->queue  ? connection->queue->qp_num
+                                      : 0,
+        .sequence = connection->first_sequence,
+        .kind = kind,
+        .depths = kind == TERN_CM_REQUEST ? rail->depths : connection->depths};
 }
 
-void tern_verbs_keep_connecting(tern_verbs_endpoint_t *endpoint)
+static void tell(const tern_verbs_connection_t *connection, tern_cm_kind_t kind)
 {
-    if (!endpoint->is_connecting)
-        tern_fifo_push(&endpoint->rail->connecting, &endpoint->connecting_link);
-    endpoint->is_connecting = true;
-    endpoint->resend_interval = FIRST_INTERVAL;
-    endpoint->next_resend = tern_now() + FIRST_INTERVAL;
-    atomic_store(&endpoint->rail->in_use, true);
+    tern_cm_message_t message = tern_verbs_cm_message_of(connection, kind);
+    tern_verbs_flow_send_cm(connection->endpoint, &message);
 }
 
-void tern_verbs_connect(tern_verbs_endpoint_t *endpoint)
+void tern_verbs_abandon(tern_verbs_connection_t *connection)
 {
-    endpoint->state = TERN_VERBS_CONNECTING;
-    tern_verbs_method(endpoint->rail)->connect(endpoint);
-    tern_verbs_keep_connecting(endpoint);
+    tell(connection, TERN_CM_REJECT);
+    tern_verbs_note_rejection(connection->endpoint);
+    tern_verbs_connection_free(connection);
 }
 
-static void print_connection(const tern_verbs_endpoint_t *endpoint)
+/* On iWARP the queue pair comes later, with its id. */
+static bool prepare(tern_verbs_connection_t *connection)
 {
+    return connection->rail->port->is_iwarp || connection->queue ||
+           tern_verbs_make_queue(connection);
+}
+
+void tern_verbs_connect(tern_verbs_endpoint_t *endpoint, bool is_busy)
+{
+    tern_verbs_connection_t *connection = tern_verbs_connection_new(endpoint);
+    if (!prepare(connection)) {
+        tern_verbs_connection_free(connection);
+        return;
+    }
+    tern_cm_message_t request = tern_verbs_cm_message_of(connection, TERN_CM_REQUEST);
+    request.is_busy = is_busy;
+    tern_verbs_flow_send_cm(endpoint, &request);
+}
+
+static void print_connection(const tern_verbs_connection_t *connection)
+{
+    const tern_verbs_endpoint_t *endpoint = connection->endpoint;
+    const tern_verbs_rail_t *rail = connection->rail;
+    const tern_gid_t *own = &rail->address.choices.gids[endpoint->path->own_choice];
     struct ibv_qp_attr now = {0};
     struct ibv_qp_init_attr shape;
-    if (ibv_query_qp(endpoint->queue, &now,
+    if (ibv_query_qp(connection->queue, &now,
                      IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_MAX_QP_RD_ATOMIC |
                          IBV_QP_MAX_DEST_RD_ATOMIC,
                      &shape))
         return;
-    char path[128] = "";
-    if (!endpoint->id)
+    char path[128] = "", partition[32] = "";
+    if (!connection->id)
         snprintf(path, sizeof path, ", index %u, service level %u, traffic class %u, MTU %d",
                  now.ah_attr.grh.sgid_index, now.ah_attr.sl, now.ah_attr.grh.traffic_class,
                  128 << now.path_mtu);
+    if (own->kind == TERN_GID_INFINIBAND)
+        snprintf(partition, sizeof partition, ", P_Key %#06x", rail->address.pkey);
     dprintf(STDERR_FILENO,
-            "tern: rank %d to rank %d on %s: %s, %s to %s%s, reads %u out and %u in\n",
-            tern_host_rank(tern_host_self()), tern_host_rank(endpoint->super.proc),
-            endpoint->rail->port->name, tern_gid_kind_name(&endpoint->own_gid),
-            tern_gid_text(&endpoint->own_gid).text, tern_gid_text(&endpoint->peer_gid).text, path,
+            "tern: rank %u to rank %u on %s: %s, %s to %s%s%s, reads %u out and %u in\n",
+            rail->name.vpid, endpoint->name.vpid, rail->port->name, tern_gid_kind_name(own),
+            tern_gid_text(own).text, tern_gid_text(&endpoint->path->peer_gid).text, path, partition,
             now.max_rd_atomic, now.max_dest_rd_atomic);
 }
 
-void tern_verbs_on_connected(tern_verbs_endpoint_t *endpoint, bool sends_rtu)
+void tern_verbs_on_connected(tern_verbs_connection_t *connection, bool sends_rtu)
 {
-    endpoint->state = TERN_VERBS_CONNECTED;
-    endpoint->rail->connections++;
+    connection->state = TERN_VERBS_CONNECTED;
+    connection->rail->handshakes--;
+    connection->endpoint->rejections = 0;
+    if (connection->endpoint == connection->rail->self)
+        return;
     tern_count_add(&tern_verbs_counters.connections, 1);
     if (tern_verbs_settings.verbose)
-        print_connection(endpoint);
-    endpoint->owes_rtu = sends_rtu;
+        print_connection(connection);
     if (sends_rtu)
-        tern_verbs_owe_update(endpoint);
+        tern_verbs_owe(connection, TERN_VERBS_RTU);
 }
 
-/* Silence is counted in resends, so that time which this rank spends outside MPI is not in it. */
-static void resend(tern_verbs_endpoint_t *endpoint, int64_t time)
+/* Of two requests that cross, that of the end with the higher secret stands. */
+static void on_request(tern_verbs_endpoint_t *endpoint, const tern_cm_message_t *request)
 {
-    endpoint->silence += endpoint->resend_interval;
-    if (endpoint->silence > (int64_t)tern_verbs_settings.timeout * TERN_SECOND)
-        tern_verbs_fail(endpoint->rail, endpoint, "the connection request got no answer", NULL);
-    endpoint->resend_interval = (int64_t)tern_min(2 * endpoint->resend_interval, TERN_SECOND / 2);
-    endpoint->next_resend = time + endpoint->resend_interval;
-    tern_verbs_method(endpoint->rail)->connect(endpoint);
-}
-
-static void resend_all(tern_verbs_rail_t *rail)
-{
-    int64_t time = tern_now();
-    tern_fifo_t connecting = tern_fifo_take_all(&rail->connecting);
-    for (tern_fifo_item_t *link; (link = tern_fifo_pop(&connecting));) {
-        tern_verbs_endpoint_t *endpoint =
-            TERN_CONTAINER_OF(link, tern_verbs_endpoint_t, connecting_link);
-        endpoint->is_connecting = endpoint->state < TERN_VERBS_CONNECTED;
-        if (!endpoint->is_connecting)
-            continue;
-        tern_fifo_push(&rail->connecting, link);
-        if (time >= endpoint->next_resend)
-            resend(endpoint, time);
+    tern_verbs_rail_t *rail = endpoint->rail;
+    tern_verbs_connection_t *connection = endpoint->connection;
+    bool crosses = connection && connection->state == TERN_VERBS_REQUESTED;
+    if (crosses && rail->address.secret > endpoint->secret)
+        return;
+    if (!crosses && (connection || !tern_verbs_admit(rail, request->is_busy))) {
+        tern_verbs_flow_send_cm(
+            endpoint, &(tern_cm_message_t){.attempt = request->attempt, .kind = TERN_CM_REJECT});
+        return;
     }
+    if (!crosses)
+        connection = tern_verbs_connection_new(endpoint);
+    connection->attempt = request->attempt;
+    connection->depths = tern_depths_agree(rail->depths, request->depths);
+    connection->state = TERN_VERBS_ANSWERED;
+    if (prepare(connection) && (rail->port->is_iwarp || tern_verbs_join(connection, request)))
+        tell(connection, TERN_CM_REPLY);
+    else
+        tern_verbs_abandon(connection);
 }
 
-int tern_verbs_tend_connections(tern_verbs_rail_t *rail)
+static void on_reply(tern_verbs_connection_t *connection, const tern_cm_message_t *reply)
 {
-    const tern_verbs_method_t *method = tern_verbs_method(rail);
-    tern_fifo_t requests = {0};
-    if (atomic_load(&rail->listener.has_requests))
-        requests = tern_verbs_listener_take(&rail->listener, INT64_MAX);
-    int count = 0;
-    for (tern_verbs_request_t *request; (request = tern_fifo_pop(&requests));
-         free(request), count++) {
-        tern_verbs_endpoint_t *endpoint = tern_verbs_sender_of(rail, &request->message);
-        tern_lock(&rail->lock);
-        if (endpoint)
-            endpoint->silence = 0;
-        method->answer(endpoint, request);
-        tern_unlock(&rail->lock);
+    bool is_iwarp = connection->rail->port->is_iwarp;
+    connection->depths = tern_depths_agree(connection->rail->depths, reply->depths);
+    connection->state = TERN_VERBS_ANSWERED;
+    if (is_iwarp ? !tern_verbs_iwarp_connect(connection, (uint16_t)reply->queue)
+                 : !tern_verbs_join(connection, reply))
+        tern_verbs_abandon(connection);
+    else if (!is_iwarp)
+        tern_verbs_on_connected(connection, true);
+}
+
+void tern_verbs_begin_closing(tern_verbs_connection_t *connection)
+{
+    connection->state = TERN_VERBS_CLOSING;
+    tern_verbs_owe(connection, TERN_VERBS_CLOSE);
+}
+
+/* A queue pair goes only when each end has read all that the other has sent. */
+static void close_if_agreed(tern_verbs_connection_t *connection)
+{
+    if (!connection->has_read_last || !connection->is_last_read)
+        return;
+    tern_count_add(&tern_verbs_counters.closed_connections, 1);
+    tern_verbs_connection_free(connection);
+}
+
+void tern_verbs_on_last_packet(tern_verbs_connection_t *connection)
+{
+    connection->has_read_last = true;
+    tern_verbs_begin_closing(connection);
+    tell(connection, TERN_CM_CLOSED);
+    close_if_agreed(connection);
+}
+
+void tern_verbs_on_cm_message(tern_verbs_endpoint_t *endpoint, const tern_cm_message_t *message)
+{
+    if (endpoint == endpoint->rail->self)
+        return;
+    if (message->kind == TERN_CM_REQUEST) {
+        on_request(endpoint, message);
+        return;
     }
-    tern_lock(&rail->lock);
-    if (method->poll)
-        method->poll(rail);
-    resend_all(rail);
-    tern_unlock(&rail->lock);
-    return count;
+    tern_verbs_connection_t *connection = endpoint->connection;
+    if (!connection || connection->attempt != message->attempt)
+        return;
+    if (message->kind == TERN_CM_REPLY && connection->state == TERN_VERBS_REQUESTED) {
+        on_reply(connection, message);
+    } else if (message->kind == TERN_CM_REJECT && connection->state < TERN_VERBS_CONNECTED) {
+        tern_verbs_note_rejection(endpoint);
+        tern_verbs_connection_free(connection);
+    } else if (message->kind == TERN_CM_CLOSED && connection->has_sent_last) {
+        connection->is_last_read = true;
+        close_if_agreed(connection);
+    }
 }

@@ -11,7 +11,7 @@
 enum {
     TERN_FIRST_WINDOW = 4,
     TERN_MOST_WINDOW = 128,
-    TERN_SPARE_RECEIVES = 2, /* for a credit update and the disconnect */
+    TERN_SPARE_RECEIVES = 2, /* for a credit update and the last packet */
 };
 
 /* These are the flags of a packet. */
@@ -60,16 +60,34 @@ static inline void tern_credits_on_arrival(tern_credits_t *credits, unsigned fla
         credits->update_unread = false;
 }
 
-/* Returns how many more receives the peer should get. */
-static inline uint32_t tern_credits_wanted(const tern_credits_t *credits, unsigned flags)
+/* Returns how many more receives would double the peer's window. */
+static inline uint32_t tern_credits_wanted(const tern_credits_t *credits)
 {
-    return flags & TERN_CREDIT_STARVED && credits->window < TERN_MOST_WINDOW ? credits->window : 0;
+    return (uint32_t)tern_min(credits->window, TERN_MOST_WINDOW - credits->window);
 }
 
 static inline void tern_credits_widen(tern_credits_t *credits, uint32_t posted)
 {
     credits->window += posted;
     credits->owed += posted;
+}
+
+/* Answers a recall, with a packet whose credit has left `available`. Returns how many credits this
+ * end gives up: all but those that make a first window together with that one. */
+static inline uint32_t tern_credits_give_up(tern_credits_t *credits)
+{
+    uint32_t count = credits->available - tern_min(credits->available, TERN_FIRST_WINDOW - 1);
+    credits->available -= count;
+    return count;
+}
+
+/* Returns false if the peer cannot have had so many to give up. */
+static inline bool tern_credits_narrow(tern_credits_t *credits, uint32_t given_up)
+{
+    if (given_up > credits->window - TERN_FIRST_WINDOW)
+        return false;
+    credits->window -= given_up;
+    return true;
 }
 
 static inline bool tern_credits_need_update(const tern_credits_t *credits)

@@ -1,314 +1,208 @@
-/* Connections on RoCE and InfiniBand: a request and a reply over an unreliable queue pair. rdma_cm
- * would leave the address and the service level to the kernel, and needs IP.
- *
- * Each end has one queue pair for its peer, whoever connects first, so two requests that cross make
- * one connection. A reply says that its sender is ready to receive. */
-#include <errno.h>
-#include <fcntl.h>
+/* Sorts the datagrams that arrive, and hands their packets to the application. */
+#include "btl/verbs/datagram.h"
 
-#include "btl/verbs/verbs.h"
+#include <errno.h>
+
+#include "btl/verbs/connection.h"
 #include "util/clock.h"
-#include "util/memory.h"
 
 enum {
-    QUEUE_KEY = 0x7465726e,
-    RECEIVES = 256,
-    SENDS = 64,
-    RETRIES = 6,     /* rxe takes 7 as for ever */
-    RNR_RETRIES = 7, /* for ever; credits keep it from happening */
-    RNR_TIMER = 12,  /* 0.64 ms */
-    SEQUENCE_MASK = 0xffffff,
+    EAGER_POLLS = 4096, /* after some traffic, each of so many polls looks for more */
+    /* A job's ranks together repeat no more than one datagram in so many nanoseconds. */
+    CROWD_INTERVAL = 20000,
+    DRAIN_SECONDS = 60,
+    LEAVES = 3,
 };
 
-typedef struct arrival {
-    struct ibv_grh route;
-    tern_cm_message_t message;
-} arrival_t;
-
-/* Both threads send, under the listener's lock. */
-typedef struct tern_verbs_datagrams {
-    arrival_t arrivals[RECEIVES];
-    tern_cm_message_t departures[SENDS];
-    struct ibv_ah *borrowed[SENDS]; /* to be destroyed when the send has completed */
-    uint64_t sent, completed;
-} datagrams_t;
-
-static struct ibv_ah_attr route_to(const tern_verbs_rail_t *rail, const tern_gid_t *own,
-                                   const uint8_t *address, uint16_t lid, bool needs_grh)
+const char *tern_verbs_datagrams_open(tern_verbs_rail_t *rail)
 {
-    struct ibv_ah_attr route = {
-        .grh = {.sgid_index = (uint8_t)own->index,
-                .hop_limit = UINT8_MAX,
-                .traffic_class = (uint8_t)tern_verbs_settings.traffic_class},
-        .dlid = lid,
-        .sl = (uint8_t)tern_verbs_settings.service_level,
-        .is_global = needs_grh || rail->address.needs_grh,
-        .port_num = rail->port->number};
-    memcpy(route.grh.dgid.raw, address, sizeof route.grh.dgid.raw);
-    return route;
+    tern_verbs_datagrams_t *datagrams = &rail->datagrams;
+    datagrams->random = rail->address.secret;
+    datagrams->longest_interval =
+        (int64_t)tern_max(TERN_SECOND / 10, CROWD_INTERVAL * tern_host_job_size());
+    if (!rail->port->is_iwarp) {
+        datagrams->carrier = &tern_verbs_ud_carrier;
+        const char *failed = datagrams->carrier->open(rail);
+        /* No attribute tells whether a device has unreliable queue pairs. */
+        if (!failed || rail->port->state.link_layer != IBV_LINK_LAYER_ETHERNET ||
+            (errno != EOPNOTSUPP && errno != EINVAL && errno != ENOSYS))
+            return failed;
+        datagrams->carrier->close(rail);
+    }
+    rail->address.features |= TERN_VERBS_FEATURE_UDP;
+    datagrams->carrier = &tern_verbs_udp_carrier;
+    return datagrams->carrier->open(rail);
 }
 
-static struct ibv_ah_attr route_to_peer(const tern_verbs_endpoint_t *endpoint)
+void tern_verbs_datagrams_close(tern_verbs_rail_t *rail)
 {
-    return route_to(endpoint->rail, &endpoint->own_gid, endpoint->peer_gid.address,
-                    endpoint->address.lid, endpoint->address.needs_grh);
+    tern_verbs_listener_stop(rail);
+    tern_verbs_flows_destruct(rail);
+    if (rail->datagrams.carrier)
+        rail->datagrams.carrier->close(rail);
 }
 
-/* A datagram that finds no room is as good as lost, and will be repeated. */
-static bool send_message(tern_verbs_listener_t *listener, const tern_cm_message_t *message,
-                         struct ibv_ah *route, uint32_t queue, bool lends_route)
+bool tern_verbs_transmit(tern_verbs_rail_t *rail, tern_verbs_destination_t to,
+                         tern_datagram_header_t header, tern_segment_t payload)
 {
-    datagrams_t *datagrams = listener->datagrams;
-    pthread_mutex_lock(&listener->lock);
-    size_t position = datagrams->sent % SENDS;
-    bool sent = datagrams->sent - datagrams->completed < SENDS;
-    if (sent) {
-        datagrams->departures[position] = *message;
-        struct ibv_sge piece = {(uintptr_t)&datagrams->departures[position], sizeof *message,
-                                listener->region->lkey};
-        struct ibv_send_wr *refused, request = {.wr_id = RECEIVES,
-                                                .sg_list = &piece,
-                                                .num_sge = 1,
-                                                .opcode = IBV_WR_SEND,
-                                                .send_flags = IBV_SEND_SIGNALED,
-                                                .wr.ud = {route, queue, QUEUE_KEY}};
-        sent = !ibv_post_send(listener->queue, &request, &refused);
-    }
-    if (sent) {
-        datagrams->borrowed[position] = lends_route ? route : NULL;
-        datagrams->sent++;
-    }
-    pthread_mutex_unlock(&listener->lock);
+    header.secret = to.secret;
+    header.sender_secret = rail->address.secret;
+    header.job = rail->name.jobid;
+    header.rank = rail->name.vpid;
+    memcpy(header.address, rail->address.choices.gids[to.path->own_choice].address,
+           sizeof header.address);
+    header.choice = to.path->peer_choice;
+    header.sender_choice = to.path->own_choice;
+    header.rail = (uint8_t)rail->index;
+    header.mtu = rail->address.mtu;
+    header.features = rail->address.features;
+    bool sent = rail->datagrams.carrier->send(rail, to, &header, payload);
+    rail->datagrams.traffic += sent;
+    atomic_fetch_add_explicit(&tern_verbs_counters.datagrams, sent, memory_order_relaxed);
     return sent;
 }
 
-static void on_sent(tern_verbs_listener_t *listener)
+static bool is_sound(const tern_verbs_rail_t *rail, const tern_datagram_header_t *header)
 {
-    datagrams_t *datagrams = listener->datagrams;
-    pthread_mutex_lock(&listener->lock);
-    struct ibv_ah *route = datagrams->borrowed[datagrams->completed++ % SENDS];
-    pthread_mutex_unlock(&listener->lock);
-    if (route)
-        ibv_destroy_ah(route);
+    return header->secret == rail->address.secret && header->kind >= TERN_DATAGRAM_DATA &&
+           header->kind <= TERN_DATAGRAM_LEAVE && header->choice < rail->address.choices.count &&
+           header->sender_choice < TERN_GID_CHOICES && header->mtu >= IBV_MTU_256 &&
+           header->mtu <= IBV_MTU_4096;
 }
 
-static int post_arrival(tern_verbs_listener_t *listener, size_t position)
+void tern_verbs_on_datagram(tern_verbs_rail_t *rail, tern_segment_t datagram, uint16_t lid,
+                            uint32_t queue)
 {
-    struct ibv_sge piece = {(uintptr_t)&listener->datagrams->arrivals[position], sizeof(arrival_t),
-                            listener->region->lkey};
-    struct ibv_recv_wr *refused, request = {.wr_id = position, .sg_list = &piece, .num_sge = 1};
-    return ibv_post_recv(listener->queue, &request, &refused);
-}
-
-static void send_receipt(tern_verbs_rail_t *rail, const tern_cm_message_t *message,
-                         const struct ibv_wc *arrival)
-{
-    struct ibv_ah_attr back = route_to(rail, &rail->address.choices.gids[message->choice],
-                                       message->address, arrival->slid, message->needs_grh);
-    tern_cm_message_t receipt = {.secret = message->sender_secret,
-                                 .sender_secret = message->secret,
-                                 .job = rail->name.jobid,
-                                 .rank = rail->name.vpid,
-                                 .kind = TERN_CM_RECEIPT};
-    struct ibv_ah *route = ibv_create_ah(rail->domain, &back);
-    if (route && !send_message(&rail->listener, &receipt, route, arrival->src_qp, true))
-        ibv_destroy_ah(route);
-}
-
-static void on_arrival(tern_verbs_rail_t *rail, const struct ibv_wc *arrival)
-{
-    tern_verbs_listener_t *listener = &rail->listener;
-    tern_cm_message_t message = listener->datagrams->arrivals[arrival->wr_id].message;
-    post_arrival(listener, arrival->wr_id);
-    if (arrival->status != IBV_WC_SUCCESS || arrival->byte_len != sizeof(arrival_t) ||
-        message.secret != rail->address.secret || message.choice >= rail->address.choices.count ||
-        message.kind < TERN_CM_REQUEST || message.kind > TERN_CM_RECEIPT)
+    tern_datagram_header_t header;
+    if (datagram.size < sizeof header)
         return;
-    /* One request that still waits for the application shows that it is busy. */
-    tern_verbs_request_t *replaced = tern_verbs_listener_add(listener, &message, NULL);
-    if (replaced && message.kind != TERN_CM_RECEIPT)
-        send_receipt(rail, &message, arrival);
-    free(replaced);
-}
-
-static void take_requests(tern_verbs_rail_t *rail)
-{
-    tern_verbs_listener_t *listener = &rail->listener;
-    struct ibv_cq *queue;
-    void *context;
-    while (!ibv_get_cq_event(listener->channel, &queue, &context))
-        ibv_ack_cq_events(queue, 1);
-    ibv_req_notify_cq(listener->completions, 0);
-    for (struct ibv_wc completion; ibv_poll_cq(listener->completions, 1, &completion) == 1;) {
-        if (completion.wr_id == RECEIVES)
-            on_sent(listener);
-        else if (completion.status != IBV_WC_WR_FLUSH_ERR)
-            on_arrival(rail, &completion);
-    }
-}
-
-static void modify(tern_verbs_endpoint_t *endpoint, struct ibv_qp_attr *change, int mask)
-{
-    int error = ibv_modify_qp(endpoint->queue, change, IBV_QP_STATE | mask);
-    if (error)
-        tern_verbs_fail_call(endpoint->rail, endpoint, "ibv_modify_qp", error);
-}
-
-static void prepare(tern_verbs_endpoint_t *endpoint)
-{
-    tern_verbs_rail_t *rail = endpoint->rail;
-    if (endpoint->queue)
+    memcpy(&header, datagram.data, sizeof header);
+    if (!is_sound(rail, &header))
         return;
-    tern_verbs_make_queue(endpoint);
-    endpoint->first_sequence = tern_hash(rail->address.secret + endpoint->queue->qp_num) >> 40;
-    struct ibv_qp_attr change = {.qp_state = IBV_QPS_INIT,
-                                 .qp_access_flags =
-                                     IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ |
-                                     (rail->btl.relays_atomics ? IBV_ACCESS_REMOTE_ATOMIC : 0),
-                                 .pkey_index = (uint16_t)tern_verbs_settings.pkey_index,
-                                 .port_num = rail->port->number};
-    modify(endpoint, &change, IBV_QP_ACCESS_FLAGS | IBV_QP_PKEY_INDEX | IBV_QP_PORT);
-}
-
-static void join(tern_verbs_endpoint_t *endpoint, const tern_cm_message_t *message)
-{
-    const tern_verbs_rail_t *rail = endpoint->rail;
-    prepare(endpoint);
-    endpoint->depths = tern_depths_agree(rail->depths, message->depths);
-    struct ibv_qp_attr change = {.qp_state = IBV_QPS_RTR,
-                                 .ah_attr = route_to_peer(endpoint),
-                                 .path_mtu = tern_min(rail->address.mtu, endpoint->address.mtu),
-                                 .dest_qp_num = message->queue,
-                                 .rq_psn = message->sequence & SEQUENCE_MASK,
-                                 .sq_psn = endpoint->first_sequence,
-                                 .max_dest_rd_atomic = endpoint->depths.incoming,
-                                 .max_rd_atomic = endpoint->depths.outgoing,
-                                 .min_rnr_timer = RNR_TIMER,
-                                 .timeout = (uint8_t)tern_verbs_settings.ack_timeout,
-                                 .retry_cnt = RETRIES,
-                                 .rnr_retry = RNR_RETRIES};
-    modify(endpoint, &change,
-           IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN |
-               IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER);
-    change.qp_state = IBV_QPS_RTS;
-    modify(endpoint, &change,
-           IBV_QP_SQ_PSN | IBV_QP_MAX_QP_RD_ATOMIC | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT |
-               IBV_QP_RNR_RETRY);
-    endpoint->state = TERN_VERBS_ANSWERED;
-}
-
-static void connect_to(tern_verbs_endpoint_t *endpoint)
-{
-    tern_verbs_rail_t *rail = endpoint->rail;
-    prepare(endpoint);
-    tern_count_add(&tern_verbs_counters.resends, endpoint->silence != 0);
-    /* On RoCE this asks the network for the peer's Ethernet address, which can be lost too. */
-    struct ibv_ah_attr route = route_to_peer(endpoint);
-    int64_t start = tern_now();
-    if (!endpoint->route && !(endpoint->route = ibv_create_ah(rail->domain, &route))) {
-        if (errno != ETIMEDOUT && errno != EHOSTUNREACH && errno != ENODATA)
-            tern_verbs_fail_call(rail, endpoint, "ibv_create_ah", errno);
-        endpoint->silence += tern_now() - start;
+    rail->datagrams.traffic++;
+    tern_verbs_path_t back = {.lid = lid,
+                              .own_choice = header.choice,
+                              .peer_choice = header.sender_choice,
+                              .needs_grh = header.features & TERN_VERBS_FEATURE_NEEDS_GRH};
+    memcpy(back.peer_gid.address, header.address, sizeof header.address);
+    tern_verbs_path_t *path = tern_verbs_path_to(rail, back);
+    if (header.kind == TERN_DATAGRAM_PROBE) {
+        tern_verbs_transmit(rail, (tern_verbs_destination_t){path, header.sender_secret, queue},
+                            (tern_datagram_header_t){.kind = TERN_DATAGRAM_ECHO},
+                            (tern_segment_t){0});
         return;
     }
-    tern_cm_message_t message = tern_verbs_cm_message_of(
-        endpoint, endpoint->state == TERN_VERBS_CONNECTING ? TERN_CM_REQUEST : TERN_CM_REPLY);
-    send_message(&rail->listener, &message, endpoint->route, endpoint->address.datagram_queue,
-                 false);
-}
-
-static void answer(tern_verbs_endpoint_t *endpoint, const tern_verbs_request_t *request)
-{
-    tern_cm_kind_t kind = request->message.kind;
-    if (!endpoint || kind == TERN_CM_RECEIPT || endpoint->state >= TERN_VERBS_CONNECTED)
+    /* Anything else answers this rank, or comes from one whose probe this rank has answered. */
+    path->state = TERN_PATH_ANSWERS;
+    if (header.kind == TERN_DATAGRAM_ECHO)
         return;
-    if (endpoint->state != TERN_VERBS_ANSWERED)
-        join(endpoint, &request->message);
-    if (kind == TERN_CM_REPLY) {
-        tern_verbs_on_connected(endpoint, true);
-    } else {
-        connect_to(endpoint);
-        tern_verbs_keep_connecting(endpoint);
+    tern_verbs_endpoint_t *endpoint = tern_verbs_endpoint_for(rail, path, &header, queue);
+    if (header.kind == TERN_DATAGRAM_LEAVE) {
+        atomic_store(&endpoint->has_left, true);
+        tern_verbs_flow_forget(endpoint);
+        return;
     }
+    tern_verbs_flow_on_arrival(endpoint, &header,
+                               (tern_segment_t){(const char *)datagram.data + sizeof header,
+                                                datagram.size - sizeof header});
 }
 
-static int start_queue(tern_verbs_rail_t *rail)
+bool tern_verbs_datagrams_serve(tern_verbs_rail_t *rail)
 {
-    struct ibv_qp *queue = rail->listener.queue;
-    struct ibv_qp_attr change = {.qp_state = IBV_QPS_INIT,
-                                 .qkey = QUEUE_KEY,
-                                 .pkey_index = (uint16_t)tern_verbs_settings.pkey_index,
-                                 .port_num = rail->port->number};
-    int error =
-        ibv_modify_qp(queue, &change, IBV_QP_STATE | IBV_QP_QKEY | IBV_QP_PKEY_INDEX | IBV_QP_PORT);
-    for (size_t i = 0; i < RECEIVES && !error; i++)
-        error = post_arrival(&rail->listener, i);
-    change.qp_state = IBV_QPS_RTR;
-    if (!error)
-        error = ibv_modify_qp(queue, &change, IBV_QP_STATE);
-    change.qp_state = IBV_QPS_RTS;
-    return error ? error : ibv_modify_qp(queue, &change, IBV_QP_STATE | IBV_QP_SQ_PSN);
+    bool has_arrivals = rail->datagrams.carrier->receive(rail);
+    tern_verbs_flows_advance(rail);
+    return has_arrivals;
 }
 
-static const char *open_port(tern_verbs_rail_t *rail)
+static void deliver(tern_verbs_rail_t *rail, const tern_verbs_packet_t *packet)
 {
-    tern_verbs_listener_t *listener = &rail->listener;
-    if (!(rail->context = ibv_open_device(rail->port->device)))
-        return "ibv_open_device";
-    if (!(rail->domain = ibv_alloc_pd(rail->context)))
-        return "ibv_alloc_pd";
-    if (!(listener->channel = ibv_create_comp_channel(rail->context)))
-        return "ibv_create_comp_channel";
-    fcntl(listener->channel->fd, F_SETFL, O_NONBLOCK);
-    listener->completions =
-        ibv_create_cq(rail->context, RECEIVES + SENDS, NULL, listener->channel, 0);
-    if (!listener->completions)
-        return "ibv_create_cq";
-    listener->datagrams = tern_calloc(1, sizeof *listener->datagrams);
-    listener->region = ibv_reg_mr(rail->domain, listener->datagrams, sizeof *listener->datagrams,
-                                  IBV_ACCESS_LOCAL_WRITE);
-    if (!listener->region)
-        return "ibv_reg_mr";
-    struct ibv_qp_init_attr shape = {.send_cq = listener->completions,
-                                     .recv_cq = listener->completions,
-                                     .cap = {.max_send_wr = SENDS,
-                                             .max_recv_wr = RECEIVES,
-                                             .max_send_sge = 1,
-                                             .max_recv_sge = 1},
-                                     .qp_type = IBV_QPT_UD};
-    if (!(listener->queue = ibv_create_qp(rail->domain, &shape)))
-        return "ibv_create_qp";
-    rail->address.datagram_queue = listener->queue->qp_num;
-    errno = start_queue(rail);
-    return errno ? "ibv_modify_qp" : NULL;
+    if (packet->kind == TERN_DATAGRAM_DATA) {
+        tern_count_add(&tern_verbs_counters.packets, 1);
+        tern_btl_deliver(&rail->btl, &packet->endpoint->super, packet->tag,
+                         (tern_segment_t){packet->data, packet->size}, (tern_segment_t){0});
+        return;
+    }
+    tern_cm_message_t message;
+    if (packet->size != sizeof message)
+        tern_malformed(&rail->btl.module.super, "a connection message of the wrong length");
+    memcpy(&message, packet->data, sizeof message);
+    tern_lock(&rail->lock);
+    tern_verbs_on_cm_message(packet->endpoint, &message);
+    tern_unlock(&rail->lock);
 }
 
-static void close_port(tern_verbs_rail_t *rail)
+static bool is_due(tern_verbs_rail_t *rail)
 {
-    tern_verbs_listener_t *listener = &rail->listener;
-    if (listener->queue)
-        ibv_destroy_qp(listener->queue);
-    datagrams_t *datagrams = listener->datagrams;
-    for (; datagrams && datagrams->completed < datagrams->sent; datagrams->completed++)
-        if (datagrams->borrowed[datagrams->completed % SENDS])
-            ibv_destroy_ah(datagrams->borrowed[datagrams->completed % SENDS]);
-    if (listener->region)
-        ibv_dereg_mr(listener->region);
-    free(datagrams);
-    if (listener->completions)
-        ibv_destroy_cq(listener->completions);
-    if (listener->channel)
-        ibv_destroy_comp_channel(listener->channel);
-    if (rail->domain)
-        ibv_dealloc_pd(rail->domain);
-    if (rail->context)
-        ibv_close_device(rail->context);
+    tern_verbs_datagrams_t *datagrams = &rail->datagrams;
+    return datagrams->eager_polls ||
+           atomic_load_explicit(&datagrams->needs_application, memory_order_relaxed) ||
+           ++datagrams->lazy_polls % datagrams->carrier->lazy_turn == 0;
 }
 
-static int descriptor(const tern_verbs_rail_t *rail)
+int tern_verbs_datagrams_poll(tern_verbs_rail_t *rail)
 {
-    return rail->listener.channel->fd;
+    tern_verbs_datagrams_t *datagrams = &rail->datagrams;
+    if (TERN_LIKELY(!is_due(rail)))
+        return 0;
+    /* The listener may have been preempted with the lock, on this very core. */
+    if (pthread_mutex_trylock(&datagrams->lock)) {
+        sched_yield();
+        return 0;
+    }
+    /* An acknowledgement waits until the next poll, so that an answer can carry it. */
+    tern_verbs_flows_advance(rail);
+    bool is_busy = datagrams->carrier->receive(rail);
+    is_busy |= atomic_exchange(&datagrams->needs_application, false);
+    datagrams->eager_polls =
+        is_busy ? EAGER_POLLS : datagrams->eager_polls - !!datagrams->eager_polls;
+    datagrams->polls++;
+    tern_fifo_t packets = tern_verbs_flows_take_packets(rail);
+    const tern_verbs_endpoint_t *silent = datagrams->silent;
+    bool is_dead = silent && tern_verbs_flow_is_dead(silent);
+    datagrams->silent = NULL;
+    pthread_mutex_unlock(&datagrams->lock);
+
+    if (is_dead && !tern_host_is_finalizing())
+        tern_verbs_fail(rail, silent, "its datagrams got no answer", NULL);
+    if (is_busy)
+        atomic_store_explicit(&rail->in_use, true, memory_order_relaxed);
+    int count = 0;
+    for (tern_verbs_packet_t *packet; (packet = tern_fifo_pop(&packets)); free(packet), count++)
+        deliver(rail, packet);
+    return count;
 }
 
-const tern_verbs_method_t tern_verbs_datagram_method = {
-    open_port, close_port, descriptor, take_requests, connect_to, .answer = answer};
+/* A process of another job goes on, and must not take this one's silence for a failure. One with a
+ * connection may be waiting for a queue pair that was never ready. The table can grow meanwhile, so
+ * the endpoints are listed first, by a link that nothing needs any more. */
+static void say_goodbye(tern_verbs_rail_t *rail, int64_t deadline)
+{
+    const tern_table_t *peers = &rail->datagrams.peers;
+    tern_fifo_t others = {0};
+    for (size_t at = 0; at < peers->capacity; at++) {
+        tern_verbs_endpoint_t *endpoint = peers->slots[at].value;
+        if (endpoint && endpoint != rail->self &&
+            (endpoint->name.jobid != rail->name.jobid || endpoint->connection))
+            tern_fifo_push(&others, &endpoint->super.blocked_link);
+    }
+    for (tern_verbs_endpoint_t *endpoint; (endpoint = tern_fifo_pop(&others));)
+        for (int sent = 0; sent < LEAVES && !endpoint->has_left && tern_now() < deadline;
+             rail->datagrams.carrier->receive(rail))
+            sent += tern_verbs_transmit(rail, tern_verbs_destination_of(endpoint),
+                                        (tern_datagram_header_t){.kind = TERN_DATAGRAM_LEAVE},
+                                        (tern_segment_t){0});
+}
+
+void tern_verbs_datagrams_drain(tern_verbs_rail_t *rail)
+{
+    tern_verbs_listener_stop(rail);
+    int64_t deadline = tern_now() + DRAIN_SECONDS * TERN_SECOND;
+    pthread_mutex_lock(&rail->datagrams.lock);
+    for (; tern_verbs_flows_are_awaited(rail) && tern_now() < deadline; sched_yield()) {
+        tern_verbs_datagrams_serve(rail);
+        for (tern_fifo_t packets = tern_verbs_flows_take_packets(rail); packets.first;)
+            free(tern_fifo_pop(&packets));
+    }
+    say_goodbye(rail, deadline);
+    pthread_mutex_unlock(&rail->datagrams.lock);
+}

@@ -2,13 +2,10 @@
 #include <errno.h>
 #include <sys/resource.h>
 
-#include "btl/verbs/verbs.h"
+#include "btl/verbs/connection.h"
 #include "common/help.h"
-#include "util/clock.h"
 
-enum { POLLS_PER_LOOK = 256, LOOK_INTERVAL = 250000000 /* nanoseconds */ };
-
-static bool is_down(const tern_verbs_rail_t *rail)
+bool tern_verbs_is_down(const tern_verbs_rail_t *rail)
 {
     struct ibv_port_attr state;
     return ibv_query_port(rail->context, rail->port->number, &state) ||
@@ -18,17 +15,31 @@ static bool is_down(const tern_verbs_rail_t *rail)
 void tern_verbs_fail(const tern_verbs_rail_t *rail, const tern_verbs_endpoint_t *peer,
                      const char *what, const char *likely_cause)
 {
-    char other[320] = "its peers", gids[160] = "any";
+    char other[320] = "its peers", gids[200] = "any", partition[32] = "", changed[256];
     /* A failure of the whole rail is told of one of the peers that it cuts off. */
-    for (size_t at = 0; !peer && at < rail->queues.capacity; at++)
-        peer = rail->queues.slots[at].value;
+    const tern_verbs_connection_t *each;
+    LIST_FOREACH(each, &rail->connections, link)
+    if (!peer && each->endpoint != rail->self)
+        peer = each->endpoint;
     if (peer) {
-        snprintf(other, sizeof other, "rank %d on %s", tern_host_rank(peer->super.proc),
-                 tern_host_name(peer->super.proc));
-        snprintf(gids, sizeof gids, "%s here, %s there (%s)", tern_gid_text(&peer->own_gid).text,
-                 tern_gid_text(&peer->peer_gid).text, tern_gid_kind_name(&peer->own_gid));
+        const opal_proc_t *proc = opal_proc_for_name(peer->name);
+        const tern_gid_t *own = &rail->address.choices.gids[peer->path->own_choice];
+        snprintf(other, sizeof other, "rank %u on %s", peer->name.vpid,
+                 proc ? tern_host_name(proc) : "another host");
+        if (own->kind == TERN_GID_INFINIBAND)
+            snprintf(partition, sizeof partition, ", partition %#06x", rail->address.pkey);
+        snprintf(gids, sizeof gids, "%s here, %s there (%s%s)", tern_gid_text(own).text,
+                 tern_gid_text(&peer->path->peer_gid).text, tern_gid_kind_name(own), partition);
     }
-    if (is_down(rail))
+    if (rail->change && !likely_cause) {
+        snprintf(changed, sizeof changed,
+                 "This port's addresses have changed while the job ran (%s).\n"
+                 "If the job used one that is gone, start it again. Otherwise the peer has\n"
+                 "ended early (look for its error above), or its link is down.",
+                 rail->change);
+        likely_cause = changed;
+    }
+    if (tern_verbs_is_down(rail))
         likely_cause = "The link of this port is down. Check its cable, interface and switch.";
     else if (!likely_cause)
         likely_cause = "The peer has ended early (look for its error above), or its link is down,\n"
@@ -38,23 +49,25 @@ void tern_verbs_fail(const tern_verbs_rail_t *rail, const tern_verbs_endpoint_t 
                other, rail->port->device->name, (int)rail->port->number, gids, what, likely_cause);
 }
 
-/* Returns the limit in bytes if that is what the error suggests, and otherwise SIZE_MAX. */
-static size_t limit_behind(int error)
+/* Returns the limit in bytes if that is what the error suggests, and otherwise SIZE_MAX. A queue
+ * pair that cannot be made gives the same error when the device has no more. */
+static size_t limit_behind(const char *call, int error)
 {
     struct rlimit limit;
-    bool may_be = error == ENOMEM || error == EPERM || error == EAGAIN;
+    bool may_be = (error == ENOMEM || error == EPERM || error == EAGAIN) &&
+                  strcmp(call, "ibv_create_qp") != 0;
     return may_be && !getrlimit(RLIMIT_MEMLOCK, &limit) ? limit.rlim_cur : SIZE_MAX;
 }
 
 tern_availability_t tern_verbs_rail_fault(const tern_verbs_rail_t *rail, const char *call,
                                           int error)
 {
-    if (limit_behind(error) == SIZE_MAX)
+    if (limit_behind(call, error) == SIZE_MAX)
         return tern_availability(
             TERN_FAULTY,
             "Check it with ibv_devinfo, or leave it out with btl_tern_verbs_if_exclude.",
             "the port %s does not open (%s: %s)", rail->port->name, call, strerror(error));
-    size_t need = tern_verbs_rail_need(rail, rail->connections + 1) * (rail->index + 1);
+    size_t need = tern_verbs_rail_need(rail) * (rail->index + 1);
     return tern_availability(
         TERN_FAULTY,
         "Raise it with \"ulimit -l unlimited\" where the ranks start: in "
@@ -62,26 +75,39 @@ tern_availability_t tern_verbs_rail_fault(const tern_verbs_rail_t *rail, const c
         "or with \"docker run --ulimit memlock=-1\".",
         "the memory for the queues of %s cannot be locked (%s). The limit is %zu KiB, "
         "and it needs about %zu KiB",
-        rail->port->name, call, limit_behind(error) / TERN_KIB, need / TERN_KIB);
+        rail->port->name, call, limit_behind(call, error) / TERN_KIB, need / TERN_KIB);
 }
 
-void tern_verbs_fail_call(const tern_verbs_rail_t *rail, const tern_verbs_endpoint_t *peer,
-                          const char *call, int error)
+void tern_verbs_tell_of_shortage(tern_verbs_rail_t *rail, const char *call, int error)
+{
+    if (rail->has_told_of_shortage)
+        return;
+    rail->has_told_of_shortage = true;
+    char remedy[200];
+    if (limit_behind(call, error) != SIZE_MAX)
+        snprintf(remedy, sizeof remedy,
+                 "The limit on locked memory is %zu KiB: raise it with \"ulimit -l unlimited\".",
+                 limit_behind(call, error) / TERN_KIB);
+    else if (error == ENOMEM || error == ENOSPC)
+        snprintf(remedy, sizeof remedy,
+                 "The device has %d queue pairs for all its users, and this rank may take %zu: "
+                 "lower btl_tern_verbs_max_connections, or check \"ulimit -l\".",
+                 rail->port->limits.max_qp, tern_verbs_connection_limit());
+    else
+        snprintf(remedy, sizeof remedy,
+                 "Check btl_tern_verbs_service_level, and that the port still has its address.");
+    tern_btl_slow_path(&mca_btl_tern_verbs_component, "verbs-shortage",
+                       "verbs reaches some peers with datagrams, which is slower: on %s, %s gives "
+                       "no further connection (%s: %s). %s",
+                       tern_host_name(tern_host_self()), rail->port->name, call, strerror(error),
+                       remedy);
+}
+
+void tern_verbs_fail_call(const tern_verbs_rail_t *rail, const char *call, int error)
 {
     char what[256];
     snprintf(what, sizeof what, "%s: %s", call, strerror(error));
-    if (limit_behind(error) != SIZE_MAX) {
-        tern_availability_t availability = tern_verbs_rail_fault(rail, call, error);
-        tern_btl_refuse(&mca_btl_tern_verbs_component, &availability);
-    }
-    const char *cause = NULL;
-    if (error == ENOSPC)
-        cause = "This rank has more peers than its shared receive queue can serve. Lower\n"
-                "btl_tern_verbs_shared_receives, or have fewer ranks talk to one.";
-    else if (error == EINVAL)
-        cause = "The device refuses a setting, or its address has gone. Check\n"
-                "btl_tern_verbs_service_level and btl_tern_verbs_pkey_index.";
-    tern_verbs_fail(rail, peer, what, cause);
+    tern_verbs_fail(rail, NULL, what, "The device has failed. Look at dmesg on this host.");
 }
 
 static const char *cause_of(enum ibv_wc_status status)
@@ -111,63 +137,4 @@ void tern_verbs_fail_work(const tern_verbs_rail_t *rail, const tern_verbs_endpoi
              completion->wr_id & TERN_VERBS_RECEIVE_BIT ? "a receive" : "a send, read or write",
              ibv_wc_status_str(completion->status), completion->vendor_err);
     tern_verbs_fail(rail, peer, what, cause_of(completion->status));
-}
-
-static void on_device_event(tern_verbs_rail_t *rail, const struct ibv_async_event *event)
-{
-    const char *name = ibv_event_type_str(event->event_type);
-    switch (event->event_type) {
-    case IBV_EVENT_QP_FATAL:
-    case IBV_EVENT_QP_REQ_ERR:
-    case IBV_EVENT_QP_ACCESS_ERR: {
-        tern_verbs_endpoint_t *endpoint = event->element.qp->qp_context;
-        if (!endpoint)
-            tern_verbs_fail(rail, NULL, name, cause_of(IBV_WC_GENERAL_ERR));
-        endpoint->lost = name;
-        break;
-    }
-    case IBV_EVENT_CQ_ERR:
-    case IBV_EVENT_SRQ_ERR:
-    case IBV_EVENT_DEVICE_FATAL:
-        if (rail->connections)
-            tern_verbs_fail(rail, NULL, name, "The device has failed. Look at dmesg on this host.");
-        break;
-    default:
-        break;
-    }
-}
-
-/* A port that is down for a moment does no harm, and a sender's retries tell of most others. */
-static void look_at_port(tern_verbs_rail_t *rail, int64_t time)
-{
-    rail->down_since = !is_down(rail) ? 0 : rail->down_since ? rail->down_since : time;
-    if (rail->down_since && rail->connections &&
-        time - rail->down_since > (int64_t)tern_verbs_settings.timeout * TERN_SECOND)
-        tern_verbs_fail(rail, NULL, "the port is not active", NULL);
-}
-
-void tern_verbs_watch(tern_verbs_rail_t *rail)
-{
-    if (++rail->idle_polls % POLLS_PER_LOOK)
-        return;
-    int64_t time = tern_now();
-    if (time - rail->last_watch < LOOK_INTERVAL)
-        return;
-    rail->last_watch = time;
-    /* These were lost before the queue was last found empty, so no disconnect is on its way. */
-    for (size_t at = 0; at < rail->queues.capacity; at++) {
-        const tern_verbs_endpoint_t *endpoint = rail->queues.slots[at].value;
-        if (endpoint && endpoint->lost && endpoint->state != TERN_VERBS_CLOSED)
-            tern_verbs_fail(rail, endpoint, endpoint->lost, NULL);
-    }
-    bool port_has_changed = rail->down_since;
-    for (struct ibv_async_event event; !ibv_get_async_event(rail->context, &event);) {
-        port_has_changed |= event.event_type == IBV_EVENT_PORT_ERR;
-        on_device_event(rail, &event);
-        ibv_ack_async_event(&event);
-    }
-    if (port_has_changed)
-        look_at_port(rail, time);
-    if (tern_verbs_method(rail)->poll)
-        tern_verbs_method(rail)->poll(rail);
 }

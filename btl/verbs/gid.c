@@ -107,65 +107,80 @@ static unsigned affinity(const tern_gid_t *a, const tern_gid_t *b)
     if (class_of(a) != class_of(b))
         return 0;
     if (a->kind == TERN_GID_INFINIBAND)
-        return bytes >= SUBNET_PREFIX_BYTES ? class_of(a) << 8 : 0;
+        return bytes >= SUBNET_PREFIX_BYTES ? class_of(a) << 8 | (bytes == sizeof a->address) : 0;
     return class_of(a) << 8 | (tern_gid_is_ipv4(a) ? bytes : tern_min(bytes, SUBNET_PREFIX_BYTES));
 }
 
-static unsigned best_pair(const tern_gid_list_t *own, const tern_gid_list_t *peer,
-                          tern_gid_route_t *route)
+static void find_best_pair(const tern_gid_list_t *own, const tern_gid_list_t *peer,
+                           tern_gid_route_t *route)
 {
-    unsigned best = 0;
     for (size_t i = 0; i < own->count; i++) {
         for (size_t k = 0; k < peer->count; k++) {
             unsigned score = affinity(&own->gids[i], &peer->gids[k]);
-            if (score > best) {
-                best = score;
+            if (score > route->affinity) {
+                route->affinity = score;
                 route->own_gid = i;
                 route->peer_gid = k;
             }
         }
     }
-    return best;
 }
 
-/* It takes the best pair of free ports first, and among equals the earliest. */
-static size_t match_ports(const tern_gid_list_t *const *own, size_t own_count,
-                          const tern_gid_list_t *const *peer, size_t peer_count,
-                          tern_gid_route_t *routes)
+/* Each rank lists its ports as it prefers them. Among equals, ports of like positions pair. */
+static int compare_routes(const void *first, const void *second)
 {
-    bool own_taken[TERN_GID_MOST_LISTS] = {0}, peer_taken[TERN_GID_MOST_LISTS] = {0};
-    for (size_t count = 0;; count++) {
-        unsigned best = 0;
-        for (size_t i = 0; i < own_count; i++) {
-            for (size_t k = 0; k < peer_count && !own_taken[i]; k++) {
-                tern_gid_route_t route = {.own_port = i, .peer_port = k};
-                unsigned score = peer_taken[k] ? 0 : best_pair(own[i], peer[k], &route);
-                if (score > best) {
-                    best = score;
-                    routes[count] = route;
-                }
-            }
+    const tern_gid_route_t *a = first, *b = second;
+    if (a->affinity != b->affinity)
+        return a->affinity > b->affinity ? -1 : 1;
+    int order = (int)(a->own_port + a->peer_port) - (int)(b->own_port + b->peer_port);
+    return order ? order : (int)a->own_port - (int)b->own_port;
+}
+
+static size_t routes_of_leader(const tern_gid_list_t *const *own, size_t own_count,
+                               const tern_gid_list_t *const *peer, size_t peer_count,
+                               tern_gid_route_t *routes)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < own_count; i++) {
+        for (size_t k = 0; k < peer_count; k++) {
+            routes[count] = (tern_gid_route_t){.own_port = i, .peer_port = k};
+            find_best_pair(own[i], peer[k], &routes[count]);
+            count += routes[count].affinity != 0;
         }
-        if (!best)
-            return count;
-        own_taken[routes[count].own_port] = peer_taken[routes[count].peer_port] = true;
     }
+    qsort(routes, count, sizeof *routes, compare_routes);
+    return count;
 }
 
 size_t tern_gid_routes(const tern_gid_list_t *const *own, size_t own_count,
                        const tern_gid_list_t *const *peer, size_t peer_count, bool leads,
-                       tern_gid_route_t routes[TERN_GID_MOST_LISTS])
+                       tern_gid_route_t routes[TERN_GID_MOST_ROUTES])
 {
     if (leads)
-        return match_ports(own, own_count, peer, peer_count, routes);
+        return routes_of_leader(own, own_count, peer, peer_count, routes);
     // NOLINTNEXTLINE(readability-suspicious-call-argument): as the peer sees it
-    size_t count = match_ports(peer, peer_count, own, own_count, routes);
+    size_t count = routes_of_leader(peer, peer_count, own, own_count, routes);
     for (size_t i = 0; i < count; i++)
         routes[i] = (tern_gid_route_t){.own_port = routes[i].peer_port,
                                        .peer_port = routes[i].own_port,
                                        .own_gid = routes[i].peer_gid,
-                                       .peer_gid = routes[i].own_gid};
+                                       .peer_gid = routes[i].own_gid,
+                                       .affinity = routes[i].affinity};
     return count;
+}
+
+uint64_t tern_gid_match(const tern_gid_route_t *routes, size_t count, uint64_t usable, size_t most)
+{
+    bool own_taken[TERN_GID_MOST_LISTS] = {0}, peer_taken[TERN_GID_MOST_LISTS] = {0};
+    uint64_t chosen = 0;
+    for (size_t i = 0; i < count && most; i++) {
+        if (!(usable >> i & 1) || own_taken[routes[i].own_port] || peer_taken[routes[i].peer_port])
+            continue;
+        own_taken[routes[i].own_port] = peer_taken[routes[i].peer_port] = true;
+        chosen |= (uint64_t)1 << i;
+        most--;
+    }
+    return chosen;
 }
 
 tern_gid_text_t tern_gid_text(const tern_gid_t *gid)

@@ -20,7 +20,11 @@ typedef struct tern_gid {
     uint8_t reserved;
 } tern_gid_t;
 
-enum { TERN_GID_CHOICES = 8, TERN_GID_MOST_LISTS = 4 };
+enum {
+    TERN_GID_CHOICES = 8,
+    TERN_GID_MOST_LISTS = 8,
+    TERN_GID_MOST_ROUTES = TERN_GID_MOST_LISTS * TERN_GID_MOST_LISTS,
+};
 
 /* The best come first. */
 typedef struct tern_gid_list {
@@ -51,13 +55,17 @@ void tern_gid_list_offer(tern_gid_list_t *list, const tern_gid_t *gid,
 typedef struct tern_gid_route {
     size_t own_port, peer_port;
     size_t own_gid, peer_gid;
+    size_t affinity;
 } tern_gid_route_t;
 
-/* Gives each port at most one of the peer's, and returns the number of routes. The peer finds the
- * same ones if it passes the opposite for `leads`. */
+/* Lists each pair of ports whose addresses may talk, the best first, and returns their number. The
+ * peer gets the same list if it passes the opposite for `leads`. */
 size_t tern_gid_routes(const tern_gid_list_t *const *own, size_t own_count,
                        const tern_gid_list_t *const *peer, size_t peer_count, bool leads,
-                       tern_gid_route_t routes[TERN_GID_MOST_LISTS]);
+                       tern_gid_route_t routes[TERN_GID_MOST_ROUTES]);
+
+/* Chooses the best of the usable routes, and no port twice. A set has a bit for each route. */
+uint64_t tern_gid_match(const tern_gid_route_t *routes, size_t count, uint64_t usable, size_t most);
 
 bool tern_gid_is_ipv4(const tern_gid_t *gid);
 bool tern_gid_is_link_local(const tern_gid_t *gid);

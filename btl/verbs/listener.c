@@ -1,96 +1,80 @@
-/* Runs the thread that takes connection requests. */
+/* The thread that serves a rail's datagrams while the application computes. It answers probes,
+ * stores and acknowledges packets, and sends again what was lost. It delivers nothing, makes no
+ * connection and calls nothing of the host's. */
 #include <errno.h>
-#include <poll.h>
 #include <signal.h>
 #include <sys/eventfd.h>
 
-#include "btl/verbs/verbs.h"
-#include "util/clock.h"
-#include "util/memory.h"
+#include "btl/verbs/datagram.h"
 
-enum { ROUND_MILLISECONDS = 1000 };
+/* This is well below the time after which a peer would miss its acknowledgement. */
+enum { TICK_MILLISECONDS = 4 };
 
-tern_verbs_request_t *tern_verbs_listener_add(tern_verbs_listener_t *listener,
-                                              const tern_cm_message_t *message,
-                                              struct rdma_cm_id *id)
+void tern_verbs_listener_wake(tern_verbs_rail_t *rail)
 {
-    tern_verbs_request_t *request = tern_malloc(sizeof *request);
-    *request = (tern_verbs_request_t){.message = *message, .id = id, .time = tern_now()};
-    pthread_mutex_lock(&listener->lock);
-    tern_slot_t *slot =
-        tern_table_claim(&listener->requests, message->sender_secret + message->kind);
-    tern_verbs_request_t *replaced = slot->value;
-    slot->value = request;
-    atomic_store(&listener->has_requests, true);
-    pthread_mutex_unlock(&listener->lock);
-    return replaced;
+    if (rail->datagrams.listener_sleeps)
+        eventfd_write(rail->datagrams.wake, 1);
+    rail->datagrams.listener_sleeps = false;
 }
 
-tern_fifo_t tern_verbs_listener_take(tern_verbs_listener_t *listener, int64_t until)
-{
-    tern_fifo_t taken = {0};
-    pthread_mutex_lock(&listener->lock);
-    tern_table_t all = listener->requests;
-    listener->requests = (tern_table_t){0};
-    for (size_t at = 0; at < all.capacity; at++) {
-        tern_verbs_request_t *request = all.slots[at].value;
-        if (request && request->time <= until)
-            tern_fifo_push(&taken, &request->link);
-        else if (request)
-            tern_table_claim(&listener->requests, all.slots[at].key)->value = request;
-    }
-    atomic_store(&listener->has_requests, listener->requests.count != 0);
-    pthread_mutex_unlock(&listener->lock);
-    tern_table_destruct(&all);
-    return taken;
-}
-
-static void *listen_for_requests(void *argument)
+static void *listen_for_datagrams(void *argument)
 {
     tern_verbs_rail_t *rail = argument;
-    const tern_verbs_method_t *method = tern_verbs_method(rail);
-    struct pollfd watched[] = {{.fd = rail->listener.stop, .events = POLLIN},
-                               {.fd = method->descriptor(rail), .events = POLLIN}};
-    while (!watched[0].revents) {
-        method->take_requests(rail);
-        poll(watched, TERN_COUNT_OF(watched),
-             atomic_load(&rail->listener.has_requests) ? ROUND_MILLISECONDS : -1);
+    tern_verbs_datagrams_t *datagrams = &rail->datagrams;
+    struct pollfd watched[1 + TERN_GID_CHOICES] = {{.fd = datagrams->wake, .events = POLLIN}};
+    uint64_t polls = 0, traffic = 0;
+    pthread_mutex_lock(&datagrams->lock);
+    while (!datagrams->listener_stops) {
+        /* While the application takes the arrivals itself, they need cost no interrupt. */
+        bool stands_by = datagrams->polls != polls && datagrams->traffic != traffic;
+        size_t count = stands_by ? 0 : datagrams->carrier->arm(rail, watched + 1);
+        bool has_more = tern_verbs_datagrams_serve(rail) && !stands_by;
+        polls = datagrams->polls;
+        traffic = datagrams->traffic;
+        int timeout = has_more ? 0 : stands_by || datagrams->flow_count ? TICK_MILLISECONDS : -1;
+        datagrams->listener_sleeps = timeout < 0;
+        pthread_mutex_unlock(&datagrams->lock);
+        eventfd_t wakes;
+        if (poll(watched, 1 + count, timeout) > 0 && watched[0].revents)
+            eventfd_read(datagrams->wake, &wakes);
+        pthread_mutex_lock(&datagrams->lock);
+        datagrams->listener_sleeps = false;
     }
+    pthread_mutex_unlock(&datagrams->lock);
     return NULL;
 }
 
 const char *tern_verbs_listener_start(tern_verbs_rail_t *rail)
 {
-    tern_verbs_listener_t *listener = &rail->listener;
-    listener->stop = eventfd(0, EFD_CLOEXEC);
-    if (listener->stop < 0)
+    tern_verbs_datagrams_t *datagrams = &rail->datagrams;
+    datagrams->wake = eventfd(0, EFD_CLOEXEC);
+    if (datagrams->wake < 0)
         return "eventfd";
-    pthread_mutex_init(&listener->lock, NULL);
     /* The application's signals are for its own threads. A blocked fault would kill in silence. */
     sigset_t all, before;
     sigfillset(&all);
     sigdelset(&all, SIGSEGV);
     sigdelset(&all, SIGBUS);
     pthread_sigmask(SIG_BLOCK, &all, &before);
-    int error = pthread_create(&listener->thread, NULL, listen_for_requests, rail);
+    int error = pthread_create(&datagrams->listener, NULL, listen_for_datagrams, rail);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
-    listener->is_running = !error;
+    datagrams->has_listener = !error;
     if (error)
-        close(listener->stop);
+        close(datagrams->wake);
     errno = error;
     return error ? "pthread_create" : NULL;
 }
 
 void tern_verbs_listener_stop(tern_verbs_rail_t *rail)
 {
-    tern_verbs_listener_t *listener = &rail->listener;
-    if (!listener->is_running)
+    tern_verbs_datagrams_t *datagrams = &rail->datagrams;
+    if (!datagrams->has_listener)
         return;
-    eventfd_write(listener->stop, 1);
-    pthread_join(listener->thread, NULL);
-    close(listener->stop);
-    tern_fifo_t requests = tern_verbs_listener_take(listener, INT64_MAX);
-    for (tern_verbs_request_t *request; (request = tern_fifo_pop(&requests)); free(request))
-        tern_verbs_method(rail)->answer(NULL, request);
-    pthread_mutex_destroy(&listener->lock);
+    pthread_mutex_lock(&datagrams->lock);
+    datagrams->listener_stops = true;
+    pthread_mutex_unlock(&datagrams->lock);
+    eventfd_write(datagrams->wake, 1);
+    pthread_join(datagrams->listener, NULL);
+    close(datagrams->wake);
+    datagrams->has_listener = false;
 }

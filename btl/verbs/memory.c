@@ -1,20 +1,18 @@
-/* Registered memory: the rail's own buffers, and the application's. */
+/* Registered memory: the rail's own, and the application's. */
 #include <errno.h>
 
 #include "btl/verbs/verbs.h"
 #include "util/memory.h"
 
-enum { RECEIVES_IN_CHUNK = 16 };
-
-/* On iWARP a read's answer arrives as a write. */
-static unsigned sink_access(const tern_verbs_rail_t *rail)
-{
-    return IBV_ACCESS_LOCAL_WRITE | (rail->port->is_iwarp ? IBV_ACCESS_REMOTE_WRITE : 0);
-}
+typedef struct chunk {
+    tern_fifo_item_t link;
+    struct ibv_mr *region;
+    max_align_t record[];
+} chunk_t;
 
 /* They get pages of their own, which the application's registrations then never overlap. */
-static tern_verbs_chunk_t *add_chunk(tern_verbs_rail_t *rail, size_t size, size_t receives,
-                                     unsigned access)
+struct ibv_mr *tern_verbs_add_chunk(tern_verbs_rail_t *rail, size_t size, unsigned access,
+                                    size_t record_size, void **record)
 {
     size_t page = (size_t)getpagesize();
     size = tern_round_up(size, page);
@@ -28,68 +26,39 @@ static tern_verbs_chunk_t *add_chunk(tern_verbs_rail_t *rail, size_t size, size_
         errno = error;
         return NULL;
     }
-    tern_verbs_chunk_t *chunk = tern_malloc(sizeof *chunk + receives * sizeof *chunk->receives);
+    chunk_t *chunk = tern_malloc(sizeof *chunk + record_size);
     chunk->region = region;
     tern_fifo_push(&rail->chunks, &chunk->link);
-    return chunk;
+    if (record)
+        *record = chunk->record;
+    return region;
+}
+
+void tern_verbs_free_chunks(tern_verbs_rail_t *rail)
+{
+    for (chunk_t *chunk; (chunk = tern_fifo_pop(&rail->chunks)); free(chunk)) {
+        void *memory = chunk->region->addr;
+        ibv_dereg_mr(chunk->region);
+        free(memory);
+    }
 }
 
 bool tern_verbs_make_send_buffers(tern_verbs_rail_t *rail)
 {
     size_t stride = rail->address.packet_size, size = TERN_VERBS_SEND_BUFFERS * stride;
-    tern_verbs_chunk_t *chunk = add_chunk(rail, size + TERN_CACHE_LINE, 0, sink_access(rail));
-    if (!chunk)
+    /* On iWARP a read's answer arrives as a write. */
+    unsigned access = IBV_ACCESS_LOCAL_WRITE | (rail->port->is_iwarp ? IBV_ACCESS_REMOTE_WRITE : 0);
+    struct ibv_mr *region = tern_verbs_add_chunk(rail, size + TERN_CACHE_LINE, access, 0, NULL);
+    if (!region)
         return false;
-    rail->send_key = chunk->region->lkey;
-    rail->scratch = (char *)chunk->region->addr + size;
+    rail->send_key = region->lkey;
+    rail->scratch = (char *)region->addr + size;
     for (size_t i = 0; i < TERN_VERBS_SEND_BUFFERS; i++) {
-        rail->buffers[i].buffer = (char *)chunk->region->addr + i * stride;
+        rail->buffers[i].buffer = (char *)region->addr + i * stride;
         tern_fifo_push(&rail->idle_buffers, &rail->buffers[i].link);
     }
     rail->idle_buffer_count = TERN_VERBS_SEND_BUFFERS;
     return true;
-}
-
-void tern_verbs_post_receive(tern_verbs_rail_t *rail, tern_verbs_receive_t *receive)
-{
-    struct ibv_sge piece = {(uintptr_t)receive->buffer, rail->address.packet_size, receive->key};
-    struct ibv_recv_wr request = {
-        .wr_id = (uintptr_t)receive + TERN_VERBS_RECEIVE_BIT, .sg_list = &piece, .num_sge = 1};
-    struct ibv_recv_wr *refused;
-    int error = ibv_post_srq_recv(rail->receives, &request, &refused);
-    if (error)
-        tern_verbs_fail_call(rail, NULL, "ibv_post_srq_recv", abs(error));
-}
-
-bool tern_verbs_take_receives(tern_verbs_rail_t *rail, size_t count)
-{
-    size_t stride = rail->address.packet_size;
-    while (rail->spare_receives < count) {
-        size_t more = tern_min(RECEIVES_IN_CHUNK, rail->receive_limit - rail->receive_count);
-        errno = ENOSPC;
-        tern_verbs_chunk_t *chunk =
-            more ? add_chunk(rail, more * stride, more, IBV_ACCESS_LOCAL_WRITE) : NULL;
-        if (!chunk)
-            return false;
-        for (size_t i = 0; i < more; i++) {
-            chunk->receives[i] = (tern_verbs_receive_t){(char *)chunk->region->addr + i * stride,
-                                                        chunk->region->lkey};
-            tern_verbs_post_receive(rail, &chunk->receives[i]);
-        }
-        rail->receive_count += more;
-        rail->spare_receives += more;
-    }
-    rail->spare_receives -= count;
-    return true;
-}
-
-void tern_verbs_free_buffers(tern_verbs_rail_t *rail)
-{
-    for (tern_verbs_chunk_t *chunk; (chunk = tern_fifo_pop(&rail->chunks)); free(chunk)) {
-        void *memory = chunk->region->addr;
-        ibv_dereg_mr(chunk->region);
-        free(memory);
-    }
 }
 
 bool tern_verbs_register_memory(tern_btl_t *btl, void *base, size_t size, bool writable,
@@ -98,12 +67,19 @@ bool tern_verbs_register_memory(tern_btl_t *btl, void *base, size_t size, bool w
     tern_verbs_rail_t *rail = tern_verbs_rail_of(btl);
     unsigned access = IBV_ACCESS_REMOTE_READ;
     if (writable)
-        access |= IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE |
-                  (btl->relays_atomics ? IBV_ACCESS_REMOTE_ATOMIC : 0);
+        access |= IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE;
+    /* Some processors reach the link's speed only if the card's writes may pass each other. A
+     * message is read after its completion, but a window may be polled for the last of two puts. */
+    if (!(registration->super.access_flags & MCA_RCACHE_ACCESS_REMOTE_ATOMIC))
+        access |= IBV_ACCESS_RELAXED_ORDERING;
+    else if (btl->relays_atomics)
+        access |= IBV_ACCESS_REMOTE_ATOMIC;
     struct ibv_mr *region = ibv_reg_mr(rail->domain, base, size, access);
+    if (!region)
+        return false;
     registration->region = region;
-    registration->device = (tern_device_key_t){.key = region ? region->rkey : 0};
-    return region;
+    registration->device = (tern_device_key_t){.key = (uint64_t)rail->index << 32 | region->rkey};
+    return true;
 }
 
 void tern_verbs_deregister_memory(tern_btl_t *btl, tern_registration_t *registration)

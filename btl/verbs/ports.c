@@ -7,6 +7,7 @@
 #include <rdma/rdma_cma.h>
 #include <strings.h>
 
+#include "btl/verbs/pkey.h"
 #include "common/topology.h"
 #include "util/memory.h"
 
@@ -25,21 +26,99 @@ static tern_gid_entry_t *add_entry(tern_port_t *port)
     return memset(&port->table[port->table_size - 1], 0, sizeof *port->table);
 }
 
-static void read_gid_table(tern_port_t *port, struct ibv_context *context)
+static bool read_gid(const tern_port_t *port, struct ibv_context *context, int index,
+                     tern_gid_t *gid, unsigned *interface)
 {
     static const uint8_t kinds[] = {[IBV_GID_TYPE_IB] = TERN_GID_INFINIBAND,
                                     [IBV_GID_TYPE_ROCE_V1] = TERN_GID_ROCE_1,
                                     [IBV_GID_TYPE_ROCE_V2] = TERN_GID_ROCE_2};
-    /* An address handle has eight bits for the index. */
-    for (int index = 0; index < port->state.gid_tbl_len && index <= UINT8_MAX; index++) {
-        struct ibv_gid_entry found;
-        if (ibv_query_gid_ex(context, port->number, (uint32_t)index, &found, 0) ||
-            found.gid_type >= TERN_COUNT_OF(kinds))
+    struct ibv_gid_entry found;
+    if (ibv_query_gid_ex(context, port->number, (uint32_t)index, &found, 0) ||
+        found.gid_type >= TERN_COUNT_OF(kinds))
+        return false;
+    *gid = (tern_gid_t){.index = (uint16_t)index, .kind = kinds[found.gid_type]};
+    memcpy(gid->address, found.gid.raw, sizeof gid->address);
+    *interface = found.ndev_ifindex;
+    return true;
+}
+
+/* An address handle has eight bits for the index. */
+static int gid_count(const tern_port_t *port)
+{
+    return (int)tern_min(port->state.gid_tbl_len, UINT8_MAX + 1);
+}
+
+static bool is_same(const tern_gid_t *a, const tern_gid_t *b)
+{
+    return a->kind == b->kind && !memcmp(a->address, b->address, sizeof a->address);
+}
+
+uint8_t tern_port_index_of(const tern_port_t *port, struct ibv_context *context,
+                           const tern_gid_t *gid)
+{
+    tern_gid_t found;
+    unsigned interface;
+    for (int tried = 0; tried < gid_count(port); tried++)
+        if (read_gid(port, context, (gid->index + tried) % gid_count(port), &found, &interface) &&
+            is_same(&found, gid))
+            return (uint8_t)found.index;
+    return (uint8_t)gid->index;
+}
+
+unsigned tern_port_interface_of(const tern_port_t *port, const tern_gid_t *gid)
+{
+    for (size_t i = 0; i < port->table_size; i++)
+        if (is_same(&port->table[i].gid, gid))
+            return if_nametoindex(port->table[i].interface);
+    return 0;
+}
+
+static uint16_t read_pkey(const tern_port_t *port, struct ibv_context *context, size_t index)
+{
+    __be16 pkey;
+    return ibv_query_pkey(context, port->number, (int)index, &pkey) ? 0 : ntohs(pkey);
+}
+
+uint16_t tern_port_pkey_index(const tern_port_t *port, struct ibv_context *context)
+{
+    size_t count = port->state.link_layer == IBV_LINK_LAYER_ETHERNET ? 0 : port->state.pkey_tbl_len;
+    for (size_t tried = 0; tried < count; tried++)
+        if (read_pkey(port, context, (port->pkey_index + tried) % count) == port->pkey)
+            return (uint16_t)((port->pkey_index + tried) % count);
+    return port->pkey_index;
+}
+
+/* Ethernet has only the default partition, whatever is set for a node's InfiniBand ports. */
+static bool choose_pkey(tern_port_t *port, struct ibv_context *context,
+                        const tern_verbs_settings_t *settings)
+{
+    if (port->state.link_layer == IBV_LINK_LAYER_ETHERNET) {
+        port->pkey = TERN_PKEY_FULL_MEMBER | TERN_PKEY_PARTITION;
+        return true;
+    }
+    uint16_t wanted = (uint16_t)tern_unless_auto(settings->pkey, 0);
+    for (size_t index = 0; index < port->state.pkey_tbl_len; index++) {
+        if (index != tern_unless_auto(settings->pkey_index, index))
+            continue;
+        uint16_t pkey = read_pkey(port, context, index);
+        if (tern_pkey_merit(pkey, wanted) > tern_pkey_merit(port->pkey, wanted)) {
+            port->pkey = pkey;
+            port->pkey_index = (uint16_t)index;
+        }
+    }
+    return port->pkey;
+}
+
+static void read_gid_table(tern_port_t *port, struct ibv_context *context)
+{
+    tern_gid_t gid;
+    unsigned interface;
+    for (int index = 0; index < gid_count(port); index++) {
+        if (!read_gid(port, context, index, &gid, &interface))
             continue;
         tern_gid_entry_t *entry = add_entry(port);
-        entry->gid = (tern_gid_t){.index = (uint16_t)index, .kind = kinds[found.gid_type]};
-        memcpy(entry->gid.address, found.gid.raw, sizeof entry->gid.address);
-        if_indextoname(found.ndev_ifindex, entry->interface);
+        entry->gid = gid;
+        if_indextoname(interface, entry->interface);
     }
 }
 
@@ -104,7 +183,7 @@ static void read_ip_addresses(tern_port_t *port)
 }
 
 static const char *examine(tern_port_t *port, struct ibv_context *context,
-                           const tern_gid_filter_t *filter)
+                           const tern_verbs_settings_t *settings)
 {
     port->is_iwarp = port->device->transport_type == IBV_TRANSPORT_IWARP;
     port->is_left_out = !port->is_iwarp && port->device->transport_type != IBV_TRANSPORT_IB;
@@ -118,11 +197,11 @@ static const char *examine(tern_port_t *port, struct ibv_context *context,
         read_gid_table(port, context);
     if (port->state.state != IBV_PORT_ACTIVE)
         return "is not active: check its cable, its interface and the subnet manager";
-    if (port->limits.max_srq < 1)
-        return "has no shared receive queues";
     port->is_candidate = true;
+    if (!choose_pkey(port, context, settings))
+        return "is in no partition that fits btl_tern_verbs_pkey and _pkey_index";
     for (size_t i = 0; i < port->table_size; i++)
-        tern_gid_list_offer(&port->choices, &port->table[i].gid, filter);
+        tern_gid_list_offer(&port->choices, &port->table[i].gid, &settings->filter);
     return port->choices.count ? NULL : "has no address that fits";
 }
 
@@ -143,13 +222,45 @@ static int compare(const void *first, const void *second)
     const tern_port_t *a = first, *b = second;
     if (!a->unusable != !b->unusable)
         return a->unusable ? 1 : -1;
+    if (!a->unusable && tern_port_bandwidth(a) != tern_port_bandwidth(b))
+        return tern_port_bandwidth(a) > tern_port_bandwidth(b) ? -1 : 1;
     if (a->distance != b->distance)
         return a->distance < b->distance ? -1 : 1;
     return strverscmp(a->name, b->name);
 }
 
-tern_ports_t tern_ports_query(char **include, char **exclude, const tern_gid_filter_t *filter)
+/* The sum of the rank's digits is spread evenly also over every second or fourth rank, which are
+ * those of one socket when ranks are placed by socket. */
+static size_t turn_of(size_t local_rank, size_t count)
 {
+    size_t sum = 0;
+    for (; count > 1 && local_rank; local_rank /= count)
+        sum += local_rank % count;
+    return sum % count;
+}
+
+/* A peer's first rail carries its packets, so equal ports take turns at being first. */
+static void share_out(tern_ports_t *ports, size_t local_rank)
+{
+    tern_port_t *all = ports->all;
+    for (size_t i = 0; i < ports->usable_count; i++)
+        for (size_t k = 0; k < ports->usable_count; k++)
+            all[i].position += strverscmp(all[k].name, all[i].name) < 0;
+    for (size_t first = 0, end = 0; first < ports->usable_count; first = end) {
+        while (end < ports->usable_count && all[end].distance == all[first].distance &&
+               tern_port_bandwidth(&all[end]) == tern_port_bandwidth(&all[first]))
+            end++;
+        for (size_t turn = turn_of(local_rank, end - first); turn; turn--) {
+            tern_port_t moved = all[first];
+            memmove(&all[first], &all[first + 1], (end - first - 1) * sizeof *all);
+            all[end - 1] = moved;
+        }
+    }
+}
+
+tern_ports_t tern_ports_query(const tern_verbs_settings_t *settings, size_t local_rank)
+{
+    char **include = settings->if_include, **exclude = settings->if_exclude;
     tern_ports_t ports = {.devices = ibv_get_device_list(NULL)};
     for (struct ibv_device **device = ports.devices; device && *device; device++) {
         struct ibv_context *context = ibv_open_device(*device);
@@ -164,14 +275,16 @@ tern_ports_t tern_ports_query(char **include, char **exclude, const tern_gid_fil
             else if ((port->error = error) || !context)
                 port->unusable = "cannot be opened: check the rights on /dev/infiniband";
             else
-                port->unusable = examine(port, context, filter);
+                port->unusable = examine(port, context, settings);
             ports.usable_count += !port->unusable;
         }
         if (context)
             ibv_close_device(context);
     }
-    if (ports.all)
+    if (ports.all) {
         qsort(ports.all, ports.count, sizeof *ports.all, compare);
+        share_out(&ports, local_rank);
+    }
     return ports;
 }
 

@@ -6,7 +6,7 @@
 #include <stdio.h>
 #include <sys/socket.h>
 
-#include "btl/verbs/gid.h"
+#include "btl/verbs/settings.h"
 
 typedef struct tern_gid_entry {
     tern_gid_t gid;
@@ -23,6 +23,8 @@ typedef struct tern_port {
     bool is_left_out;                  /* by the settings, or as a device of another kind */
     bool is_iwarp;
     unsigned distance;
+    uint8_t position; /* by name, among the usable ports */
+    uint16_t pkey, pkey_index;
     struct ibv_device_attr limits;
     struct ibv_port_attr state;
     tern_gid_entry_t *table;
@@ -30,15 +32,15 @@ typedef struct tern_port {
     tern_gid_list_t choices;
 } tern_port_t;
 
-/* The usable ports come first, the nearest at their head. */
+/* The usable ports come first: the fastest, and of those the nearest, at their head. */
 typedef struct tern_ports {
     struct ibv_device **devices;
     tern_port_t *all;
     size_t count, usable_count;
 } tern_ports_t;
 
-/* It leaves no device open. The lists of names may be null. */
-tern_ports_t tern_ports_query(char **include, char **exclude, const tern_gid_filter_t *filter);
+/* It leaves no device open. The ranks of a node begin with different ones of equal ports. */
+tern_ports_t tern_ports_query(const tern_verbs_settings_t *settings, size_t local_rank);
 void tern_ports_destruct(tern_ports_t *ports);
 
 /* Describes each port with its table. The caller frees the text. */
@@ -47,5 +49,14 @@ char *tern_ports_describe(const tern_ports_t *ports);
 /* Returns megabits a second. */
 uint32_t tern_port_bandwidth(const tern_port_t *port);
 
-/* This is for iWARP only. */
+/* These return where the tables hold the address and the port's partition now, which changes
+ * when the administrator adds or removes others. */
+uint8_t tern_port_index_of(const tern_port_t *port, struct ibv_context *context,
+                           const tern_gid_t *gid);
+uint16_t tern_port_pkey_index(const tern_port_t *port, struct ibv_context *context);
+
+/* Returns the index of the interface that has this address. */
+unsigned tern_port_interface_of(const tern_port_t *port, const tern_gid_t *gid);
+
+/* The index of the GID stands for the TCP or UDP port. */
 struct sockaddr_storage tern_socket_address_of(const tern_gid_t *gid);

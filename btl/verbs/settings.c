@@ -14,7 +14,7 @@ tern_param_t tern_verbs_params[] = {
      .words = TERN_USE_WORDS},
     {"if_include", "", 1, TERN_PARAM_LIST, &tern_verbs_settings.if_include,
      .help = "The devices or ports to choose from, as in mlx5_0,mlx5_1:1. Each active port is a "
-             "rail, up to the nearest four (empty: all)"},
+             "rail, up to the nearest eight (empty: all)"},
     {"if_exclude", "", 1, TERN_PARAM_LIST, &tern_verbs_settings.if_exclude,
      .help = "The devices or ports not to use"},
     {"gid", "", 1, TERN_PARAM_LIST, &tern_verbs_settings.gid,
@@ -28,8 +28,17 @@ tern_param_t tern_verbs_params[] = {
     {"traffic_class", "0", 2, TERN_PARAM_SIZE, &tern_verbs_settings.traffic_class,
      "The whole ToS byte of each packet: four times the DSCP, plus the bits for ECN",
      .most = UINT8_MAX},
-    {"pkey_index", "0", 4, TERN_PARAM_SIZE, &tern_verbs_settings.pkey_index,
-     "The position of the job's InfiniBand partition in the ports' tables", .most = UINT16_MAX},
+    {"pkey", "auto", 2, TERN_PARAM_SIZE, &tern_verbs_settings.pkey,
+     "The job's InfiniBand partition, as in 0x8001 (auto: of those in which the port is a full "
+     "member, the default one or else the lowest)",
+     .least = 1, .most = UINT16_MAX},
+    {"pkey_index", "auto", 4, TERN_PARAM_SIZE, &tern_verbs_settings.pkey_index,
+     "The position of that partition in the ports' tables (auto: wherever it is)",
+     .most = UINT16_MAX},
+    {"max_connections", "auto", 4, TERN_PARAM_SIZE, &tern_verbs_settings.max_connections,
+     "Most reliable connections of a rank to others; datagrams reach the rest (auto: its share of "
+     "the device's queue pairs, up to 192)",
+     .most = 64 * TERN_KIB},
     {"packet_size", "8k", 5, TERN_PARAM_SIZE, &tern_verbs_settings.packet_size,
      "Most bytes of payload in a packet; the same on all ranks", .least = TERN_KIB,
      .most = TERN_MIB},
@@ -45,12 +54,13 @@ tern_param_t tern_verbs_params[] = {
      .help = "Whether a write may carry its own completion, in place of a packet after it"},
     {"atomics", "true", 5, TERN_PARAM_SWITCH, &tern_verbs_settings.atomics,
      .help = "Whether to use the device's atomics; without them the target's CPU carries them out"},
-    {"ack_timeout", "18", 4, TERN_PARAM_SIZE, &tern_verbs_settings.ack_timeout,
-     "A packet is sent again, six times, after 4.096 microseconds times two to this power",
+    {"ack_timeout", "auto", 4, TERN_PARAM_SIZE, &tern_verbs_settings.ack_timeout,
+     "A packet is sent again, six times, after 4.096 microseconds times two to this power "
+     "(auto: the least with which the tries outlast btl_tern_verbs_timeout)",
      .least = 1, .most = 31},
     {"timeout", "15", 3, TERN_PARAM_SIZE, &tern_verbs_settings.timeout,
-     "Seconds that a peer's host may leave a connection request unanswered, or a port in use may "
-     "be down, before the job ends. A peer that computes does not count",
+     "Seconds that a peer may leave probes or datagrams unanswered, or a port in use may "
+     "be down, before verbs gives up. A peer that computes does not count",
      .least = 1, .most = 86400},
     {"verbose", "false", 2, TERN_PARAM_SWITCH, &tern_verbs_settings.verbose,
      .help = "Whether to print each connection, as ibv_query_qp reports it"},

@@ -7,8 +7,8 @@
 typedef struct tern_verbs_settings {
     size_t use;
     char **if_include, **if_exclude, **gid;
-    size_t roce_version, service_level, traffic_class, pkey_index;
-    size_t packet_size, shared_receives, read_depth, notified_write, atomics;
+    size_t roce_version, service_level, traffic_class, pkey, pkey_index;
+    size_t max_connections, packet_size, shared_receives, read_depth, notified_write, atomics;
     size_t ack_timeout, timeout, verbose;
     tern_gid_filter_t filter;
 } tern_verbs_settings_t;

@@ -1,32 +1,69 @@
-/* btl/tern_verbs: reliable connections on RoCE, InfiniBand and iWARP. Each port in use is a rail,
- * and a BTL module.
+/* btl/tern_verbs: RoCE, InfiniBand and iWARP. Each port in use is a rail, and a BTL module.
  *
- * What has been posted leaves with no further call, so it can inject. */
+ * A bounded number of peers have reliable connections (connection.h). Datagrams reach all others
+ * (datagram.h). Either way a packet arrives with no further call, so this BTL can inject. */
 #pragma once
 
+#include <poll.h>
 #include <pthread.h>
 #include <rdma/rdma_cma.h>
+#include <sys/queue.h>
 
 #include "btl/common/cache.h"
 #include "btl/common/cookies.h"
-#include "btl/verbs/credits.h"
 #include "btl/verbs/ports.h"
 #include "btl/verbs/settings.h"
 #include "btl/verbs/wire.h"
 
 enum {
     TERN_VERBS_MAX_RAILS = TERN_GID_MOST_LISTS,
-    TERN_VERBS_QUEUE_DEPTH = 128, /* work requests on one connection, as far as the device allows */
     TERN_VERBS_SEND_BUFFERS = 64,
+    TERN_VERBS_MOST_PIECES = 3, /* of an inline send: a prefix, a header and a payload */
 };
 
-typedef enum {
-    TERN_VERBS_IDLE,
-    TERN_VERBS_CONNECTING,
-    TERN_VERBS_ANSWERED, /* ready to receive, but the peer may not be */
-    TERN_VERBS_CONNECTED,
-    TERN_VERBS_CLOSED, /* one end has disconnected, and errors no longer count */
-} tern_verbs_state_t;
+typedef enum { TERN_PATH_UNTRIED, TERN_PATH_ANSWERS, TERN_PATH_SILENT } tern_path_state_t;
+
+/* This is the way from an address of a rail to one of another port. All processes on that port
+ * share it, and with it an address handle and the outcome of a probe. */
+typedef struct tern_verbs_path {
+    tern_gid_t peer_gid;
+    uint16_t lid;
+    uint8_t own_choice, peer_choice;
+    bool needs_grh;
+    /* The datagrams' lock guards the rest. */
+    tern_path_state_t state;
+    struct ibv_ah *handle;
+    int64_t next_lookup; /* of its Ethernet address, after one has failed */
+} tern_verbs_path_t;
+
+/* This is one rail of one peer, as seen from one rail here. A rank may have 100,000 of them. */
+typedef struct tern_verbs_endpoint {
+    tern_endpoint_t super;
+
+    /* These are constant. */
+    struct tern_verbs_rail *rail;
+    tern_verbs_path_t *path;
+    uint64_t secret;
+    opal_process_name_t name;
+    uint32_t datagram_queue; /* or the UDP port */
+    uint8_t peer_rail, mtu;
+    uint8_t features; /* that both ends have */
+    atomic_bool has_left;
+
+    /* The datagrams' lock guards these. */
+    uint32_t next_sequence, expected;
+    struct tern_verbs_flow *flow; /* null while nothing is under way */
+
+    /* The rail's lock guards the rest. */
+    struct tern_verbs_connection *connection;
+    void *reserved; /* a send buffer, or a packet for datagrams */
+    /* It leads to another rail of the peer's, which holds its windows. */
+    struct tern_verbs_endpoint *detour;
+    uint32_t demand_since, rejected_at; /* milliseconds */
+    uint8_t demand, rejections;
+    uint8_t detour_rail; /* its position plus one, once it has been looked for */
+    bool has_reserved_buffer;
+} tern_verbs_endpoint_t;
 
 /* This is a send buffer, or a read, write or atomic under way. */
 typedef struct tern_verbs_work {
@@ -37,79 +74,37 @@ typedef struct tern_verbs_work {
     tern_rma_t rma;
 } tern_verbs_work_t;
 
-typedef struct tern_verbs_endpoint {
-    tern_endpoint_t super;
-    struct tern_verbs_rail *rail;
-    tern_verbs_work_t *reserved; /* under the endpoint's lock */
+/* These receives wait to be posted together. */
+typedef struct tern_verbs_unposted {
+    tern_fifo_t receives;
+    size_t count;
+} tern_verbs_unposted_t;
 
-    /* The rail's lock guards the rest. */
-    tern_verbs_state_t state;
-    struct ibv_qp *queue;
-    tern_credits_t credits;
-    uint64_t posted, signalled, completed; /* work requests */
-    uint32_t slots;                        /* taken in the send queue, posted or not */
-    uint32_t inline_limit;
-    tern_fifo_t work;
-    bool owes_update, owes_rtu, has_disconnected;
-    tern_fifo_item_t update_link;
-    tern_depths_t depths;
+/* The application's threads and the listener share this. */
+typedef struct tern_verbs_datagrams {
+    const struct tern_verbs_carrier *carrier;
+    struct tern_verbs_ud *ud;
+    int sockets[TERN_GID_CHOICES];
+    pthread_t listener;
+    int wake; /* an eventfd */
+    bool has_listener;
+    atomic_bool needs_application;
+    unsigned eager_polls, lazy_polls; /* under `polling` */
 
-    /* These serve the making of the connection. */
-    tern_fifo_item_t connecting_link;
-    bool is_connecting, has_receives;
-    int64_t next_resend, resend_interval, silence;
-    uint32_t first_sequence;
-    struct ibv_ah *route;  /* not on iWARP */
-    struct rdma_cm_id *id; /* on iWARP */
-    /* On iWARP, this is the accepting end of the connection of a rank to itself. */
-    struct tern_verbs_endpoint *loopback;
-    const char *lost; /* shows that the peer is gone, unless its disconnect is still to be read */
-
-    /* These are constant. */
-    bool leads; /* this end has the lower name */
-    tern_gid_t own_gid, peer_gid;
-    uint8_t peer_rail, peer_choice;
-    tern_verbs_address_t address;
-} tern_verbs_endpoint_t;
-
-/* Registered memory lasts as long as its rail. */
-typedef struct tern_verbs_chunk {
-    tern_fifo_item_t link;
-    struct ibv_mr *region;
-    struct tern_verbs_receive {
-        char *buffer;
-        uint32_t key;
-    } receives[];
-} tern_verbs_chunk_t;
-typedef struct tern_verbs_receive tern_verbs_receive_t;
-
-/* The listener has taken this connection message. */
-typedef struct tern_verbs_request {
-    tern_fifo_item_t link;
-    tern_cm_message_t message;
-    struct rdma_cm_id *id; /* on iWARP */
-    int64_t time;
-} tern_verbs_request_t;
-
-/* This thread takes connection requests while the application computes, so that their sender can
- * tell a busy peer from one that it cannot reach. It makes no connections. */
-typedef struct tern_verbs_listener {
-    pthread_t thread;
-    bool is_running;
-    int stop; /* an eventfd */
+    /* It guards all below. It may be taken beneath the rail's lock. */
     pthread_mutex_t lock;
-    tern_table_t requests; /* the latest of each sender */
-    atomic_bool has_requests;
-
-    struct ibv_comp_channel *channel;
-    struct ibv_cq *completions;
-    struct ibv_qp *queue;
-    struct ibv_mr *region;
-    struct tern_verbs_datagrams *datagrams;
-
-    struct rdma_event_channel *events;
-    struct rdma_cm_id *ids[TERN_GID_CHOICES];
-} tern_verbs_listener_t;
+    tern_table_t peers; /* endpoints, by their secrets */
+    tern_table_t paths;
+    LIST_HEAD(, tern_verbs_flow) flows;
+    tern_fifo_t ready; /* flows with something to send */
+    tern_fifo_t inbox; /* whole packets */
+    size_t flow_count, unacknowledged_bytes, stored_bytes;
+    int64_t last_timeouts, longest_interval;
+    uint64_t polls, traffic; /* by which the listener sees whether it is needed */
+    uint64_t random;
+    tern_verbs_endpoint_t *silent; /* a peer that has stopped answering */
+    bool listener_sleeps, listener_stops;
+} tern_verbs_datagrams_t;
 
 typedef struct tern_verbs_rail {
     tern_btl_t btl;
@@ -118,13 +113,13 @@ typedef struct tern_verbs_rail {
     const tern_port_t *port;
     tern_verbs_address_t address;
     tern_depths_t depths;
-    uint32_t queue_depth;
+    uint32_t queue_depth, most_pieces, prefix;
     struct ibv_context *context;
     struct ibv_pd *domain;
-    struct ibv_cq *completions;
-    struct ibv_srq *receives;
-    struct rdma_event_channel *events; /* of the connections, on iWARP */
-    tern_verbs_listener_t listener;
+    struct rdma_event_channel *events; /* these two on iWARP */
+    struct rdma_cm_id *listening[TERN_GID_CHOICES];
+    tern_verbs_endpoint_t *self;
+    tern_verbs_datagrams_t datagrams;
     tern_cookies_t cookies;
     tern_lock_t polling;
     atomic_bool in_use;
@@ -132,27 +127,35 @@ typedef struct tern_verbs_rail {
 
     /* It guards all below. No handler or callback runs beneath it. */
     tern_lock_t lock;
-    tern_table_t peers;  /* by job and rank */
-    tern_table_t queues; /* endpoints, by the number of their queue pair */
-    tern_fifo_t connecting, owing_updates;
-    tern_fifo_t chunks, idle_buffers;
+    struct ibv_cq *completions; /* null until the first connection */
+    struct ibv_srq *receives;   /* null also on a device that has none */
+    tern_table_t queues;        /* connections, by the number of their queue pair */
+    LIST_HEAD(, tern_verbs_connection) connections;
+    size_t handshakes;
+    uint32_t attempts;
+    tern_fifo_t owing; /* connections with a control packet to send */
+    tern_fifo_t chunks, idle_buffers, idle_receives;
+    tern_verbs_unposted_t unposted;
     tern_verbs_work_t buffers[TERN_VERBS_SEND_BUFFERS];
     tern_pool_t transfers;
     char *scratch; /* for reads whose bytes do not matter */
     uint32_t send_key;
     size_t idle_buffer_count;
     size_t slots, slot_limit;
-    size_t receive_count, receive_limit, spare_receives, surplus;
-    size_t connections;
+    size_t receive_count, receive_limit, spare_receives, surplus, whole_surplus;
+    bool has_chosen_receives, lacks_receives, has_told_of_shortage;
     unsigned idle_polls;
-    int64_t last_watch, down_since;
+    int64_t last_watch, last_sweep, last_closing, next_attempt, down_since;
+    const char *change; /* the last event that has changed the port's addresses */
     tern_count_t bytes_sent;
 } tern_verbs_rail_t;
 
 typedef struct tern_verbs_counters {
     tern_count_t packets, rma_bytes, atomics, notifications;
-    tern_count_t work_requests, inline_sends, completions, updates;
-    tern_count_t connections, resends;
+    tern_count_t work_requests, inline_sends, copied_sends, completions, updates, receive_posts;
+    tern_count_t connections, closed_connections, open_connections, recalled_credits;
+    /* The listener adds to these too, so they are always changed atomically. */
+    tern_count_t datagrams, resent_datagrams, repeated_calls;
 } tern_verbs_counters_t;
 
 extern tern_verbs_counters_t tern_verbs_counters;
@@ -170,94 +173,65 @@ static inline tern_verbs_rail_t *tern_verbs_rail_of(tern_btl_t *btl)
     return (tern_verbs_rail_t *)btl;
 }
 
-/* The id of a receive is its address plus this, and that of a send twice its number. */
-enum { TERN_VERBS_RECEIVE_BIT = 1 };
-
 /* rail.c */
 
 /* Returns null, or the call that failed, with errno set. The rail has to be closed anyway. */
 const char *tern_verbs_rail_open(tern_verbs_rail_t *rail);
 void tern_verbs_rail_close(tern_verbs_rail_t *rail);
 
-/* Returns about how much locked memory the rail needs with so many connections. */
-size_t tern_verbs_rail_need(const tern_verbs_rail_t *rail, size_t connections);
+/* Returns about how much locked memory the rail needs with one connection. */
+size_t tern_verbs_rail_need(const tern_verbs_rail_t *rail);
+int tern_verbs_rail_poll(tern_verbs_rail_t *rail);
 
-/* memory.c. The rail is locked for the first two, or not yet in use. */
+/* Tells the peers that this process leaves, and waits a bounded time for what has been sent. */
+void tern_verbs_rail_drain(tern_verbs_rail_t *rail);
+
+/* memory.c */
+
+/* Returns registered pages that last as long as the rail, or null with errno set. */
+struct ibv_mr *tern_verbs_add_chunk(tern_verbs_rail_t *rail, size_t size, unsigned access,
+                                    size_t record_size, void **record);
+void tern_verbs_free_chunks(tern_verbs_rail_t *rail);
 bool tern_verbs_make_send_buffers(tern_verbs_rail_t *rail);
-
-/* Sets so many posted receives aside for a connection. On failure it sets errno. */
-bool tern_verbs_take_receives(tern_verbs_rail_t *rail, size_t count);
-void tern_verbs_post_receive(tern_verbs_rail_t *rail, tern_verbs_receive_t *receive);
-void tern_verbs_free_buffers(tern_verbs_rail_t *rail);
 bool tern_verbs_register_memory(tern_btl_t *btl, void *base, size_t size, bool writable,
                                 tern_registration_t *registration);
 void tern_verbs_deregister_memory(tern_btl_t *btl, tern_registration_t *registration);
 
-/* peers.c */
-tern_endpoint_t *tern_verbs_reach(tern_btl_t *btl, opal_proc_t *proc);
-
-/* Returns null for a process that this one has not been introduced to. */
-tern_verbs_endpoint_t *tern_verbs_sender_of(tern_verbs_rail_t *rail,
-                                            const tern_cm_message_t *message);
-
-/* connect.c. The rail is locked for all but the last. */
-void tern_verbs_connect(tern_verbs_endpoint_t *endpoint);
-void tern_verbs_keep_connecting(tern_verbs_endpoint_t *endpoint);
-void tern_verbs_make_queue(tern_verbs_endpoint_t *endpoint);
-void tern_verbs_drop_queue(tern_verbs_endpoint_t *endpoint);
-tern_cm_message_t tern_verbs_cm_message_of(const tern_verbs_endpoint_t *endpoint,
-                                           tern_cm_kind_t kind);
-
-/* The end that learns first that both are ready sends an RTU (ready to use). */
-void tern_verbs_on_connected(tern_verbs_endpoint_t *endpoint, bool sends_rtu);
-int tern_verbs_tend_connections(tern_verbs_rail_t *rail);
-
-/* datagram.c, for RoCE and InfiniBand, and iwarp.c. Each has a part that runs in the listener's
- * thread; for the rest the rail is locked, or not yet in use. */
-typedef struct tern_verbs_method {
-    const char *(*open)(tern_verbs_rail_t *rail); /* as tern_verbs_rail_open */
-    void (*close)(tern_verbs_rail_t *rail);
-    int (*descriptor)(const tern_verbs_rail_t *rail); /* on which the listener waits */
-    void (*take_requests)(tern_verbs_rail_t *rail);   /* in the listener's thread */
-    void (*connect)(tern_verbs_endpoint_t *endpoint); /* again and again until it is connected */
-    /* The endpoint is null for a sender that is not known yet. */
-    void (*answer)(tern_verbs_endpoint_t *endpoint, const tern_verbs_request_t *request);
-    void (*poll)(tern_verbs_rail_t *rail); /* or null */
-} tern_verbs_method_t;
-
-extern const tern_verbs_method_t tern_verbs_datagram_method, tern_verbs_iwarp_method;
-
-static inline const tern_verbs_method_t *tern_verbs_method(const tern_verbs_rail_t *rail)
+/* A device key has the rkey below the position of its rail. */
+static inline size_t tern_verbs_rail_of_key(tern_device_key_t device)
 {
-    return rail->port->is_iwarp ? &tern_verbs_iwarp_method : &tern_verbs_datagram_method;
+    return device.key >> 32;
 }
 
-/* listener.c */
-const char *tern_verbs_listener_start(tern_verbs_rail_t *rail);
-void tern_verbs_listener_stop(tern_verbs_rail_t *rail);
+/* peers.c. The first two need the datagrams' lock, and make what they do not find. */
+tern_verbs_path_t *tern_verbs_path_to(tern_verbs_rail_t *rail, tern_verbs_path_t wanted);
 
-/* Returns the request that the new one replaces, or null. Requests are for the caller to free. */
-tern_verbs_request_t *tern_verbs_listener_add(tern_verbs_listener_t *listener,
-                                              const tern_cm_message_t *message,
-                                              struct rdma_cm_id *id);
-tern_fifo_t tern_verbs_listener_take(tern_verbs_listener_t *listener, int64_t until);
+/* The header is one that the peer has sent, or would send. */
+tern_verbs_endpoint_t *tern_verbs_endpoint_for(tern_verbs_rail_t *rail, tern_verbs_path_t *path,
+                                               const tern_datagram_header_t *header,
+                                               uint32_t datagram_queue);
+struct ibv_ah_attr tern_verbs_attributes_of(const tern_verbs_rail_t *rail,
+                                            const tern_verbs_path_t *path);
+void tern_verbs_free_peers(tern_verbs_rail_t *rail);
+
+/* pairing.c. No lock is held, since the first two may wait for PMIx and for probes. */
+tern_endpoint_t *tern_verbs_reach(tern_btl_t *btl, opal_proc_t *proc);
+
+/* Returns the endpoint of the same rail that leads to that rail of the peer's, or null. */
+tern_verbs_endpoint_t *tern_verbs_detour(tern_verbs_endpoint_t *endpoint, size_t peer_rail);
+
+/* This is for a rail that has just been opened. */
+void tern_verbs_pair_with_self(tern_verbs_rail_t *rail);
 
 /* post.c */
 bool tern_verbs_send(tern_endpoint_t *super, uint8_t tag, const void *header, size_t header_size,
                      const void *payload, size_t payload_size);
 void *tern_verbs_reserve(tern_endpoint_t *super, size_t size);
 void tern_verbs_commit(tern_endpoint_t *super, uint8_t tag, size_t size);
+
+/* transfer.c */
 tern_rma_outcome_t tern_verbs_perform(const tern_rma_t *rma);
-
-/* The rail is locked. Returns false if there is no room. */
-bool tern_verbs_post_control(tern_verbs_endpoint_t *endpoint, tern_verbs_packet_kind_t kind);
-
-/* complete.c. The rail is locked for the first. */
-void tern_verbs_owe_update(tern_verbs_endpoint_t *endpoint);
-int tern_verbs_rail_poll(tern_verbs_rail_t *rail);
-
-/* Sends a disconnect on every connection, and waits a bounded time for what has been posted. */
-void tern_verbs_drain(tern_verbs_rail_t *rail);
+bool tern_verbs_is_zero_copy(tern_endpoint_t *super);
 
 /* query.c. The second is for tern-info, while the rails are open. */
 tern_availability_t tern_verbs_availability_of_ports(const tern_ports_t *ports);
@@ -267,8 +241,7 @@ void tern_verbs_list_ports(tern_info_t *info, const tern_ports_t *ports);
 _Noreturn TERN_COLD void tern_verbs_fail(const tern_verbs_rail_t *rail,
                                          const tern_verbs_endpoint_t *peer, const char *what,
                                          const char *likely_cause);
-_Noreturn TERN_COLD void tern_verbs_fail_call(const tern_verbs_rail_t *rail,
-                                              const tern_verbs_endpoint_t *peer, const char *call,
+_Noreturn TERN_COLD void tern_verbs_fail_call(const tern_verbs_rail_t *rail, const char *call,
                                               int error);
 _Noreturn TERN_COLD void tern_verbs_fail_work(const tern_verbs_rail_t *rail,
                                               const tern_verbs_endpoint_t *peer,
@@ -278,5 +251,10 @@ _Noreturn TERN_COLD void tern_verbs_fail_work(const tern_verbs_rail_t *rail,
 tern_availability_t tern_verbs_rail_fault(const tern_verbs_rail_t *rail, const char *call,
                                           int error);
 
-/* Reads the device's events now and then. The rail is locked, and its completion queue empty. */
+/* Says once that the rail could not make a connection. */
+TERN_COLD void tern_verbs_tell_of_shortage(tern_verbs_rail_t *rail, const char *call, int error);
+
+bool tern_verbs_is_down(const tern_verbs_rail_t *rail);
+
+/* watch.c. The rail is locked, and its completion queue empty. */
 void tern_verbs_watch(tern_verbs_rail_t *rail);

@@ -16,6 +16,7 @@ typedef struct tern_transfer {
     uint32_t sequence; /* of a send */
     uint32_t number;   /* these two are from its match header */
     uint16_t flags;
+    uint8_t stripes; /* a bit for each rail that has registered only its own part */
     /* The processor's time for moving the bytes is added to this, unless it is null. */
     tern_count_t *stopwatch;
     tern_count_t nanoseconds; /* of a receive */

@@ -80,12 +80,22 @@ static int issue_piece(tern_rdma_t *rdma)
     return result;
 }
 
+/* Of several rails, each puts one stripe. */
+static bool register_once(tern_rdma_t *rdma)
+{
+    bool is_stripe = rdma->request->is_send && rdma->super.peer->rail_count > 1;
+    if (!rdma->is_registered)
+        rdma->is_registered =
+            tern_transfer_register(rdma->request, rdma->rail, is_stripe ? &rdma->range : NULL);
+    return rdma->is_registered;
+}
+
 static tern_step_t step(tern_operation_t *operation)
 {
     tern_rdma_t *rdma = (tern_rdma_t *)operation;
     const tern_rail_t *rail = rdma->rail;
     if (!rail || !(rdma->request->is_send ? rail->can_put : rail->can_get) ||
-        !tern_rail_is_zero_copy(rail) || !tern_transfer_register(rdma->request, rail)) {
+        !tern_rail_is_zero_copy(rail) || !register_once(rdma)) {
         operation->status = OPAL_ERR_NOT_AVAILABLE;
         return TERN_STEP_DONE;
     }
@@ -115,6 +125,7 @@ tern_rdma_t *tern_rdma_new(tern_request_t *request, tern_rail_t *rail, tern_ack_
     rdma->request = request;
     rdma->rail = rail;
     rdma->issued = 0;
+    rdma->is_registered = false;
     rdma->range = range;
     memcpy(&rdma->region, region, tern_region_size(region));
     return rdma;

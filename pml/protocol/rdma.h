@@ -8,6 +8,7 @@ typedef struct tern_rdma {
     tern_request_t *request;
     tern_rail_t *rail; /* null if the peer's key is of no use here */
     size_t issued;     /* bytes */
+    bool is_registered;
     tern_ack_header_t range;
     tern_region_t region; /* the peer's */
 } tern_rdma_t;

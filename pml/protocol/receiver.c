@@ -56,11 +56,13 @@ static uint32_t take_cookie(tern_request_t *receive, tern_ack_header_t range,
 }
 
 /* Asks the sender to put the range over this rail or, without one, to copy it. */
-static void request_range(tern_request_t *receive, tern_ack_header_t range, tern_rail_t *rail)
+static void request_range(tern_request_t *receive, tern_ack_header_t range, tern_rail_t *rail,
+                          bool is_stripe)
 {
     tern_put_header_t put;
     put.range = range;
-    if (rail && rail->can_put && tern_transfer_expose(receive, rail, &put.region)) {
+    if (rail && rail->can_put && tern_transfer_register(receive, rail, is_stripe ? &range : NULL)) {
+        tern_transfer_describe(receive, rail, &put.region);
         put.region.cookie = take_cookie(receive, range, rail);
         tern_operation_start(tern_control_new(receive, rail, TERN_TAG_PUT, &put,
                                               sizeof range + tern_region_size(&put.region)));
@@ -91,7 +93,7 @@ static void split(tern_request_t *receive, tern_ack_header_t range, tern_rail_t 
                   const tern_region_t *region)
 {
     tern_ack_header_t front = cut(&range, 2);
-    request_range(receive, range, rail);
+    request_range(receive, range, rail, false);
     tern_operation_queue(&tern_rdma_new(receive, rail, front, region)->super, TERN_QUEUE_BULK);
 }
 
@@ -134,7 +136,7 @@ static void share_out(tern_request_t *receive, tern_ack_header_t range, tern_rai
     if (receive->transfer.flags & TERN_FLAG_WANTS_SPLIT && range.length >= 2 * (size_t)STRIPE_UNIT)
         split(receive, range, rail, region);
     else if (range.length)
-        request_range(receive, range, rail);
+        request_range(receive, range, rail, false);
 }
 
 /* A copy or a split needs the sender to be there until the end. So this reads alone until the
@@ -199,14 +201,14 @@ static void choose_protocol(tern_request_t *receive, const tern_rendezvous_t *rn
 
     if (can_put && peer->rail_count > 1 && range.length >= peer->rail_count * LEAST_STRIPE) {
         for (size_t i = 0; i < peer->rail_count; i++)
-            request_range(receive, cut(&range, peer->rail_count - i), &peer->rails[i]);
+            request_range(receive, cut(&range, peer->rail_count - i), &peer->rails[i], true);
     } else if (can_get && can_put && range.length >= 2 * (size_t)STRIPE_UNIT &&
                receive->transfer.size >= peer->tuning.split_from) {
         split(receive, range, rail, region);
     } else if (can_get) {
         tern_operation_queue(&tern_rdma_new(receive, rail, range, region)->super, TERN_QUEUE_BULK);
     } else {
-        request_range(receive, range, can_put ? rail : NULL);
+        request_range(receive, range, can_put ? rail : NULL, false);
     }
 }
 

@@ -149,28 +149,32 @@ void tern_on_fin(const tern_receive_descriptor_t *arrival)
     tern_transfer_account(request, arrival->btl, fin.length);
 }
 
-bool tern_transfer_register(tern_request_t *request, const tern_rail_t *rail)
+bool tern_transfer_register(tern_request_t *request, const tern_rail_t *rail,
+                            const tern_ack_header_t *stripe)
 {
     mca_btl_base_module_t *btl = rail->btl;
     if (!btl->btl_register_mem)
         return true;
     mca_btl_base_registration_handle_t **handle = tern_transfer_registration(request, rail);
-    if (!*handle)
-        *handle = btl->btl_register_mem(
-            btl, rail->endpoint, request->buffer.base, request->transfer.size,
-            request->is_send ? MCA_BTL_REG_FLAG_REMOTE_READ
-                             : MCA_BTL_REG_FLAG_LOCAL_WRITE | MCA_BTL_REG_FLAG_REMOTE_WRITE);
+    tern_transfer_t *transfer = &request->transfer;
+    unsigned bit = 1U << (rail - transfer->peer->rails);
+    if (*handle)
+        return !(transfer->stripes & bit);
+    if (stripe)
+        transfer->stripes |= bit;
+    *handle = btl->btl_register_mem(
+        btl, rail->endpoint, request->buffer.base + (stripe ? stripe->offset : 0),
+        stripe ? stripe->length : transfer->size,
+        request->is_send ? MCA_BTL_REG_FLAG_REMOTE_READ
+                         : MCA_BTL_REG_FLAG_LOCAL_WRITE | MCA_BTL_REG_FLAG_REMOTE_WRITE);
     return *handle;
 }
 
-bool tern_transfer_expose(tern_request_t *request, const tern_rail_t *rail, tern_region_t *region)
+void tern_transfer_describe(tern_request_t *request, const tern_rail_t *rail, tern_region_t *region)
 {
-    if (!tern_transfer_register(request, rail))
-        return false;
     const void *handle = *tern_transfer_registration(request, rail);
     *region = (tern_region_t){.address = (uintptr_t)request->buffer.base,
                               .key_size = handle ? rail->btl->btl_registration_handle_size : 0};
     if (handle)
         memcpy(region->key, handle, region->key_size);
-    return true;
 }

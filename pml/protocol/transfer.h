@@ -40,8 +40,10 @@ tern_request_t *tern_transfer_find_send(const tern_receive_descriptor_t *arrival
 /* Visits each transfer that has an id. None of a worker's ends meanwhile. */
 void tern_transfers_visit(void (*visit)(const tern_request_t *, void *), void *data);
 
-/* Registers the whole buffer with the rail, once, if the rail needs that. */
-bool tern_transfer_register(tern_request_t *request, const tern_rail_t *rail);
+/* Registers the buffer with the rail, once, if the rail needs that. With a stripe, which is then
+ * all that the rail can move, it registers only that. */
+bool tern_transfer_register(tern_request_t *request, const tern_rail_t *rail,
+                            const tern_ack_header_t *stripe);
 
 static inline mca_btl_base_registration_handle_t **
 tern_transfer_registration(tern_request_t *request, const tern_rail_t *rail)
@@ -49,5 +51,16 @@ tern_transfer_registration(tern_request_t *request, const tern_rail_t *rail)
     return &request->transfer.registrations[rail - request->transfer.peer->rails];
 }
 
-/* Registers, and describes the buffer for the peer. */
-bool tern_transfer_expose(tern_request_t *request, const tern_rail_t *rail, tern_region_t *region);
+/* Describes the buffer, which has been registered, for the peer. */
+void tern_transfer_describe(tern_request_t *request, const tern_rail_t *rail,
+                            tern_region_t *region);
+
+/* Registers the whole buffer, and describes it. */
+static inline bool tern_transfer_expose(tern_request_t *request, const tern_rail_t *rail,
+                                        tern_region_t *region)
+{
+    if (!tern_transfer_register(request, rail, NULL))
+        return false;
+    tern_transfer_describe(request, rail, region);
+    return true;
+}
