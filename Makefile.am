@@ -78,6 +78,7 @@ include test/mpi/mpi.am
 include test/shm/shm.am
 include test/ofi/ofi.am
 include test/verbs/verbs.am
+include test/cards/cards.am
 include test/nodes/nodes.am
 include test/hosts/hosts.am
 include test/report/report.am
