@@ -86,6 +86,7 @@ typedef struct profile {
     const char *name, *device_prefix;
     uint32_t vendor, part;
     bool is_infiniband, has_roce_1;
+    bool refuses_max_srq_wr; /* though it reports that size */
     int gid_table_size, pkey_table_size;
     LIMITS(SIZE_MEMBER)
 } profile_t;

@@ -1,7 +1,7 @@
 """Runs jobs on the stand-in for libibverbs. card.h has its settings and its tallies.
 
-By default a test with the fixture `link` or `network` runs on the profiles that its mark `on`
-names. TERN_TEST_ALL=1 runs it on all.
+A test with the fixture `profile`, `link` or `network` runs on every profile. If it has the mark
+`by_default`, only the variants that the mark names run, unless TERN_TEST_ALL=1.
 """
 
 import os
@@ -10,6 +10,7 @@ import subprocess
 import tempfile
 from contextlib import contextmanager
 from dataclasses import dataclass
+from fnmatch import fnmatch
 from functools import cache
 from pathlib import Path
 
@@ -190,3 +191,21 @@ def link(cards, profile):
 @pytest.fixture
 def network(link):
     return link
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "by_default(*patterns): the only variants run by default")
+
+
+def is_wanted(item):
+    mark = item.get_closest_marker("by_default")
+    if not mark:
+        return True
+    if RUN_ALL:
+        return not item.get_closest_marker("huge") or item.callspec.params["profile"] == PROFILES[0]
+    return any(fnmatch(item.callspec.id, pattern) for pattern in mark.args)
+
+
+def pytest_collection_modifyitems(config, items):
+    config.hook.pytest_deselected(items=[item for item in items if not is_wanted(item)])
+    items[:] = filter(is_wanted, items)

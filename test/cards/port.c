@@ -1,6 +1,6 @@
 /* The one port of each card: its state, its addresses and its partitions, and their changes.
  *
- * Card c of node n is host 8n + c + 1. On RoCE it has 127.(10 + plane).0.0/16 plus that number, or
+ * Card c of node n is host 8n + c + 1, on RoCE in the subnet 127.(10 + plane).0.0/16, or in
  * 127.10.0.0/16 if the fabric is flat. On InfiniBand each plane hands out the same LIDs. */
 #include <net/if.h>
 

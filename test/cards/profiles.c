@@ -1,4 +1,5 @@
-/* What each kind of card reports. Limits that the firmware decides are those of one real card. */
+/* What each kind of card reports. What the firmware decides is as ibv_devinfo has shown it on one
+ * card of the kind, but on bnxt_re it is the most that the driver allows, or an estimate. */
 #include "test/cards/card.h"
 
 #define MLX5                                                                                       \
@@ -20,15 +21,15 @@ static const profile_t profiles[] = {
      .max_rd_atom = 8, .max_msg_sz = 1 << 30, .mtu = 1024, .atomics = IBV_ATOMIC_NONE,
      .has_ud = true},
     {.name = "bnxt_re", .device_prefix = "bnxt_re", .vendor = 0x14e4, .part = 5968,
-     .has_roce_1 = true, .gid_table_size = 256, .pkey_table_size = 1,
-     .max_qp = 65536, .max_qp_wr = 65407, .max_sge = 6, .max_inline = 96, .max_cq = 65536,
-     .max_cqe = 1048575, .max_mr = 262144, .max_ah = 65536, .max_srq = 65536, .max_srq_wr = 65534,
+     .has_roce_1 = true, .gid_table_size = 256, .pkey_table_size = 1, .refuses_max_srq_wr = true,
+     .max_qp = 65536, .max_qp_wr = 65406, .max_sge = 6, .max_inline = 96, .max_cq = 65536,
+     .max_cqe = 1048575, .max_mr = 262144, .max_ah = 65536, .max_srq = 65535, .max_srq_wr = 65534,
      .max_rd_atom = 126, .max_msg_sz = 1 << 30, .mtu = 1024, .atomics = IBV_ATOMIC_GLOB,
      .has_ud = true},
     {.name = "qedr", .device_prefix = "qedr", .vendor = 0x1077, .part = 32880,
      .has_roce_1 = true, .gid_table_size = 128, .pkey_table_size = 1,
      .max_qp = 8568, .max_qp_wr = 32767, .max_sge = 4, .max_inline = 256, .max_cq = 17136,
-     .max_cqe = 8388480, .max_mr = 131070, .max_ah = 8192, .max_srq = 8192, .max_srq_wr = 32767,
+     .max_cqe = 8388480, .max_mr = 131070, .max_ah = 8568, .max_srq = 8192, .max_srq_wr = 32767,
      .max_rd_atom = 32, .max_msg_sz = 1U << 31, .mtu = 1024, .atomics = IBV_ATOMIC_GLOB,
      .has_ud = false},
 };

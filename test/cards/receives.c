@@ -109,7 +109,8 @@ struct ibv_srq *ibv_create_srq(struct ibv_pd *pd, struct ibv_srq_init_attr *srq_
     const struct ibv_srq_attr *attr = &srq_init_attr->attr;
     if (!profile.max_srq)
         return refuse(EOPNOTSUPP);
-    if (!attr->max_wr || attr->max_wr > profile.max_srq_wr || attr->max_sge > profile.max_sge)
+    if (!attr->max_wr || attr->max_wr > profile.max_srq_wr - profile.refuses_max_srq_wr ||
+        attr->max_sge > profile.max_sge)
         return refuse(EINVAL);
     shared_queue_t *queue = zeroed(sizeof *queue);
     queue->verbs = (struct ibv_srq){
