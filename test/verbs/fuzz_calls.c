@@ -1,336 +1,184 @@
-/* The messages that make a connection on verbs: datagrams, and rdma_cm's private data. No device
- * could deliver them at this rate, so the calls to libibverbs and librdmacm end here. */
-#include <errno.h>
-
-#include "btl/verbs/verbs.h"
+/* All that a peer can send to verbs: datagrams, the connection messages in them, rdma_cm's private
+ * data, and the packets of a connection. The device refuses calls now and then. */
 #include "test/support/fuzz.h"
-#include "util/memory.h"
+#include "test/verbs/model.h"
+#include "util/clock.h"
 
-enum { PEERS = 2, OTHER_JOB = 7, SECRET = 1000, DEPTH = 4, MOST_OBJECTS = 4096 };
+enum { PEERS = 4, OTHER_JOB = 7, LIMIT = 3, LONGEST = 1024 };
 
-static tern_verbs_rail_t *const rail = tern_verbs_rails;
-static tern_verbs_endpoint_t peers[PEERS];
-static tern_port_t port;
+static tern_verbs_rail_t *rail;
 
-/* Each of the device's objects is a block of its own, so that ASan sees a use after its end. */
-static void *objects[MOST_OBJECTS];
-static size_t object_count;
-
-static void *make(size_t size)
+static bool fails(void)
 {
-    fuzz_require(object_count < MOST_OBJECTS, "the device's objects stay few");
-    return objects[object_count++] = tern_calloc(1, size);
+    return fuzz_byte() > 245;
 }
 
-static int destroy(void *object)
+/* Half of the peers lead when requests cross. */
+static uint64_t secret_of(size_t peer)
 {
-    size_t at = 0;
-    while (at < object_count && objects[at] != object)
-        at++;
-    fuzz_require(at < object_count, "an object is destroyed once");
-    objects[at] = objects[--object_count];
-    free(object);
-    return 0;
+    return peer % 2 ? peer : UINT64_MAX - peer;
 }
 
-static struct ibv_recv_wr posted;
-static struct ibv_sge posted_piece;
-static struct ibv_wc arrival;
-static size_t arrivals, sends;
-static uint64_t send_id;
-static struct rdma_cm_event event;
-static struct rdma_event_channel *event_channel;
-
-static int post_recv(struct ibv_qp *queue, struct ibv_recv_wr *work, struct ibv_recv_wr **refused)
+static tern_verbs_endpoint_t *endpoint_of(size_t peer)
 {
-    (void)queue, (void)refused;
-    posted = *work;
-    posted_piece = *work->sg_list;
-    return 0;
+    tern_slot_t *slot = tern_table_find(&rail->datagrams.peers, secret_of(peer));
+    return slot ? slot->value : NULL;
 }
 
-static int post_send(struct ibv_qp *queue, struct ibv_send_wr *work, struct ibv_send_wr **refused)
+static tern_verbs_connection_t *connection_of(size_t peer)
 {
-    (void)queue, (void)refused;
-    fuzz_require(!work->wr.ud.ah->handle, "a datagram has a live address handle");
-    send_id = work->wr_id;
-    sends++;
-    return 0;
+    return endpoint_of(peer) ? endpoint_of(peer)->connection : NULL;
 }
 
-static int poll_cq(struct ibv_cq *queue, int most, struct ibv_wc *completion)
+static void on_packet(const tern_receive_descriptor_t *arrival)
 {
-    (void)queue, (void)most;
-    size_t *due = arrivals ? &arrivals : &sends;
-    if (!*due)
-        return 0;
-    *completion = arrivals ? arrival : (struct ibv_wc){.wr_id = send_id};
-    --*due;
-    return 1;
+    static char copy[16 << 10];
+    fuzz_require(arrival->segments[0].size <= rail->address.packet_size, "a packet has its size");
+    memcpy(copy, arrival->segments[0].data, arrival->segments[0].size);
+    __asm__ volatile("" : : "r"(copy) : "memory");
 }
 
-static int req_notify_cq(struct ibv_cq *queue, int solicited_only)
+static tern_cm_message_t cm_message_of(size_t peer)
 {
-    (void)queue, (void)solicited_only;
-    return 0;
+    tern_cm_message_t message = {.secret = rail->address.secret,
+                                 .sender_secret = secret_of(peer),
+                                 .attempt = connection_of(peer) ? connection_of(peer)->attempt : 0,
+                                 .kind = TERN_CM_REQUEST + fuzz_byte() % 4,
+                                 .is_busy = fuzz_byte() % 2};
+    fuzz_bytes(&message.depths, sizeof message.depths);
+    fuzz_damage(&message, sizeof message);
+    return message;
 }
 
-static struct ibv_context device = {.ops = {.post_recv = post_recv,
-                                            .post_send = post_send,
-                                            .poll_cq = poll_cq,
-                                            .req_notify_cq = req_notify_cq}};
-
-// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)
-#pragma GCC diagnostic ignored "-Wunused-parameter"
-#undef ibv_query_port
-#undef ibv_reg_mr
-
-struct ibv_context *ibv_open_device(struct ibv_device *which)
+static void receive_datagram(size_t peer, bool is_cm)
 {
-    return &device;
-}
-
-int ibv_query_port(struct ibv_context *context, uint8_t number, struct _compat_ibv_port_attr *state)
-{
-    return EIO;
-}
-
-struct ibv_pd *ibv_alloc_pd(struct ibv_context *context)
-{
-    return make(sizeof(struct ibv_pd));
-}
-
-struct ibv_comp_channel *ibv_create_comp_channel(struct ibv_context *context)
-{
-    static struct ibv_comp_channel channel = {.fd = -1};
-    return &channel;
-}
-
-struct ibv_cq *ibv_create_cq(struct ibv_context *context, int size, void *own,
-                             struct ibv_comp_channel *channel, int vector)
-{
-    static struct ibv_cq queue = {.context = &device};
-    return &queue;
-}
-
-int ibv_get_cq_event(struct ibv_comp_channel *channel, struct ibv_cq **queue, void **own)
-{
-    return -1;
-}
-
-struct ibv_mr *ibv_reg_mr(struct ibv_pd *domain, void *base, size_t size, int access)
-{
-    return make(sizeof(struct ibv_mr));
-}
-
-struct ibv_mr *ibv_reg_mr_iova2(struct ibv_pd *domain, void *base, size_t size, uint64_t iova,
-                                unsigned access)
-{
-    return make(sizeof(struct ibv_mr));
-}
-
-struct ibv_qp *ibv_create_qp(struct ibv_pd *domain, struct ibv_qp_init_attr *shape)
-{
-    static uint32_t number;
-    struct ibv_qp *queue = make(sizeof *queue);
-    *queue = (struct ibv_qp){.context = &device, .qp_num = ++number};
-    return queue;
-}
-
-int ibv_modify_qp(struct ibv_qp *queue, struct ibv_qp_attr *change, int mask)
-{
-    fuzz_require(change->qp_state == queue->state + 1, "a queue pair goes through its states");
-    fuzz_require(change->max_rd_atomic <= DEPTH && change->max_dest_rd_atomic <= DEPTH,
-                 "depths are within the device's");
-    queue->state = change->qp_state;
-    return change->dest_qp_num >> 24 ? EINVAL : 0;
-}
-
-struct ibv_ah *ibv_create_ah(struct ibv_pd *domain, struct ibv_ah_attr *route)
-{
-    return make(sizeof(struct ibv_ah));
-}
-
-int ibv_destroy_ah(struct ibv_ah *route)
-{
-    return destroy(route);
-}
-
-int rdma_get_cm_event(struct rdma_event_channel *channel, struct rdma_cm_event **found)
-{
-    if (channel != event_channel)
-        return -1;
-    event_channel = NULL;
-    *found = &event;
-    return 0;
-}
-
-int rdma_ack_cm_event(struct rdma_cm_event *found)
-{
-    return destroy((void *)found->param.conn.private_data);
-}
-
-int rdma_create_id(struct rdma_event_channel *channel, struct rdma_cm_id **id, void *own,
-                   enum rdma_port_space space)
-{
-    *id = make(sizeof **id);
-    (*id)->context = own;
-    return 0;
-}
-
-int rdma_destroy_id(struct rdma_cm_id *id)
-{
-    fuzz_require(!id->qp, "an id goes after its queue pair");
-    return destroy(id);
-}
-
-int rdma_create_qp(struct rdma_cm_id *id, struct ibv_pd *domain, struct ibv_qp_init_attr *shape)
-{
-    id->qp = ibv_create_qp(domain, shape);
-    return 0;
-}
-
-void rdma_destroy_qp(struct rdma_cm_id *id)
-{
-    destroy(id->qp);
-    id->qp = NULL;
-}
-
-int rdma_connect(struct rdma_cm_id *id, struct rdma_conn_param *terms)
-{
-    fuzz_require(id->qp && terms->initiator_depth <= DEPTH && terms->responder_resources <= DEPTH,
-                 "depths are within the device's");
-    return 0;
-}
-
-int rdma_accept(struct rdma_cm_id *id, struct rdma_conn_param *terms)
-{
-    return rdma_connect(id, terms) - (fuzz_byte() > 240);
-}
-
-int rdma_reject(struct rdma_cm_id *id, const void *data, uint8_t size)
-{
-    return id->port_num;
-}
-
-int rdma_migrate_id(struct rdma_cm_id *id, struct rdma_event_channel *channel)
-{
-    return id->port_num;
-}
-
-int rdma_resolve_addr(struct rdma_cm_id *id, struct sockaddr *from, struct sockaddr *to, int time)
-{
-    return id->port_num;
-}
-
-int rdma_resolve_route(struct rdma_cm_id *id, int time)
-{
-    return id->port_num;
-}
-// NOLINTEND(readability-inconsistent-declaration-parameter-name)
-
-static void set_up(void)
-{
-    static struct rdma_event_channel channels[2];
-    static struct ibv_device name;
-    port = (tern_port_t){.device = &name, .is_iwarp = fuzz_byte() % 2};
-    tern_verbs_settings = (tern_verbs_settings_t){.timeout = 15};
-    *rail = (tern_verbs_rail_t){.port = &port,
-                                .address = {.secret = SECRET, .choices.count = 2},
-                                .depths = {DEPTH, DEPTH},
-                                .events = &channels[0],
-                                .listener.events = &channels[1],
-                                .spare_receives = 1000};
-    if (!port.is_iwarp)
-        tern_verbs_datagram_method.open(rail);
-    for (size_t i = 0; i < PEERS; i++) {
-        peers[i] = (tern_verbs_endpoint_t){.super.proc = opal_proc_local_get(),
-                                           .rail = rail,
-                                           .leads = i,
-                                           .address.secret = (i + 2) * SECRET};
-        tern_table_claim(&rail->peers, (uint64_t)OTHER_JOB << 32 | i)->value = &peers[i];
+    const tern_verbs_endpoint_t *endpoint = endpoint_of(peer);
+    struct {
+        tern_datagram_header_t header;
+        union {
+            tern_cm_message_t message;
+            char bytes[LONGEST];
+        };
+    } datagram = {{.secret = rail->address.secret,
+                   .sender_secret = secret_of(peer),
+                   .job = OTHER_JOB,
+                   .rank = peer,
+                   .sequence = endpoint ? endpoint->expected : TERN_FIRST_DATAGRAM,
+                   .expected = endpoint ? endpoint->next_sequence - fuzz_byte() / 128 : 0,
+                   .size = sizeof(tern_cm_message_t),
+                   .kind = TERN_DATAGRAM_CM,
+                   .tag = TERN_TAG_MATCH,
+                   .mtu = IBV_MTU_256 + peer,
+                   .features = UINT8_MAX},
+                  .message = cm_message_of(peer)};
+    size_t size = datagram.header.size;
+    if (!is_cm) {
+        static const uint8_t kinds[] = {TERN_DATAGRAM_ACK, TERN_DATAGRAM_PROBE, TERN_DATAGRAM_ECHO,
+                                        TERN_DATAGRAM_LEAVE};
+        uint8_t choice = fuzz_byte();
+        datagram.header.kind = choice < 32 ? kinds[choice / 10] : TERN_DATAGRAM_DATA;
+        datagram.header.saw_gap = choice % 2;
+        size = 4 * (size_t)fuzz_byte();
+        datagram.header.size = size << fuzz_byte() / 240;
     }
+    fuzz_damage(&datagram.header, sizeof datagram.header);
+    size = fuzz_byte() < 250 ? sizeof datagram.header + size : fuzz_byte() % sizeof datagram.header;
+    size_t peers = rail->datagrams.peers.count, paths = rail->datagrams.paths.count;
+    pthread_mutex_lock(&rail->datagrams.lock);
+    tern_verbs_on_datagram(rail, (tern_segment_t){&datagram, size}, peer, 1);
+    pthread_mutex_unlock(&rail->datagrams.lock);
+    fuzz_require(datagram.header.secret == rail->address.secret ||
+                     (rail->datagrams.peers.count == peers && rail->datagrams.paths.count == paths),
+                 "a datagram of another job is turned away");
 }
 
-static void receive_datagram(tern_cm_message_t message, size_t size)
+static void receive_packet(size_t peer)
 {
-    // NOLINTNEXTLINE(performance-no-int-to-ptr)
-    memcpy((char *)(uintptr_t)posted_piece.addr + sizeof(struct ibv_grh), &message, size);
-    arrival = (struct ibv_wc){.wr_id = posted.wr_id, .byte_len = sizeof(struct ibv_grh) + size};
-    arrivals = 1;
-    tern_verbs_datagram_method.take_requests(rail);
+    const tern_verbs_connection_t *connection = connection_of(peer);
+    if (!connection || !connection->queue)
+        return;
+    tern_verbs_header_t packet[LONGEST / sizeof(tern_verbs_header_t)] = {
+        {.kind = fuzz_byte() % (TERN_VERBS_DISCONNECT + 1),
+         .flags = fuzz_byte() % 4,
+         .credits = fuzz_byte() % 4}};
+    packet->tag = packet->kind == TERN_VERBS_DATA ? TERN_TAG_MATCH : fuzz_byte() % 8;
+    fuzz_damage(packet, sizeof *packet);
+    uint8_t choice = fuzz_byte();
+    struct ibv_wc completion = {.status = choice == 255 ? IBV_WC_WR_FLUSH_ERR : IBV_WC_SUCCESS,
+                                .opcode = choice == 254 ? IBV_WC_RECV_RDMA_WITH_IMM : IBV_WC_RECV,
+                                .byte_len = 4 * (uint32_t)fuzz_byte(),
+                                .qp_num = connection->queue->qp_num,
+                                .wc_flags = choice == 253 ? 0 : IBV_WC_WITH_IMM};
+    memcpy(&completion.imm_data, packet, sizeof *packet);
+    model_receive_packet(completion, packet);
 }
 
 /* The kernel's own events come in their order, whatever a peer sends. */
-static void receive_event(tern_verbs_endpoint_t *peer, tern_cm_message_t message, size_t size)
+static void receive_event(size_t peer)
 {
     static const enum rdma_cm_event_type replies[] = {
-        RDMA_CM_EVENT_ESTABLISHED, RDMA_CM_EVENT_REJECTED, RDMA_CM_EVENT_DISCONNECTED};
+        RDMA_CM_EVENT_ESTABLISHED, RDMA_CM_EVENT_ESTABLISHED, RDMA_CM_EVENT_REJECTED,
+        RDMA_CM_EVENT_DISCONNECTED};
+    const tern_verbs_connection_t *connection = connection_of(peer);
+    tern_cm_message_t message = cm_message_of(peer);
     uint8_t choice = fuzz_byte();
-    event = (struct rdma_cm_event){
-        .id = peer->id,
-        .event = peer->queue ? replies[choice / 2 % 3] : RDMA_CM_EVENT_ROUTE_RESOLVED,
-        .param.conn = {.private_data = memcpy(make(size + !size), &message, size),
-                       .private_data_len = size}};
-    if (choice % 2 && peer->id) {
-        event_channel = rail->events;
-        tern_verbs_iwarp_method.poll(rail);
-        return;
-    }
-    event.event = RDMA_CM_EVENT_CONNECT_REQUEST;
-    rdma_create_id(NULL, &event.id, NULL, RDMA_PS_TCP);
-    event_channel = rail->listener.events;
-    tern_verbs_iwarp_method.take_requests(rail);
+    size_t size = fuzz_byte() < 250 ? sizeof message : fuzz_byte() % sizeof message;
+    if (connection && connection->id && choice % 4)
+        model_raise_event(connection->queue ? replies[choice / 4 % 4]
+                                            : RDMA_CM_EVENT_ROUTE_RESOLVED,
+                          connection->id, &message, size);
+    else
+        model_raise_event(RDMA_CM_EVENT_CONNECT_REQUEST, NULL, &message, size);
+    tern_verbs_iwarp_poll(rail);
 }
 
-static void receive_message(tern_verbs_endpoint_t *peer)
+static void take_step(uint8_t step, size_t peer)
 {
-    tern_cm_message_t message = {.secret = SECRET,
-                                 .sender_secret = peer->address.secret,
-                                 .job = OTHER_JOB,
-                                 .rank = peer - peers,
-                                 .kind = TERN_CM_REQUEST + fuzz_byte() % 3};
-    fuzz_bytes(&message.depths, sizeof message.depths);
-    fuzz_damage(&message, sizeof message);
-    size_t size = fuzz_byte() < 250 ? sizeof message : fuzz_byte() % sizeof message;
-    bool is_stranger = message.secret != SECRET && !peer->id;
-    size_t requests = rail->listener.requests.count, objects_before = object_count;
-    if (port.is_iwarp)
-        receive_event(peer, message, size);
+    static const char payload[8 * LONGEST];
+    if (step < 3)
+        receive_datagram(peer, step);
+    else if (step < 5)
+        receive_packet(peer);
+    else if (step == 5 && model.is_iwarp)
+        receive_event(peer);
+    else if (step == 6 && endpoint_of(peer))
+        tern_verbs_send(&endpoint_of(peer)->super, TERN_TAG_MATCH, payload, 8, payload,
+                        32 * (size_t)fuzz_byte());
     else
-        receive_datagram(message, size);
-    fuzz_require(!is_stranger ||
-                     (rail->listener.requests.count <= requests && object_count <= objects_before),
-                 "a call from another job is turned away");
+        model.time += fuzz_byte() * TERN_SECOND / 1000;
+    /* One poll in 256 looks after idle and lost connections. */
+    rail->idle_polls = step == 7 ? UINT8_MAX : 0;
+    if (fuzz_byte() < 200)
+        tern_verbs_rail_poll(rail);
 }
 
 void fuzz_run(void)
 {
-    for (set_up(); fuzz_has_input();) {
+    uint8_t kind = fuzz_byte();
+    model = (model_t){.job_size = PEERS,
+                      .ranks_on_node = MODEL_MAX_QP / 8 * 7 / (LIMIT + 2),
+                      .is_iwarp = kind % 2,
+                      .has_srq = kind / 2 % 2,
+                      .fails = fails};
+    for (rail = model_open(on_packet); fuzz_has_input();) {
         uint8_t step = fuzz_byte();
-        tern_verbs_endpoint_t *peer = &peers[step / 4 % PEERS];
-        if (step % 4 < 2)
-            receive_message(peer);
-        else if (step % 4 == 2)
-            tern_verbs_tend_connections(rail);
-        else if (peer->state == TERN_VERBS_IDLE)
-            tern_verbs_connect(peer);
-        fuzz_require(peer->depths.outgoing <= DEPTH && peer->depths.incoming <= DEPTH,
-                     "depths are within the device's");
-        fuzz_require(rail->connections <= PEERS && rail->queues.count <= PEERS,
-                     "a peer has one connection");
+        take_step(step % 8, step / 8 % PEERS);
+        fuzz_require(!model.refused_queue_pairs && tern_verbs_counters.open_connections <= LIMIT,
+                     "the connections are within their limit");
     }
 }
 
 void fuzz_reset(void)
 {
-    tern_fifo_t requests = tern_verbs_listener_take(&rail->listener, INT64_MAX);
-    while (requests.first)
-        free(tern_fifo_pop(&requests));
-    free(rail->listener.datagrams);
-    tern_table_destruct(&rail->peers);
-    tern_table_destruct(&rail->queues);
-    while (object_count)
-        free(objects[--object_count]);
-    arrivals = sends = 0;
+    /* What is still in the queue would be refused outside the run. */
+    tern_verbs_connection_t *each;
+    LIST_FOREACH(each, &rail->connections, link)
+    if (each->queue)
+        tern_table_remove(&rail->queues, tern_table_find(&rail->queues, each->queue->qp_num));
+    while (tern_verbs_read_completions(rail))
+        continue;
+    LIST_FOREACH(each, &rail->connections, link)
+    if (each->queue)
+        tern_table_claim(&rail->queues, each->queue->qp_num)->value = each;
+    model_close();
 }

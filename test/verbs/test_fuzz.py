@@ -1,5 +1,5 @@
-"""The fuzz target of the connection messages, without libFuzzer."""
+"""The fuzz target of verbs' datagrams and packets, without libFuzzer."""
 
 
 def test_calls(refusals, sanitized):
-    assert refusals(sanitized, "calls", 2000) < 2000
+    assert 0 < refusals(sanitized, "calls", 2000) < 2000

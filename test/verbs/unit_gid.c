@@ -41,7 +41,7 @@ static void expect_choice(const entry_t *own, const entry_t *peer, const tern_gi
     tern_gid_list_t lists[] = {list_of(own, filter), list_of(peer, filter)};
     const tern_gid_list_t *ports[] = {&lists[0], &lists[1]};
     for (int leads = 0; leads < 2; leads++) {
-        tern_gid_route_t routes[TERN_GID_MOST_LISTS];
+        tern_gid_route_t routes[TERN_GID_MOST_ROUTES];
         size_t count = tern_gid_routes(&ports[0], 1, &ports[1], 1, leads, routes);
         assert_int_equal(count, own_index >= 0);
         if (count) {
@@ -166,17 +166,23 @@ TEST(both_ends_find_the_same_routes)
         }
         size_t own = 1 + random_below(TERN_GID_MOST_LISTS);
         size_t peer = 1 + random_below(TERN_GID_MOST_LISTS);
-        tern_gid_route_t there[TERN_GID_MOST_LISTS], back[TERN_GID_MOST_LISTS];
+        tern_gid_route_t there[TERN_GID_MOST_ROUTES], back[TERN_GID_MOST_ROUTES];
         size_t count = tern_gid_routes(ports[0], own, ports[1], peer, true, there);
         // NOLINTNEXTLINE(readability-suspicious-call-argument): as the peer sees it
         assert_int_equal(tern_gid_routes(ports[1], peer, ports[0], own, false, back), count);
-        for (size_t i = 0; i < count; i++, found++) {
+        uint64_t usable = random_below(2) ? UINT64_MAX : random_below(UINT32_MAX);
+        uint64_t chosen = tern_gid_match(there, count, usable, 4);
+        assert_int_equal(tern_gid_match(back, count, usable, 4), chosen);
+        assert_true(!(chosen & ~usable) && __builtin_popcountll(chosen) <= 4);
+        found += __builtin_popcountll(chosen);
+        for (size_t i = 0; i < count; i++) {
             tern_gid_route_t turned = {back[i].peer_port, back[i].own_port, back[i].peer_gid,
-                                       back[i].own_gid};
+                                       back[i].own_gid, back[i].affinity};
             assert_memory_equal(&there[i], &turned, sizeof turned);
             for (size_t k = 0; k < i; k++)
-                assert_true(there[k].own_port != there[i].own_port &&
-                            there[k].peer_port != there[i].peer_port);
+                assert_true(!(chosen >> i & chosen >> k & 1) ||
+                            (there[k].own_port != there[i].own_port &&
+                             there[k].peer_port != there[i].peer_port));
         }
     }
     assert_true(found > 1000);
