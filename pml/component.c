@@ -35,6 +35,7 @@ static int pml_enable(bool enable)
         tern_host_avoid_faults();
         tern_osc_register();
         tern_stall_open();
+        tern_peer_variables_register();
     }
     return OMPI_SUCCESS;
 }
