@@ -1,6 +1,8 @@
 /* Reads tern-run's command line, and the files that stand in for parts of it. */
 #include "cli/arguments.h"
 
+#include <libgen.h>
+
 #include "cli/files.h"
 #include "cli/open_mpi.h"
 
@@ -174,15 +176,28 @@ static void note_option(tern_arguments_t *arguments, char **words, int span, pla
     }
 }
 
+/* tern lies in the same place on every node, but their PATH need not lead there. Returns the name
+ * itself unless it is that of one of tern's programs. */
+static char *with_own_directory(char *name)
+{
+    if (strcmp(name, "tern-check") != 0 && strcmp(name, "tern-info") != 0)
+        return name;
+    TERN_SCOPED char *self = realpath("/proc/self/exe", NULL);
+    return self ? tern_format("%s/%s", dirname(self), name) : name;
+}
+
 static void note_words(tern_arguments_t *arguments, char **words, place_t place)
 {
     for (int span; *words; words += span) {
         span = span_of(words);
         int dashes = strcmp(*words, "--") == 0;
-        if (is_option(*words))
+        if (is_option(*words)) {
             note_option(arguments, words, span, place);
-        else if (strcmp(*words, ":") != 0 && span > dashes)
+        } else if (strcmp(*words, ":") != 0 && span > dashes) {
+            if (place.depth == 0)
+                words[dashes] = with_own_directory(words[dashes]);
             note_program(arguments, words[dashes]);
+        }
     }
 }
 

@@ -1,4 +1,4 @@
-/* Strings and refusals, for tern-run and tern-info. */
+/* Strings and refusals, for tern's programs. */
 #pragma once
 
 #include <stdbool.h>

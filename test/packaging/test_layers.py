@@ -34,6 +34,7 @@ def check_include(top, layer, header):
         ("pml/report", "pml/protocol"),
         ("pml/api", "util"),
         ("pml", "osc"),
+        ("cli/check", "cli"),
     ],
 )
 def test_include_may_point_down_and_not_up(tmp_path_factory, upper, lower):

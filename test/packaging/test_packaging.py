@@ -40,6 +40,7 @@ def test_staged_installation_is_whole_and_uninstall_removes_it(tern, tmp_path):
     tern.run([*make, "install"])
     files = files_under(staged)
     assert {"bin/tern-run", "lib/tern/mca_pml_tern.so", "share/man/man7/tern-parameters.7"} <= files
+    assert {"bin/tern-check", "share/man/man1/tern-check.1"} <= files
     assert len(files_under(tmp_path)) == len(files)
     assert [name for name in files if name.endswith((".la", ".a"))] == []
 
