@@ -79,15 +79,6 @@ static uint16_t read_pkey(const tern_port_t *port, struct ibv_context *context, 
     return ibv_query_pkey(context, port->number, (int)index, &pkey) ? 0 : ntohs(pkey);
 }
 
-uint16_t tern_port_pkey_index(const tern_port_t *port, struct ibv_context *context)
-{
-    size_t count = port->state.link_layer == IBV_LINK_LAYER_ETHERNET ? 0 : port->state.pkey_tbl_len;
-    for (size_t tried = 0; tried < count; tried++)
-        if (read_pkey(port, context, (port->pkey_index + tried) % count) == port->pkey)
-            return (uint16_t)((port->pkey_index + tried) % count);
-    return port->pkey_index;
-}
-
 /* Ethernet has only the default partition, whatever is set for a node's InfiniBand ports. */
 static bool choose_pkey(tern_port_t *port, struct ibv_context *context,
                         const tern_verbs_settings_t *settings)

@@ -49,11 +49,9 @@ char *tern_ports_describe(const tern_ports_t *ports);
 /* Returns megabits a second. */
 uint32_t tern_port_bandwidth(const tern_port_t *port);
 
-/* These return where the tables hold the address and the port's partition now, which changes
- * when the administrator adds or removes others. */
+/* Returns where the table holds the address now. It moves when it is removed and added again. */
 uint8_t tern_port_index_of(const tern_port_t *port, struct ibv_context *context,
                            const tern_gid_t *gid);
-uint16_t tern_port_pkey_index(const tern_port_t *port, struct ibv_context *context);
 
 /* Returns the index of the interface that has this address. */
 unsigned tern_port_interface_of(const tern_port_t *port, const tern_gid_t *gid);

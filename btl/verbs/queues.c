@@ -120,7 +120,7 @@ static bool initialize(tern_verbs_connection_t *connection)
                                  .qp_access_flags =
                                      IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ |
                                      (rail->btl.relays_atomics ? IBV_ACCESS_REMOTE_ATOMIC : 0),
-                                 .pkey_index = tern_port_pkey_index(rail->port, rail->context),
+                                 .pkey_index = rail->port->pkey_index,
                                  .port_num = rail->port->number};
     return modify(connection, &change, IBV_QP_ACCESS_FLAGS | IBV_QP_PKEY_INDEX | IBV_QP_PORT);
 }

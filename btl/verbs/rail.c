@@ -23,8 +23,9 @@ static void plan_queues(tern_verbs_rail_t *rail)
     rail->slot_limit = tern_min(MOST_SLOTS, limits->max_cqe / 4);
     size_t most =
         limits->max_cqe - tern_min(limits->max_cqe, rail->slot_limit + TERN_VERBS_QUEUE_DEPTH);
+    /* bnxt_re refuses the very size that it reports. */
     if (limits->max_srq > 0)
-        most = tern_min(most, limits->max_srq_wr);
+        most = tern_min(most, limits->max_srq_wr - 1);
     rail->surplus = rail->whole_surplus = tern_min(tern_verbs_settings.shared_receives, most / 4);
     size_t each = TERN_VERBS_FIRST_RECEIVES + TERN_VERBS_OWN_BATCH;
     rail->receive_limit = tern_min(

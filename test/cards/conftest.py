@@ -87,6 +87,7 @@ def variables(card):
 
 class Cards:
     profiles = PROFILES
+    placement = staticmethod(placement)
 
     def __init__(self, plain):
         self.plain = plain

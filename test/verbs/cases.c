@@ -52,6 +52,14 @@ static void stream(void)
         move(&word, sizeof word, i);
 }
 
+static void ping_pong(void)
+{
+    uint64_t word = 0;
+    for (int i = 0; i < STREAM; i++)
+        MPI_Sendrecv_replace(&word, 1, MPI_UINT64_T, 1 - rank, 0, 1 - rank, 0, WORLD,
+                             MPI_STATUS_IGNORE);
+}
+
 static void one_long(void)
 {
     move_new(1 << 20);
@@ -63,6 +71,8 @@ static void counted(void)
     tally("stream", stream);
     MPI_Barrier(WORLD);
     tally("long", one_long);
+    MPI_Barrier(WORLD);
+    tally("ping_pong", ping_pong);
 }
 
 /* Both ranks ask for the connection before either has polled. */
@@ -156,6 +166,16 @@ static void under_a_limit(void)
     tally("long", too_long_to_lock);
 }
 
+/* The second buffer is longer than the test's limit on locked memory. */
+static void unregistrable(void)
+{
+    char *usual = map(NULL, LONG), *beyond_limit = map(NULL, 16 << 20);
+    for (int i = 0; i < 8; i++) {
+        move(usual, LONG, i);
+        move(beyond_limit, 16 << 20, i);
+    }
+}
+
 /* Between nodes the lock of the window is made of the device's atomics. All ranks fight for it. */
 static void contended(void)
 {
@@ -196,8 +216,20 @@ static void killed(void)
 static void busy(void)
 {
     if (rank == 1)
-        sleep(12);
+        sleep(number_in("BUSY_SECONDS", 12));
     move_new(LONG);
+}
+
+/* Rank 0 makes no call until all that it has sent has arrived. */
+static void absent_sender(void)
+{
+    static char buffer[3000];
+    for (int i = 0; i < 8; i++)
+        move(buffer, sizeof buffer, i);
+    if (rank == 0)
+        await_file("arrived");
+    else
+        make_file("arrived");
 }
 
 int main(int argc, char **argv)
@@ -212,6 +244,8 @@ int main(int argc, char **argv)
                                         {"cut", cut},
                                         {"killed", killed},
                                         {"busy", busy},
+                                        {"absent_sender", absent_sender},
+                                        {"unregistrable", unregistrable},
                                         {0}};
     return run_cases(argc, argv, MPI_THREAD_SINGLE, cases);
 }

@@ -281,7 +281,7 @@ static void take_turn(bool is_computing)
     model_require(model.time < 10 * computing_time, "the job ends");
     if (model.time < next_look)
         return;
-    next_look = model.time + TERN_SECOND / 50;
+    next_look = model.time + TERN_SECOND / 10;
     most_memory = tern_max(most_memory, allocated() - memory_before);
 }
 

@@ -171,6 +171,7 @@ void fuzz_run(void)
 void fuzz_reset(void)
 {
     /* What is still in the queue would be refused outside the run. */
+    model.time += TERN_SECOND;
     tern_verbs_connection_t *each;
     LIST_FOREACH(each, &rail->connections, link)
     if (each->queue)

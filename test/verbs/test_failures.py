@@ -27,6 +27,28 @@ def test_packet_loss(tern, rxe):
 
 
 @pytest.mark.short
+@pytest.mark.parametrize("percent", [0, 2])
+def test_eight_ranks_on_two_connections(tern, rxe, percent):
+    each = [APART[rank % 2] for rank in range(8)]
+    mca = {"btl_tern_verbs_max_connections": 2, "btl_tern_verbs_ack_timeout": 16}
+    moved = ["btl_tern_verbs_datagrams", "btl_tern_verbs_work_requests"]
+    options = {"each": each, "mca": mca, "moved": moved, "env": {"TRAFFIC_ROUNDS": 2}}
+    loss = f"for port in port0 port1; do tc qdisc {{}} dev $port root netem loss {percent}%; done"
+    with rxe.devices(2), rxe.changed(loss.format("add"), loss.format("delete")):
+        rxe.run(tern, "traffic", "single", **options)
+        rxe.run(tern, "verbs_peers", "all_to_all", **options)
+        dropped = re.findall(r"dropped (\d+)", rxe.shell("tc -s qdisc show dev port1"))
+    assert bool(int(dropped[0])) == bool(percent)
+
+
+@pytest.mark.short
+def test_idle_connections_are_closed(tern, link):
+    mca = {"btl_tern_verbs_max_connections": 1}
+    moved = ["btl_tern_verbs_closed_connections"]
+    link.run(tern, "verbs_peers", "connections_in_turn", ranks=4, mca=mca, moved=moved)
+
+
+@pytest.mark.short
 def test_lost_connection_requests(tern, rxe):
     """Nine of the first eleven datagrams are dropped: 100 is the opcode of an unreliable send."""
     drop = (
@@ -44,7 +66,7 @@ def test_lost_connection_requests(tern, rxe):
         pytest.param("port0 down", ["mixed"], "link of this port is down", marks=pytest.mark.short),
         ("port0 down", [], "link of this port is down"),
         ("port1 nomaster", ["mixed"], "retry counter exceeded"),
-        ("port1 nomaster", [], "the connection request got no answer"),
+        ("port1 nomaster", [], "its datagrams got no answer"),
     ],
 )
 def test_link_down(tern, rxe, cut, before, cause):
@@ -65,4 +87,4 @@ def test_dead_peer(tern, link, before):
 
 def test_busy_peer_is_not_taken_for_dead(tern, link):
     """It computes for longer than the timeout, and than siw waits for an answer."""
-    link.run(tern, "verbs_cases", "busy", mca=IMPATIENT, moved=["btl_tern_verbs_repeated_calls"])
+    link.run(tern, "verbs_cases", "busy", mca=IMPATIENT)

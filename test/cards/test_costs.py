@@ -1,0 +1,53 @@
+"""How much work a message makes for the card, by its tallies and by tern's counters."""
+
+import re
+
+import pytest
+
+MESSAGES = 2000  # as in test/verbs/cases.c
+
+
+@pytest.mark.parametrize(
+    ("profile", "copies", "batch"), [("mlx5-ib", 0, 16), ("bnxt_re", 0, 16), ("e810", MESSAGES, 4)]
+)
+def test_message_of_8_bytes(tern, cards, profile, copies, batch, tmp_path):
+    """Intel's cards get one piece, which their older libraries need."""
+    names = ["work_requests", "inline_sends", "copied_sends", "receive_posts", "notes", "datagrams"]
+    env = {"TALLIES": " ".join(f"btl_tern_verbs_{name}" for name in names)}
+    outcome = cards.run(
+        tern, "verbs_cases", "mixed", "counted", profile=profile, env=env, cwd=tmp_path
+    )
+    found = re.findall(r"^tally ping_pong 0 btl_tern_verbs_(\w+) (\d+)$", outcome.output, re.M)
+    counted = {name: int(value) for name, value in found}
+    assert counted["notes"] <= 2 and not counted["datagrams"], counted
+    assert counted["work_requests"] == counted["inline_sends"] == MESSAGES + counted["notes"]
+    assert counted["copied_sends"] == copies
+    assert counted["receive_posts"] <= MESSAGES / batch + 4
+    assert outcome["post_recv_calls"] < outcome["receives_posted"] / 2
+    assert (outcome["gathered_inline_sends"] >= 3 * MESSAGES) == (not copies)
+
+
+def test_cards_without_shared_queues_or_datagrams(tern, cards):
+    without_srq = cards.run(tern, "verbs_peers", "connections_in_turn", profile="e810")
+    assert without_srq["reads"] and not without_srq["srqs"]
+    without_ud = cards.run(tern, "verbs_peers", "connections_in_turn", profile="qedr")
+    assert without_ud["reads"] and without_ud["udp_sends"] and not without_ud["ud_sends"]
+
+
+def test_relaxed_ordering_is_for_messages_and_not_for_windows(tern, cards):
+    def strict(*cases, **options):
+        outcome = cards.run(tern, "verbs_cases", *cases, **options)
+        return outcome["registrations"] - outcome["relaxed_registrations"]
+
+    own = 2 * 2  # each rank's buffers for datagrams and for sends
+    assert strict("numbered") == own
+    assert strict("contended", nodes=2) >= own + 2
+
+
+def test_buffer_that_can_never_be_registered_evicts_nothing(tern, cards):
+    limit = 6 << 20
+    words = ["prlimit", f"--memlock={limit}", tern.tern_run, "--transports", "self,verbs"]
+    words += ["-np", 2, tern.program("verbs_cases"), "unregistrable"]
+    sender = cards.command(tern, words, card={"max_registered": limit}).ranks[0]
+    assert sender["failed_registrations"] <= 2 * 8
+    assert sender["registered_bytes_0"] - sender["peak_registered"] < 256 << 10
