@@ -26,8 +26,7 @@ def test_packet_loss(tern, rxe):
         assert rxe.shell(retries) != before
 
 
-@pytest.mark.short
-@pytest.mark.parametrize("percent", [0, 2])
+@pytest.mark.parametrize("percent", [0, pytest.param(2, marks=pytest.mark.short)])
 def test_eight_ranks_on_two_connections(tern, rxe, percent):
     each = [APART[rank % 2] for rank in range(8)]
     mca = {"btl_tern_verbs_max_connections": 2, "btl_tern_verbs_ack_timeout": 16}
@@ -50,14 +49,15 @@ def test_idle_connections_are_closed(tern, link):
 
 @pytest.mark.short
 def test_lost_connection_requests(tern, rxe):
-    """Nine of the first eleven datagrams are dropped: 100 is the opcode of an unreliable send."""
+    """Three datagrams in five are dropped: 100 is the opcode of an unreliable send."""
     drop = (
         "nft 'add table ip lossy; add chain ip lossy in { type filter hook input priority 0; }; "
         "add rule ip lossy in udp dport 4791 @th,64,8 100 "
-        "numgen inc mod 1000 { 0-2, 4-6, 8-10 } drop'"
+        "numgen inc mod 5 { 0-2 } counter drop'"
     )
     with rxe.devices(2), rxe.changed(drop, "nft delete table ip lossy"):
-        rxe.run(tern, "verbs_cases", "mixed", each=APART, moved=["btl_tern_verbs_repeated_calls"])
+        rxe.run(tern, "verbs_cases", "mixed", each=APART, moved=["btl_tern_verbs_connections"])
+        assert int(re.search(r"packets (\d+)", rxe.shell("nft list table ip lossy"))[1]) >= 9
 
 
 @pytest.mark.parametrize(
