@@ -60,6 +60,10 @@ void tern_verbs_list_ports(tern_info_t *info, const tern_ports_t *ports)
         tern_info_flag(entry, "chosen", is_rail(port));
         tern_info_text(entry, "cause", port->unusable);
         tern_info_text(entry, "error", port->error ? strerror(port->error) : NULL);
+        char pkey[8];
+        snprintf(pkey, sizeof pkey, "%#06x", port->pkey);
+        bool has_partition = port->pkey && port->state.link_layer != IBV_LINK_LAYER_ETHERNET;
+        tern_info_text(entry, "pkey", has_partition ? pkey : NULL);
         list_gids(tern_info_list(entry, "gids"), port);
     }
 }

@@ -97,6 +97,11 @@ def test_partition_is_found_by_value(mixed, tables, pkey, chosen):
     assert not outcome["pkey_mismatches"]
 
 
+def test_tern_info_shows_the_partition(tern, cards):
+    words, card = [tern.tern_info, "--json"], {"pkeys": "0x7fff,0x8001"}
+    assert '"pkey": "0x8001"' in cards.command(tern, words, card=card, env=NO_LIBFABRIC).output
+
+
 def test_partition_by_index(mixed):
     mca = VERBOSE | {"btl_tern_verbs_pkey_index": 1}
     assert "P_Key 0x8009" in mixed(card={"pkeys": "0xffff,0x8009"}, mca=mca).output
