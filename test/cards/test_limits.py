@@ -113,6 +113,12 @@ def test_peer_that_computes_is_not_taken_for_dead(tern, cards):
     cards.run(tern, "verbs_cases", "busy", mca={"btl_tern_verbs_timeout": 1}, **options)
 
 
+def test_datagrams_that_wait_in_the_own_queue_are_no_silence(tern, cards):
+    each = [{"CARD_ud_completion_us": 6_000_000}, {}]
+    mca = limit(0) | {"btl_tern_verbs_timeout": 1}
+    cards.run(tern, "verbs_cases", "hundred_words", each=each, mca=mca)
+
+
 def test_dead_peer_without_a_connection(tern, cards):
     unnoticed = ["sh", "-c", '"$@"; [ $? = 137 ] && sleep 300', "sh"]
     words = [tern.tern_run, "--transports", "self,verbs", "--mca", "btl_tern_verbs_timeout", 1]

@@ -232,6 +232,14 @@ static void absent_sender(void)
         make_file("arrived");
 }
 
+/* These are more datagrams than a rail's queue takes at once. */
+static void hundred_words(void)
+{
+    uint64_t word;
+    for (int i = 0; i < 100; i++)
+        move(&word, sizeof word, i);
+}
+
 int main(int argc, char **argv)
 {
     static const test_case_t cases[] = {{"mixed", mixed},
@@ -244,6 +252,7 @@ int main(int argc, char **argv)
                                         {"cut", cut},
                                         {"killed", killed},
                                         {"busy", busy},
+                                        {"hundred_words", hundred_words},
                                         {"absent_sender", absent_sender},
                                         {"unregistrable", unregistrable},
                                         {0}};
