@@ -83,7 +83,8 @@ static bool add_spare_receives(tern_verbs_rail_t *rail)
         else
             tern_fifo_push(&rail->idle_receives, &receive->link);
     }
-    post_together(rail, NULL, &rail->unposted);
+    if (rail->receives)
+        post_together(rail, NULL, &rail->unposted);
     rail->receive_count += count;
     rail->spare_receives += count;
     return true;

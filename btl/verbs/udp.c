@@ -17,10 +17,12 @@ static struct sockaddr_storage socket_address(const tern_verbs_rail_t *rail, siz
     return address;
 }
 
+/* Both families have the port in the same place. */
 static uint16_t port_of(const struct sockaddr_storage *address)
 {
-    return ntohs(address->ss_family == AF_INET ? ((const struct sockaddr_in *)address)->sin_port
-                                               : ((const struct sockaddr_in6 *)address)->sin6_port);
+    struct sockaddr_in start;
+    memcpy(&start, address, sizeof start);
+    return ntohs(start.sin_port);
 }
 
 /* Returns the socket, or -1. */
