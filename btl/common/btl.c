@@ -160,8 +160,10 @@ static int btl_sendi(mca_btl_base_module_t *module, tern_endpoint_t *endpoint,
                      mca_btl_base_descriptor_t **fallback)
 {
     tern_btl_t *btl = tern_btl_of(module);
+    const tern_btl_entries_t *entries = btl->module.entries;
+    size_t limit = btl->submit ? btl->attributes.short_limit : module->btl_max_send_size;
     bool sent = false;
-    if (header_size + payload_size <= module->btl_max_send_size &&
+    if (header_size + payload_size <= limit &&
         !(payload_size && opal_convertor_need_buffers(convertor))) {
         void *payload = NULL;
         if (payload_size)
@@ -169,8 +171,8 @@ static int btl_sendi(mca_btl_base_module_t *module, tern_endpoint_t *endpoint,
         if (!btl->sends_inline)
             tern_lock(&endpoint->lock);
         sent = !endpoint->unsent.first &&
-               btl->module.entries->inject->send(endpoint, tag, header, header_size, payload,
-                                                 payload_size);
+               (btl->submit ? entries->inject_short : entries->inject->send)(
+                   endpoint, tag, header, header_size, payload, payload_size);
         if (!btl->sends_inline)
             tern_unlock(&endpoint->lock);
     }
@@ -285,7 +287,7 @@ void tern_btl_construct(tern_btl_t *btl)
     module->btl_free = btl_free;
     module->btl_prepare_src = btl_prepare_src;
     module->btl_send = btl_send;
-    module->btl_sendi = btl->submit ? NULL : btl_sendi;
+    module->btl_sendi = btl->submit && !btl->attributes.short_limit ? NULL : btl_sendi;
     module->btl_dump = mca_btl_base_dump;
     tern_rma_construct(btl);
     mca_btl_base_param_verify(module);

@@ -1,5 +1,4 @@
 /* Which provider, and which of its devices. */
-#include <net/if.h>
 #include <strings.h>
 
 #include "btl/ofi/ofi.h"
@@ -7,24 +6,13 @@
 #include "common/topology.h"
 #include "util/info.h"
 
-#define API_VERSION FI_VERSION(1, 17)
+/* The better come later. */
+typedef enum { OUT, ANY_DEVICE, LAST_RESORT, ORDINARY, HARDWARE } merit_t;
 
-static const char *const hardware[] = {"efa", "cxi", "opx", "psm3", "psm2", NULL};
-
-/* They reach one node only, or are slow. */
-static const char *const last_resorts[] = {"shm", "sm2", "sockets", "ofi_rxd", NULL};
-
-bool tern_ofi_is_one_of(const char *provider, const char *const *names)
+/* Asked for less than 1.18, efa leaves the reads and writes of some cards to the peer's polling. */
+static uint32_t api_version(void)
 {
-    for (; names && *names; names++) {
-        size_t length = strlen(*names);
-        for (const char *layer = provider; layer; layer = strchr(layer, ';')) {
-            layer += *layer == ';';
-            if (strncasecmp(layer, *names, length) == 0 && (!layer[length] || layer[length] == ';'))
-                return true;
-        }
-    }
-    return false;
+    return tern_libfabric.version() >= FI_VERSION(1, 18) ? FI_VERSION(1, 18) : FI_VERSION(1, 17);
 }
 
 static struct fi_info *providers_with(uint64_t capabilities)
@@ -39,7 +27,7 @@ static struct fi_info *providers_with(uint64_t capabilities)
     hints->domain_attr->mr_mode =
         FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY | FI_MR_ENDPOINT;
     struct fi_info *found = NULL;
-    int result = tern_libfabric.getinfo(API_VERSION, NULL, NULL, 0, hints, &found);
+    int result = tern_libfabric.getinfo(api_version(), NULL, NULL, 0, hints, &found);
     tern_libfabric.freeinfo(hints);
     return result == 0 ? found : NULL;
 }
@@ -49,16 +37,7 @@ static bool has_pci_address(const struct fi_info *info)
     return info->nic && info->nic->bus_attr && info->nic->bus_attr->bus_type == FI_BUS_PCI;
 }
 
-bool tern_ofi_is_hardware(const struct fi_info *info)
-{
-    /* psm3 also runs over any Ethernet interface's sockets, and then names the interface. */
-    const char *provider = tern_ofi_provider(info);
-    return tern_ofi_is_one_of(provider, hardware) &&
-           (strcmp(provider, "psm3") != 0 || !if_nametoindex(info->domain_attr->name));
-}
-
-/* Higher is better, and zero is out. */
-static int merit(const struct fi_info *info, bool required)
+static merit_t merit(const struct fi_info *info)
 {
     const tern_ofi_settings_t *settings = &tern_ofi_settings;
     const char *provider = tern_ofi_provider(info);
@@ -67,20 +46,28 @@ static int merit(const struct fi_info *info, bool required)
     if ((include && !tern_ofi_is_one_of(provider, include)) ||
         tern_ofi_is_one_of(provider, (const char *const *)settings->provider_exclude) ||
         (devices && !tern_ofi_is_one_of(info->domain_attr->name, devices)))
-        return 0;
-    if (tern_ofi_is_hardware(info))
-        return 3;
-    if (!required)
-        return 0;
-    return tern_ofi_is_one_of(provider, last_resorts) || tern_ofi_is_one_of(provider, hardware) ? 1
-                                                                                                : 2;
+        return OUT;
+    unsigned traits = tern_ofi_traits_of(info);
+    return traits & TERN_OFI_NEVER         ? OUT
+           : traits & TERN_OFI_ANY_DEVICE  ? ANY_DEVICE
+           : traits & TERN_OFI_LAST_RESORT ? LAST_RESORT
+           : traits & TERN_OFI_HARDWARE    ? HARDWARE
+                                           : ORDINARY;
 }
 
-static const struct fi_info *best_of(const struct fi_info *list, bool required)
+static bool is_among(const char *provider, char **providers)
+{
+    while (providers && *providers && strcmp(*providers, provider) != 0)
+        providers++;
+    return providers && *providers;
+}
+
+/* Returns null unless one is better than `bar`. */
+static const struct fi_info *best_of(const struct fi_info *list, merit_t bar, char **tried)
 {
     const struct fi_info *best = NULL;
     for (const struct fi_info *info = list; info; info = info->next)
-        if (merit(info, required) > (best ? merit(best, required) : 0))
+        if (merit(info) > (best ? merit(best) : bar) && !is_among(tern_ofi_provider(info), tried))
             best = info;
     return best;
 }
@@ -93,16 +80,26 @@ static unsigned distance(const struct fi_info *info)
     return tern_topology_distance(pci->domain_id, pci->bus_id, pci->device_id, pci->function_id);
 }
 
+static bool is_same_device(const struct fi_info *a, const struct fi_info *b)
+{
+    return strcmp(tern_ofi_provider(a), tern_ofi_provider(b)) == 0 &&
+           strcmp(a->domain_attr->name, b->domain_attr->name) == 0;
+}
+
 /* A device is listed once for each of its addresses and protocols, the best first. */
 static bool is_another_device(const struct fi_info *best, const struct fi_info *info)
 {
-    if (strcmp(tern_ofi_provider(info), tern_ofi_provider(best)) != 0 || !merit(info, true))
+    if (strcmp(tern_ofi_provider(info), tern_ofi_provider(best)) != 0 || merit(info) != merit(best))
         return false;
     for (const struct fi_info *earlier = best; earlier != info; earlier = earlier->next)
-        if (strcmp(earlier->domain_attr->name, info->domain_attr->name) == 0 &&
-            strcmp(tern_ofi_provider(earlier), tern_ofi_provider(info)) == 0)
+        if (is_same_device(earlier, info) && merit(earlier) == merit(best))
             return false;
     return true;
+}
+
+static size_t most_rails(const struct fi_info *info)
+{
+    return tern_ofi_traits_of(info) & TERN_OFI_ONE_RAIL ? 1 : TERN_OFI_MAX_RAILS;
 }
 
 static struct fi_info *copy(const struct fi_info *info)
@@ -114,7 +111,7 @@ static struct fi_info *copy(const struct fi_info *info)
 static size_t named_devices(const struct fi_info *best, struct fi_info **chosen)
 {
     size_t count = 0;
-    for (char **name = tern_ofi_settings.if_include; *name && count < TERN_OFI_MAX_RAILS; name++)
+    for (char **name = tern_ofi_settings.if_include; *name && count < most_rails(best); name++)
         for (const struct fi_info *info = best; info; info = info->next)
             if (strcasecmp(info->domain_attr->name, *name) == 0 && is_another_device(best, info))
                 chosen[count++] = copy(info);
@@ -139,8 +136,8 @@ static size_t nearest_devices(const struct fi_info *best, struct fi_info **chose
     if (!count)
         return 0;
     /* Ethernet interfaces need not reach each other, so there the provider's first stands alone. */
-    size_t rails = tern_min(count, tern_ofi_is_hardware(best) ? TERN_OFI_MAX_RAILS : 1);
-    size_t first = tern_ofi_is_hardware(best) ? tern_host_local_rank() : 0;
+    size_t rails = tern_min(count, merit(best) == HARDWARE ? most_rails(best) : 1);
+    size_t first = merit(best) == HARDWARE ? tern_host_local_rank() : 0;
     for (size_t i = 0; i < rails; i++)
         chosen[i] = copy(nearest[(first + i) % count]);
     return rails;
@@ -150,7 +147,7 @@ void tern_ofi_report_none(void)
 {
     char **providers = NULL, **devices = NULL;
     struct fi_info *all = NULL;
-    tern_libfabric.getinfo(API_VERSION, NULL, NULL, FI_PROV_ATTR_ONLY, NULL, &all);
+    tern_libfabric.getinfo(api_version(), NULL, NULL, FI_PROV_ATTR_ONLY, NULL, &all);
     for (const struct fi_info *info = all; info; info = info->next)
         if (strncmp(tern_ofi_provider(info), "ofi_hook", strlen("ofi_hook")) != 0)
             opal_argv_append_unique_nosize(&providers, tern_ofi_provider(info), false);
@@ -171,7 +168,7 @@ void tern_ofi_report_none(void)
 tern_availability_t tern_ofi_why_none(void)
 {
     const tern_ofi_settings_t *settings = &tern_ofi_settings;
-    bool has_card = tern_system_has("/sys/bus/pci/drivers/{efa,hfi1,cxi_core,cxi_ss1}/*:*");
+    bool has_card = tern_ofi_system_has_card();
     /* To exclude a provider is to mean it; FI_PROVIDER is often left over from another job. */
     bool is_wanted = (has_card && !settings->provider_exclude) || settings->provider_include;
     tern_btl_state_t state = is_wanted ? TERN_FAULTY : TERN_ABSENT;
@@ -193,12 +190,6 @@ tern_availability_t tern_ofi_why_none(void)
                              "no provider has hardware of its own");
 }
 
-static bool is_same_device(const struct fi_info *a, const struct fi_info *b)
-{
-    return strcmp(tern_ofi_provider(a), tern_ofi_provider(b)) == 0 &&
-           strcmp(a->domain_attr->name, b->domain_attr->name) == 0;
-}
-
 void tern_ofi_list_offers(tern_info_t *list, const tern_ofi_rail_t *rails, size_t rail_count)
 {
     struct fi_info *all = providers_with(0);
@@ -214,13 +205,13 @@ void tern_ofi_list_offers(tern_info_t *list, const tern_ofi_rail_t *rails, size_
         tern_info_t *record = tern_info_record(list, NULL);
         tern_info_text(record, "provider", tern_ofi_provider(info));
         tern_info_text(record, "device", info->domain_attr->name);
-        tern_info_flag(record, "hardware", tern_ofi_is_hardware(info));
+        tern_info_flag(record, "hardware", tern_ofi_traits_of(info) & TERN_OFI_HARDWARE);
         tern_info_flag(record, "chosen", is_chosen);
     }
     tern_libfabric.freeinfo(all);
 }
 
-size_t tern_ofi_choose(bool required, struct fi_info *chosen[TERN_OFI_MAX_RAILS])
+size_t tern_ofi_choose(bool required, char **tried, struct fi_info *chosen[TERN_OFI_MAX_RAILS])
 {
     /* A better provider is worth more than RMA, and that more than multi-receive buffers. */
     static const uint64_t extras[] = {FI_RMA | FI_MULTI_RECV, FI_RMA, FI_MULTI_RECV, 0};
@@ -228,10 +219,11 @@ size_t tern_ofi_choose(bool required, struct fi_info *chosen[TERN_OFI_MAX_RAILS]
                        (tern_ofi_settings.multi_receive ? FI_MULTI_RECV : 0);
     struct fi_info *kept = NULL;
     const struct fi_info *best = NULL;
+    merit_t bar = required ? OUT : ORDINARY;
     for (size_t i = 0; i < TERN_COUNT_OF(extras); i++) {
         struct fi_info *list = extras[i] & ~allowed ? NULL : providers_with(extras[i]);
-        const struct fi_info *candidate = best_of(list, required);
-        if (candidate && (!best || merit(candidate, required) > merit(best, required))) {
+        const struct fi_info *candidate = best_of(list, best ? merit(best) : bar, tried);
+        if (candidate) {
             struct fi_info *before = kept;
             kept = list;
             best = candidate;

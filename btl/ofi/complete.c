@@ -1,7 +1,8 @@
 /* The completion queue. */
 #include "btl/ofi/ofi.h"
+#include "util/clock.h"
 
-enum { BATCH = 16 };
+enum { BATCH = 16, DRAIN_SECONDS = 5 };
 
 /* A provider may leave anything in the context of a completion that no operation stands behind. */
 static tern_ofi_operation_t *operation_of(const tern_ofi_rail_t *rail, void *context)
@@ -41,13 +42,14 @@ static void on_transmitted(tern_ofi_rail_t *rail, tern_ofi_operation_t *operatio
     tern_lock(&rail->lock);
     endpoint->operations--;
     endpoint->moved = true;
+    rail->injected -= is_send && !token;
     tern_fifo_push_front(&rail->idle, &operation->link);
     tern_unlock(&rail->lock);
-    if (is_send) {
-        tern_btl_sent(&rail->btl, &endpoint->super, token);
-    } else {
+    if (!is_send) {
         tern_count_add(&tern_ofi_counters.rma_bytes, (int64_t)rma.size);
         tern_rma_complete(&rail->btl, &rma);
+    } else if (token) {
+        tern_btl_sent(&rail->btl, &endpoint->super, token);
     }
 }
 
@@ -92,4 +94,21 @@ int tern_ofi_rail_poll(tern_ofi_rail_t *rail)
     if (count > 0)
         atomic_store_explicit(&rail->in_use, true, memory_order_relaxed);
     return (count > 0 ? (int)count : 0) + tern_btl_retry(&rail->btl) + tern_rma_retry(&rail->btl);
+}
+
+/* Nothing is handed up any more. A peer that has left needs no packet, so errors are passed over.
+ */
+void tern_ofi_rail_drain(tern_ofi_rail_t *rail)
+{
+    int64_t deadline = tern_now() + DRAIN_SECONDS * TERN_SECOND;
+    while (rail->injected && tern_now() < deadline) {
+        struct fi_cq_data_entry entry = {0};
+        struct fi_cq_err_entry error = {0};
+        ssize_t count = fi_cq_read(rail->completions, &entry, 1);
+        if (count == -FI_EAVAIL)
+            count = fi_cq_readerr(rail->completions, &error, 0);
+        void *context = error.err ? error.op_context : entry.op_context;
+        const tern_ofi_operation_t *operation = count == 1 ? operation_of(rail, context) : NULL;
+        rail->injected -= operation && operation->kind == TERN_OFI_SEND && !operation->token;
+    }
 }

@@ -41,6 +41,8 @@ static tern_param_t params[] = {
      .help = "Whether to use the provider's reads and writes; without them all data is in packets"},
     {"notified_write", "true", 5, TERN_PARAM_SWITCH, &tern_ofi_settings.notified_write,
      .help = "Whether a write may carry its own completion, in place of a packet after it"},
+    {"inject", "true", 5, TERN_PARAM_SWITCH, &tern_ofi_settings.inject,
+     .help = "Whether a short send completes at once, on providers that then deliver it unaided"},
     {"timeout", "5", 3, TERN_PARAM_SIZE, &tern_ofi_settings.timeout,
      "On providers over TCP: seconds that a stalled peer's host has to accept a test connection "
      "before the job ends (0: make no such test)",
@@ -70,12 +72,15 @@ static int ofi_progress(void)
 static tern_btl_attributes_t attributes_of(const tern_ofi_rail_t *rail, size_t room)
 {
     bool notifies = rail->address.features & TERN_OFI_FEATURE_NOTIFIED_WRITE;
-    return (tern_btl_attributes_t){.packet_overhead = rail->over_tcp ? 5000 : 500,
+    bool over_tcp = tern_ofi_has(rail, TERN_OFI_OVER_TCP);
+    size_t injected = rail->inject_size ? rail->inject_size - sizeof(tern_ofi_header_t) : 0;
+    return (tern_btl_attributes_t){.packet_overhead = over_tcp ? 5000 : 500,
                                    .eager_limit = room,
-                                   .medium_limit = (rail->over_tcp ? 40 : 64) * TERN_KIB,
+                                   .medium_limit = (over_tcp ? 40 : 64) * TERN_KIB,
                                    .fragment_size = room,
                                    .split_from = SIZE_MAX,
-                                   .put_from = rail->over_tcp && notifies};
+                                   .put_from = over_tcp && notifies,
+                                   .short_limit = injected};
 }
 
 static const tern_btl_entries_t entries = {
@@ -85,12 +90,14 @@ static const tern_btl_entries_t entries = {
     .notified_write = &tern_notified_write,
     .rma = &(const tern_btl_rma_t){TERN_BTL_CONTRACT(tern_btl_rma_t),
                                    .is_zero_copy = tern_ofi_has_rma},
+    .inject_short = tern_ofi_inject,
 };
 
 static int ofi_finalize(mca_btl_base_module_t *module)
 {
     tern_ofi_rail_t *rail = tern_ofi_rail_of(tern_btl_of(module));
     rail_count = 0;
+    tern_ofi_rail_drain(rail);
     tern_ofi_rail_close(rail);
     tern_btl_destruct(&rail->btl);
     return OPAL_SUCCESS;
@@ -147,15 +154,31 @@ static void add_rail(struct fi_info *info)
     tern_ofi_rail_close(rail);
 }
 
-/* Sets the availability, and returns the number of devices that it has tried. */
-static size_t open_rails(bool on_any_provider)
+/* Opens the best provider of which any device opens, and sets the availability. Returns the number
+ * of providers that it has tried. */
+static int open_rails(bool on_any_provider)
 {
     struct fi_info *chosen[TERN_OFI_MAX_RAILS];
-    size_t count = tern_libfabric_load() ? 0 : tern_ofi_choose(on_any_provider, chosen);
-    *availability = count ? (tern_availability_t){.state = TERN_AVAILABLE} : tern_ofi_why_none();
-    for (size_t i = 0; i < count; i++)
-        add_rail(chosen[i]);
-    return count;
+    char **tried = NULL;
+    tern_availability_t first = {0};
+    bool is_loaded = !tern_libfabric_load();
+    for (size_t count;
+         is_loaded && !rail_count && (count = tern_ofi_choose(on_any_provider, tried, chosen));) {
+        tern_ofi_monitor_open();
+        opal_argv_append_nosize(&tried, tern_ofi_provider(chosen[0]));
+        *availability = (tern_availability_t){.state = TERN_AVAILABLE};
+        for (size_t i = 0; i < count; i++)
+            add_rail(chosen[i]);
+        if (!tried[1])
+            first = *availability;
+    }
+    int providers = opal_argv_count(tried);
+    opal_argv_free(tried);
+    *availability = providers ? first : tern_ofi_why_none();
+    if (providers > 1 && rail_count)
+        *availability = tern_availability(TERN_FAULTY, first.remedy, "%s, so it takes %s",
+                                          first.cause, rails[0].address.provider);
+    return providers;
 }
 
 static mca_btl_base_module_t **ofi_init(int *count, bool progress_threads, bool mpi_threads)
@@ -165,20 +188,23 @@ static mca_btl_base_module_t **ofi_init(int *count, bool progress_threads, bool 
     rail_count = 0;
     *availability = (tern_availability_t){.state = TERN_ABSENT};
     bool required = tern_btl_is_required(tern_ofi_settings.use, "tern_ofi");
-    if ((required || tern_host_job_spans_nodes()) && !open_rails(required) && required &&
-        tern_libfabric.getinfo)
+    int providers = required || tern_host_job_spans_nodes() ? open_rails(required) : 0;
+    if (required && !providers && tern_libfabric.getinfo)
         tern_ofi_report_none();
+    bool is_fallback = providers > 1 && rail_count;
     opal_argv_free(tern_ofi_settings.provider_include);
     opal_argv_free(tern_ofi_settings.provider_exclude);
     opal_argv_free(tern_ofi_settings.if_include);
     mca_btl_base_module_t **modules =
-        tern_btl_conclude(&mca_btl_tern_ofi_component, rail_count, required);
+        tern_btl_conclude(&mca_btl_tern_ofi_component, rail_count, required && !is_fallback);
     *count = (int)rail_count;
     if (!rail_count)
         return modules;
 
     tern_ofi_address_t addresses[TERN_OFI_MAX_RAILS];
     for (size_t i = 0; i < rail_count; i++) {
+        if (is_fallback && !required)
+            rails[i].address.features |= TERN_OFI_FEATURE_FALLBACK;
         addresses[i] = rails[i].address;
         modules[i] = &rails[i].btl.module.super;
     }
@@ -191,6 +217,8 @@ static int ofi_register(void)
     static const tern_counter_t counters[] = {
         {"packets", "Packets that this rank received through libfabric",
          .value = &tern_ofi_counters.packets},
+        {"injections", "Packets that this rank sent without waiting for their completion",
+         .value = &tern_ofi_counters.injections},
         {"rma_bytes", "Bytes that this rank read or wrote through libfabric",
          .value = &tern_ofi_counters.rma_bytes},
         {"notifications", "Writes to this rank that carried their own completion",
@@ -210,11 +238,17 @@ static int ofi_register(void)
     return OPAL_SUCCESS;
 }
 
+static int ofi_close(void)
+{
+    tern_ofi_monitor_close();
+    return OPAL_SUCCESS;
+}
+
 static bool ofi_query(tern_info_t *info)
 {
     tern_params_read(component, params);
     open_rails(true);
-    bool is_default = rail_count && (tern_ofi_is_hardware(rails[0].info) ||
+    bool is_default = rail_count && (tern_ofi_has(&rails[0], TERN_OFI_HARDWARE) ||
                                      tern_ofi_settings.use == TERN_USE_ALWAYS);
     if (!is_default && availability->state == TERN_AVAILABLE)
         *availability = tern_ofi_why_none();
@@ -229,7 +263,7 @@ static bool ofi_query(tern_info_t *info)
 }
 
 tern_btl_component_t mca_btl_tern_ofi_component = {
-    .super = {.btl_version = {TERN_HOST_BTL("tern_ofi"),
+    .super = {.btl_version = {TERN_HOST_BTL("tern_ofi"), .mca_close_component = ofi_close,
                               .mca_register_component_params = ofi_register},
               .btl_init = ofi_init,
               .btl_progress = ofi_progress},

@@ -6,6 +6,7 @@
 #include <rdma/fi_domain.h>
 #include <rdma/fi_endpoint.h>
 #include <rdma/fi_errno.h>
+#include <rdma/fi_ext.h>
 #include <rdma/fi_rma.h>
 
 /* All its other calls are inline, and go through the objects that these make. */
@@ -14,6 +15,7 @@ typedef struct tern_libfabric {
     __typeof__(fi_dupinfo) *dupinfo;
     __typeof__(fi_freeinfo) *freeinfo;
     __typeof__(fi_fabric) *fabric;
+    __typeof__(fi_open) *open;
     __typeof__(fi_strerror) *strerror;
     __typeof__(fi_version) *version;
 } tern_libfabric_t;

@@ -1,12 +1,12 @@
 /* btl/tern_ofi: libfabric's reliable datagrams. Each device in use is a rail, and a BTL module.
  *
- * A provider may need this process's polling to get a packet out. So no send counts as done before
- * its completion has been read, and this BTL takes descriptors and cannot inject. */
+ * Most providers need this process's polling to get a packet out. So a send counts as done only
+ * when its completion has been read, except for a short one on a provider that injects. */
 #pragma once
 
 #include "btl/common/cache.h"
 #include "btl/common/cookies.h"
-#include "btl/ofi/library.h"
+#include "btl/ofi/providers.h"
 #include "common/params.h"
 
 enum {
@@ -18,7 +18,7 @@ enum {
 typedef struct tern_ofi_settings {
     size_t use;
     char **provider_include, **provider_exclude, **if_include;
-    size_t packet_size, operations, multi_receive, rma, notified_write, timeout;
+    size_t packet_size, operations, multi_receive, rma, notified_write, inject, timeout;
 } tern_ofi_settings_t;
 
 /* Every packet has this, since a provider names only senders that are in the address vector. */
@@ -28,7 +28,13 @@ typedef struct tern_ofi_header {
     uint32_t secret; /* the receiver's */
 } tern_ofi_header_t;
 
-enum { TERN_OFI_FEATURE_RMA = 1 << 0, TERN_OFI_FEATURE_NOTIFIED_WRITE = 1 << 1 };
+enum {
+    TERN_OFI_FEATURE_RMA = 1 << 0,
+    TERN_OFI_FEATURE_NOTIFIED_WRITE = 1 << 1,
+    /* A better provider did not open, so peers may have another, and then take another transport.
+     */
+    TERN_OFI_FEATURE_FALLBACK = 1 << 2,
+};
 
 /* This is what a rank publishes for each rail. */
 typedef struct tern_ofi_address {
@@ -66,7 +72,7 @@ typedef struct tern_ofi_operation {
     tern_fifo_item_t link;
     tern_ofi_endpoint_t *endpoint;
     union {
-        void *token;
+        void *token; /* null for an injected send */
         tern_rma_t rma;
         struct { /* of a buffer for many packets */
             size_t received, furthest;
@@ -79,6 +85,7 @@ typedef struct tern_ofi_rail {
     tern_btl_t btl;
     size_t index;
     struct fi_info *info;
+    unsigned traits;
     tern_ofi_address_t address;
 
     /* It guards every call into the domain, and all below. Nothing is called beneath it. */
@@ -98,7 +105,9 @@ typedef struct tern_ofi_rail {
     tern_ofi_operation_t *operations; /* sends and RMA, then receives */
     size_t operation_count, receive_count, receive_size;
     tern_fifo_t idle, unposted_receives;
-    bool over_tcp, multi_receive, releases_early;
+    bool multi_receive;
+    size_t inject_size; /* with the header; zero if it does not inject */
+    size_t injected;    /* under way */
 
     uint64_t last_key;
     tern_cookies_t cookies;
@@ -108,7 +117,7 @@ typedef struct tern_ofi_rail {
 } tern_ofi_rail_t;
 
 typedef struct tern_ofi_counters {
-    tern_count_t packets, rma_bytes, notifications, refusals, foreign_packets;
+    tern_count_t packets, injections, rma_bytes, notifications, refusals, foreign_packets;
 } tern_ofi_counters_t;
 
 extern tern_ofi_settings_t tern_ofi_settings;
@@ -125,9 +134,9 @@ static inline tern_ofi_rail_t *tern_ofi_rail_of(tern_btl_t *btl)
     return (tern_ofi_rail_t *)btl;
 }
 
-static inline const char *tern_ofi_provider(const struct fi_info *info)
+static inline bool tern_ofi_has(const tern_ofi_rail_t *rail, tern_ofi_trait_t trait)
 {
-    return info->fabric_attr->prov_name;
+    return rail->traits & trait;
 }
 
 static inline bool tern_ofi_needs(const tern_ofi_rail_t *rail, int mr_mode)
@@ -135,16 +144,17 @@ static inline bool tern_ofi_needs(const tern_ofi_rail_t *rail, int mr_mode)
     return rail->info->domain_attr->mr_mode & mr_mode;
 }
 
+/* Without FI_MR_LOCAL not even an array of nulls will do: opx takes the array for a descriptor. */
+static inline void **tern_ofi_descriptors(const tern_ofi_rail_t *rail, void **descriptor)
+{
+    return tern_ofi_needs(rail, FI_MR_LOCAL) ? descriptor : NULL;
+}
+
 /* choice.c */
 
-/* Tells whether a name, in any letter case, is that of the provider or of one of its layers. */
-bool tern_ofi_is_one_of(const char *provider, const char *const *names);
-
-bool tern_ofi_is_hardware(const struct fi_info *info);
-
-/* Returns how many of `chosen` it has set, for the caller to free. Unless `required`, it takes only
- * providers with hardware of their own. */
-size_t tern_ofi_choose(bool required, struct fi_info *chosen[TERN_OFI_MAX_RAILS]);
+/* Returns how many of `chosen` it has set, for the caller to free. It passes over the providers in
+ * `tried`. Unless `required`, it takes only those with hardware of their own. */
+size_t tern_ofi_choose(bool required, char **tried, struct fi_info *chosen[TERN_OFI_MAX_RAILS]);
 
 /* These explain why none is chosen. The second ends the job. */
 tern_availability_t tern_ofi_why_none(void);
@@ -171,6 +181,10 @@ bool tern_ofi_register_memory(tern_btl_t *btl, void *base, size_t size, bool wri
                               tern_registration_t *registration);
 void tern_ofi_deregister_memory(tern_btl_t *btl, tern_registration_t *registration);
 
+/* monitor.c. It is opened before the first domain, and closed after the last. */
+void tern_ofi_monitor_open(void);
+void tern_ofi_monitor_close(void);
+
 /* peers.c */
 tern_endpoint_t *tern_ofi_reach(tern_btl_t *btl, opal_proc_t *proc);
 tern_endpoint_t *tern_ofi_sender_of(tern_ofi_rail_t *rail, const tern_ofi_header_t *header);
@@ -181,6 +195,8 @@ fi_addr_t tern_ofi_destination(tern_ofi_endpoint_t *endpoint);
 /* post.c */
 bool tern_ofi_submit(tern_endpoint_t *super, uint8_t tag, const tern_segment_t segments[2],
                      void *token);
+bool tern_ofi_inject(tern_endpoint_t *super, uint8_t tag, const void *header, size_t header_size,
+                     const void *payload, size_t payload_size);
 tern_rma_outcome_t tern_ofi_perform(const tern_rma_t *rma);
 bool tern_ofi_has_rma(tern_endpoint_t *super);
 
@@ -191,6 +207,9 @@ void tern_ofi_on_receive(tern_ofi_rail_t *rail, tern_ofi_operation_t *receive,
 
 /* complete.c */
 int tern_ofi_rail_poll(tern_ofi_rail_t *rail);
+
+/* Waits a while for injected sends, which closing the endpoint would drop. */
+void tern_ofi_rail_drain(tern_ofi_rail_t *rail);
 
 /* watch.c. The rail is locked. */
 void tern_ofi_watch(tern_ofi_rail_t *rail);

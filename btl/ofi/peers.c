@@ -40,7 +40,6 @@ static bool look_up(const tern_ofi_rail_t *rail, const opal_proc_t *proc,
 
 tern_endpoint_t *tern_ofi_reach(tern_btl_t *btl, opal_proc_t *proc)
 {
-    static const char *const one_node[] = {"shm", "sm2", NULL};
     tern_ofi_rail_t *rail = tern_ofi_rail_of(btl);
     uint64_t key = key_of(proc->proc_name.jobid, proc->proc_name.vpid);
     tern_ofi_endpoint_t *endpoint = known(rail, key, false);
@@ -49,10 +48,13 @@ tern_endpoint_t *tern_ofi_reach(tern_btl_t *btl, opal_proc_t *proc)
 
     tern_ofi_address_t address;
     const tern_ofi_address_t *own = &rail->address;
-    if ((!tern_host_is_on_node(proc) && tern_ofi_is_one_of(own->provider, one_node)) ||
+    if ((!tern_host_is_on_node(proc) && tern_ofi_has(rail, TERN_OFI_ONE_NODE)) ||
         !look_up(rail, proc, &address))
         return NULL;
-    if (strcmp(address.provider, own->provider) != 0 || address.packet_size != own->packet_size)
+    bool is_alike = strcmp(address.provider, own->provider) == 0;
+    if (!is_alike && (address.features | own->features) & TERN_OFI_FEATURE_FALLBACK)
+        return NULL;
+    if (!is_alike || address.packet_size != own->packet_size)
         tern_fatal("ofi-mismatch", tern_host_rank(tern_host_self()),
                    tern_host_name(tern_host_self()), own->provider, (size_t)own->packet_size,
                    tern_host_rank(proc), tern_host_name(proc), address.provider,

@@ -46,7 +46,8 @@ static bool post_send(tern_ofi_operation_t *send, uint8_t tag, const tern_segmen
         .job = self.jobid, .rank = self.vpid, .tag = tag, .secret = endpoint->address.secret};
     size_t ahead = sizeof header + segments[0].size, size = ahead + segments[1].size;
     bool in_place = segments[1].size >= LEAST_IN_PLACE && limits->iov_limit > 1 &&
-                    !tern_ofi_needs(rail, FI_MR_LOCAL);
+                    !tern_ofi_needs(rail, FI_MR_LOCAL) &&
+                    !tern_ofi_has(rail, TERN_OFI_ONE_BUFFER) && send->token;
     memcpy(send->buffer, &header, sizeof header);
     tern_copy(send->buffer + sizeof header, segments[0].data, segments[0].size);
     if (!in_place)
@@ -54,14 +55,15 @@ static bool post_send(tern_ofi_operation_t *send, uint8_t tag, const tern_segmen
 
     struct iovec pieces[] = {{send->buffer, in_place ? ahead : size},
                              {(void *)segments[1].data, segments[1].size}};
-    void *descriptors[] = {rail->memory_descriptor, NULL};
     struct fi_msg message = {.msg_iov = pieces,
-                             .desc = descriptors,
+                             .desc = tern_ofi_descriptors(rail, &rail->memory_descriptor),
                              .iov_count = 1 + in_place,
                              .addr = tern_ofi_destination(endpoint),
                              .context = send};
-    /* It is not injected: the buffer is this BTL's own, and ofi_rxd would lose the context. */
-    if (!accepted(endpoint, fi_sendmsg(rail->endpoint, &message, FI_COMPLETION), "fi_sendmsg"))
+    /* The flag has the provider refuse a packet that it could only queue. Unlike fi_inject, this
+     * has a completion, which bounds what one peer holds and names the peer in an error. */
+    uint64_t flags = FI_COMPLETION | (send->token ? 0 : FI_INJECT);
+    if (!accepted(endpoint, fi_sendmsg(rail->endpoint, &message, flags), "fi_sendmsg"))
         return false;
     tern_count_add_alone(&rail->bytes_sent, (int64_t)size);
     return true;
@@ -79,8 +81,21 @@ bool tern_ofi_submit(tern_endpoint_t *super, uint8_t tag, const tern_segment_t s
     bool posted = send && post_send(send, tag, segments);
     if (send && !posted)
         put_back(send);
+    rail->injected += posted && !token;
     tern_unlock(&rail->lock);
     return posted;
+}
+
+bool tern_ofi_inject(tern_endpoint_t *super, uint8_t tag, const void *header, size_t header_size,
+                     const void *payload, size_t payload_size)
+{
+    const tern_segment_t segments[2] = {{header, header_size}, {payload, payload_size}};
+    size_t size = sizeof(tern_ofi_header_t) + header_size + payload_size;
+    if (size > tern_ofi_endpoint_of(super)->rail->inject_size ||
+        !tern_ofi_submit(super, tag, segments, NULL))
+        return false;
+    tern_count_add(&tern_ofi_counters.injections, 1);
+    return true;
 }
 
 static bool post_rma(tern_ofi_operation_t *operation)
@@ -93,7 +108,7 @@ static bool post_rma(tern_ofi_operation_t *operation)
         tern_ofi_needs(rail, FI_MR_LOCAL) ? tern_local_registration(rma)->descriptor : NULL;
     struct fi_rma_iov remote = {rma->remote - rma->device.origin, rma->size, rma->device.key};
     struct fi_msg_rma message = {.msg_iov = &local,
-                                 .desc = &descriptor,
+                                 .desc = tern_ofi_descriptors(rail, &descriptor),
                                  .iov_count = 1,
                                  .addr = tern_ofi_destination(endpoint),
                                  .rma_iov = &remote,

@@ -11,19 +11,19 @@ enum {
     PACKETS_IN_MULTI_BUFFER = 32, /* of the largest */
     SINGLE_BUFFERS = 64,
     SPARE_COMPLETIONS = 4096, /* for the packets in multi-receive buffers */
+    ENDLESS_RETRIES = 7,      /* as in verbs */
 };
 
-/* These flag a multi-receive buffer as released when its last packet is in, although an earlier one
- * may still be arriving. They put packets end to end, so counting bytes tells when it is over. */
-static const char *const early_releasers[] = {"ofi_rxm", "ofi_rxd", "net", "tcp", "shm", NULL};
-
-static const char *const over_tcp[] = {"tcp", "net", "sockets", NULL};
+/* These commands of fi_control came with libfabric 2.4, whose header for them is installed only
+ * with the provider. Earlier versions refuse them. */
+enum {
+    CXI_COMMANDS = -(0xccc << 16),
+    CXI_SET_RX_MATCH_MODE = CXI_COMMANDS + 10,
+    CXI_SET_REQ_BUF_SIZE = CXI_COMMANDS + 12,
+};
 
 static bool has_multi_receive(const struct fi_info *info)
 {
-    /* Before 1.19, shm takes no such buffer once the packets that wait for one fill its pool. */
-    if (!strcmp(tern_ofi_provider(info), "shm") && tern_libfabric.version() < FI_VERSION(1, 19))
-        return false;
     /* Under FI_RX_CQ_DATA a notification takes a whole receive. */
     return info->caps & FI_MULTI_RECV && !((info->mode | info->rx_attr->mode) & FI_RX_CQ_DATA);
 }
@@ -32,14 +32,15 @@ static void plan(tern_ofi_rail_t *rail)
 {
     const struct fi_info *info = rail->info;
     const tern_ofi_settings_t *settings = &tern_ofi_settings;
-    rail->over_tcp = tern_ofi_is_one_of(tern_ofi_provider(info), over_tcp);
+    rail->traits = tern_ofi_traits_of(info);
     /* Providers cut anything longer into packets of their own, and copy it again. */
-    size_t usual = rail->over_tcp ? 16 * TERN_KIB : 8 * TERN_KIB;
+    size_t usual = tern_ofi_has(rail, TERN_OFI_OVER_TCP) ? 16 * TERN_KIB : 8 * TERN_KIB;
     size_t packet_size =
         tern_min(tern_unless_auto(settings->packet_size, usual), info->ep_attr->max_msg_size);
     bool has_rma = settings->rma && info->caps & FI_RMA;
-    bool can_notify =
-        has_rma && settings->notified_write && info->domain_attr->cq_data_size >= sizeof(uint32_t);
+    bool can_notify = has_rma && settings->notified_write &&
+                      info->domain_attr->cq_data_size >= sizeof(uint32_t) &&
+                      !tern_ofi_has(rail, TERN_OFI_NO_NOTIFIED_WRITE);
     rail->address =
         (tern_ofi_address_t){.layout = TERN_OFI_LAYOUT,
                              .features = (has_rma ? TERN_OFI_FEATURE_RMA : 0) |
@@ -47,8 +48,11 @@ static void plan(tern_ofi_rail_t *rail)
                              .packet_size = packet_size};
     snprintf(rail->address.provider, sizeof rail->address.provider, "%s", tern_ofi_provider(info));
 
-    rail->multi_receive = settings->multi_receive && has_multi_receive(info);
-    rail->releases_early = tern_ofi_is_one_of(tern_ofi_provider(info), early_releasers);
+    rail->multi_receive = settings->multi_receive && has_multi_receive(info) &&
+                          !tern_ofi_has(rail, TERN_OFI_NO_MULTI_RECEIVE);
+    if (settings->inject && tern_ofi_has(rail, TERN_OFI_INJECT) &&
+        info->tx_attr->inject_size > sizeof(tern_ofi_header_t))
+        rail->inject_size = tern_min(info->tx_attr->inject_size, packet_size);
     rail->operation_count = tern_min(settings->operations, info->tx_attr->size);
     rail->receive_count =
         tern_min(rail->multi_receive ? MULTI_BUFFERS : SINGLE_BUFFERS, info->rx_attr->size);
@@ -64,31 +68,65 @@ static int keep_room_for_a_packet(const tern_ofi_rail_t *rail)
                      sizeof size);
 }
 
-static const char *open_endpoint(tern_ofi_rail_t *rail, int *error)
+static bool retry_endlessly(const tern_ofi_rail_t *rail)
 {
-    struct fi_av_attr addresses = {.type = FI_AV_TABLE};
-    /* Cookies bound the notifications, which may come with no receive behind them. */
-    struct fi_cq_attr completions = {.format = FI_CQ_FORMAT_DATA,
-                                     .size = rail->operation_count + rail->receive_count +
-                                             TERN_COOKIES +
-                                             (rail->multi_receive ? SPARE_COMPLETIONS : 0)};
-    size_t name_size = sizeof rail->address.name;
+    size_t retries = ENDLESS_RETRIES;
+    return fi_setopt(&rail->endpoint->fid, FI_OPT_ENDPOINT, FI_OPT_EFA_RNR_RETRY, &retries,
+                     sizeof retries) == 0;
+}
+
+/* It changes this domain alone, and only what the user has not set. Matching in software takes six
+ * more buffers, whose default of 12 MiB is for much longer messages than packets. */
+static void match_in_software_too(const tern_ofi_rail_t *rail)
+{
+    char mode[] = "hybrid";
+    size_t size = 2 * TERN_MIB;
+    if (!getenv("FI_CXI_RX_MATCH_MODE") &&
+        fi_control(&rail->domain->fid, CXI_SET_RX_MATCH_MODE, mode) == 0 &&
+        !getenv("FI_CXI_REQ_BUF_SIZE"))
+        fi_control(&rail->domain->fid, CXI_SET_REQ_BUF_SIZE, &size);
+}
+
+/* Cookies bound the notifications, which may come with no receive behind them. */
+static size_t queue_size(const tern_ofi_rail_t *rail)
+{
+    if (tern_ofi_has(rail, TERN_OFI_OWN_QUEUE_SIZE))
+        return 0;
+    return rail->operation_count + rail->receive_count + TERN_COOKIES +
+           (rail->multi_receive ? SPARE_COMPLETIONS : 0);
+}
+
+static const char *open_domain(tern_ofi_rail_t *rail, int *error)
+{
+    /* A provider that names a type may have no other. */
+    enum fi_av_type type = rail->info->domain_attr->av_type;
+    struct fi_av_attr addresses = {.type = type == FI_AV_UNSPEC ? FI_AV_TABLE : type};
+    struct fi_cq_attr completions = {.format = FI_CQ_FORMAT_DATA, .size = queue_size(rail)};
     if ((*error = tern_libfabric.fabric(rail->info->fabric_attr, &rail->fabric, NULL)))
         return "fi_fabric";
     if ((*error = fi_domain(rail->fabric, rail->info, &rail->domain, NULL)))
         return "fi_domain";
+    if (tern_ofi_has(rail, TERN_OFI_HYBRID_MATCHING))
+        match_in_software_too(rail);
     if ((*error = fi_av_open(rail->domain, &addresses, &rail->addresses, NULL)))
         return "fi_av_open";
     if ((*error = fi_cq_open(rail->domain, &completions, &rail->completions, NULL)))
         return "fi_cq_open";
+    return NULL;
+}
+
+static const char *open_endpoint(tern_ofi_rail_t *rail, int *error)
+{
+    size_t name_size = sizeof rail->address.name;
     if ((*error = fi_endpoint(rail->domain, rail->info, &rail->endpoint, NULL)))
         return "fi_endpoint";
     if ((*error = fi_ep_bind(rail->endpoint, &rail->addresses->fid, 0)) ||
         (*error = fi_ep_bind(rail->endpoint, &rail->completions->fid, FI_TRANSMIT | FI_RECV)))
         return "fi_ep_bind";
-    /* Before fi_enable, libfabric 1's shm crashes on it. After it, libfabric 2's providers ignore
-     * it. */
-    bool is_early = FI_MAJOR(tern_libfabric.version()) >= 2;
+    if (rail->inject_size && tern_ofi_has(rail, TERN_OFI_ENDLESS_RNR_RETRY) &&
+        !retry_endlessly(rail))
+        rail->inject_size = 0;
+    bool is_early = !tern_ofi_has(rail, TERN_OFI_LATE_MIN_MULTI_RECV);
     if (is_early && (*error = keep_room_for_a_packet(rail)))
         return "fi_setopt";
     if ((*error = fi_enable(rail->endpoint)))
@@ -128,14 +166,14 @@ static int make_buffers(tern_ofi_rail_t *rail)
     return error;
 }
 
-/* The provider shm would leave its file behind after MPI_Abort or SIGKILL. */
+/* The address is a scheme and the file's name. */
 static void remove_file_at_end(const tern_ofi_rail_t *rail)
 {
-    static const char scheme[] = "fi_shm://";
+    const char *separator = strstr(rail->address.name, "://");
     char path[TERN_OFI_NAME_LIMIT + 16];
-    if (strncmp(rail->address.name, scheme, strlen(scheme)) != 0)
+    if (!separator)
         return;
-    snprintf(path, sizeof path, "/dev/shm/%s", rail->address.name + strlen(scheme));
+    snprintf(path, sizeof path, "/dev/shm/%s", separator + strlen("://"));
     tern_host_remove_at_end(path);
 }
 
@@ -149,12 +187,15 @@ const char *tern_ofi_rail_open(tern_ofi_rail_t *rail, struct fi_info *info, int 
     }
     if (rail->address.features & TERN_OFI_FEATURE_RMA && !tern_cache_open(&rail->btl))
         rail->address.features = 0;
-    const char *failed = open_endpoint(rail, error);
+    const char *failed = open_domain(rail, error);
+    if (!failed)
+        failed = open_endpoint(rail, error);
     if (failed)
         return failed;
     if ((*error = make_buffers(rail)))
         return "fi_mr_reg";
-    remove_file_at_end(rail);
+    if (tern_ofi_has(rail, TERN_OFI_LEAVES_FILE))
+        remove_file_at_end(rail);
     tern_ofi_post_receives(rail);
     return NULL;
 }

@@ -9,7 +9,7 @@ void tern_ofi_post_receives(tern_ofi_rail_t *rail)
         receive->received = receive->furthest = 0;
         receive->released = false;
         struct fi_msg message = {.msg_iov = &(struct iovec){receive->buffer, rail->receive_size},
-                                 .desc = &rail->memory_descriptor,
+                                 .desc = tern_ofi_descriptors(rail, &rail->memory_descriptor),
                                  .iov_count = 1,
                                  .addr = FI_ADDR_UNSPEC,
                                  .context = receive};
@@ -52,7 +52,7 @@ static bool take_from_multi_buffer(tern_ofi_rail_t *rail, tern_ofi_operation_t *
         receive->furthest = tern_max(receive->furthest, offset + entry->len);
     }
     receive->released |= (entry->flags & FI_MULTI_RECV) != 0;
-    if (!receive->released || !rail->releases_early)
+    if (!receive->released || !tern_ofi_has(rail, TERN_OFI_RELEASES_EARLY))
         return receive->released;
     return receive->received == receive->furthest &&
            rail->receive_size - receive->furthest <= rail->address.packet_size;

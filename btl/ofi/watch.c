@@ -56,7 +56,8 @@ static void look_at(tern_ofi_endpoint_t *endpoint)
 
 void tern_ofi_watch(tern_ofi_rail_t *rail)
 {
-    if (!rail->over_tcp || ++rail->idle_polls % POLLS_PER_LOOK || !tern_ofi_settings.timeout)
+    if (!tern_ofi_has(rail, TERN_OFI_OVER_TCP) || ++rail->idle_polls % POLLS_PER_LOOK ||
+        !tern_ofi_settings.timeout)
         return;
     int64_t time = tern_now();
     if (time - rail->last_watch < TERN_SECOND)

@@ -9,7 +9,7 @@
 #include "tern/doorbell.h"
 #include "tern/lock.h"
 
-enum { TERN_BTL_MAJOR = 2, TERN_BTL_MINOR = 0 };
+enum { TERN_BTL_MAJOR = 2, TERN_BTL_MINOR = 1 };
 
 /* Initializes the `contract` of any table in this file or in component.h. */
 #define TERN_BTL_CONTRACT(table) .contract = {TERN_BTL_MAJOR, TERN_BTL_MINOR, sizeof(table)}
@@ -28,6 +28,7 @@ typedef struct tern_btl_attributes {
     size_t zero_copy_from;   /* least for which put or get beats copying */
     size_t split_from;       /* least for which both sides should move half each */
     size_t put_from;         /* least for which a put beats a get; zero for never */
+    size_t short_limit;      /* most in a packet, headers included, that `inject_short` takes */
 } tern_btl_attributes_t;
 
 /* A transport has this if its packets, once it has taken them, arrive with no further call. Any
@@ -130,6 +131,10 @@ typedef struct tern_btl_entries {
     const tern_btl_peer_state_t *peer_state;
     const tern_btl_notified_write_t *notified_write;
     const tern_btl_rma_t *rma;
+    /* A transport without `inject` has this if its short packets arrive with no further call. It is
+     * as `send` there, but needs no lock, and also refuses a packet above the `short_limit`. */
+    bool (*inject_short)(tern_endpoint_t *endpoint, uint8_t tag, const void *header,
+                         size_t header_size, const void *payload, size_t payload_size);
 } tern_btl_entries_t;
 
 /* The module of every BTL component whose name has this prefix begins like this. */

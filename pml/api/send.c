@@ -27,15 +27,32 @@ static bool inject_packed(const send_t *send, tern_comm_peer_t *comm_peer, size_
     return tern_sender_inject(tern_context_of(send->comm), comm_peer, send->tag, packed, size);
 }
 
+static bool inject_short(const send_t *send, tern_comm_peer_t *comm_peer, size_t size,
+                         bool is_blocking)
+{
+    _Alignas(TERN_CACHE_LINE) char packed[MOST_PACKED];
+    const void *payload = packed;
+    if (tern_is_contiguous(send->datatype, send->count))
+        payload = tern_displace(send->address, send->datatype->super.true_lb);
+    else if (size <= MOST_PACKED)
+        tern_pack(send->address, send->count, send->datatype, packed);
+    else
+        return false;
+    return tern_sender_inject_short(tern_context_of(send->comm), comm_peer, send->tag, payload,
+                                    size, is_blocking);
+}
+
 /* This follows try_inject, for the messages that need more than it does. */
-static bool try_inject_slowly(const send_t *send)
+static bool try_inject_slowly(const send_t *send, bool is_blocking)
 {
     if (send->mode == MCA_PML_BASE_SEND_SYNCHRONOUS)
         return false;
     const opal_datatype_t *type = &send->datatype->super;
     size_t size = send->count * type->size;
     tern_comm_peer_t *comm_peer = tern_comm_peer_of(send->comm, send->destination);
-    bool is_sent = tern_is_contiguous(send->datatype, send->count)
+    bool is_sent = size < tern_peer_behind(comm_peer)->short_below
+                       ? inject_short(send, comm_peer, size, is_blocking)
+                   : tern_is_contiguous(send->datatype, send->count)
                        ? tern_sender_inject_tuned(tern_context_of(send->comm), comm_peer, send->tag,
                                                   tern_displace(send->address, type->true_lb), size)
                        : inject_packed(send, comm_peer, size);
@@ -115,7 +132,7 @@ static __attribute__((noinline)) int send_and_wait(const void *address, size_t c
                                                    ompi_communicator_t *comm)
 {
     const send_t send = {address, count, datatype, comm, destination, tag, mode};
-    if (try_inject_slowly(&send))
+    if (try_inject_slowly(&send, true))
         return OMPI_SUCCESS;
     if (send.mode == MCA_PML_BASE_SEND_BUFFERED)
         return send_buffered(&send);
@@ -156,7 +173,7 @@ isend_slowly(const void *address, size_t count, ompi_datatype_t *datatype, int d
              mca_pml_base_send_mode_t mode, ompi_communicator_t *comm, ompi_request_t **handle)
 {
     const send_t send = {address, count, datatype, comm, destination, tag, mode};
-    if (try_inject_slowly(&send))
+    if (try_inject_slowly(&send, false))
         return hand_out_empty(send.tag, handle);
     if (send.mode == MCA_PML_BASE_SEND_BUFFERED) {
         *handle = &ompi_request_empty;
@@ -185,7 +202,7 @@ int tern_send_for(ompi_request_t *handle, const void *address, size_t count,
 {
     const send_t send = {address, count, datatype, comm, destination, tag, mode};
     *started = NULL;
-    bool is_sent = try_inject(&send) || try_inject_slowly(&send);
+    bool is_sent = try_inject(&send) || try_inject_slowly(&send, false);
     if (!is_sent && mode != MCA_PML_BASE_SEND_BUFFERED) {
         send_later(&send, handle, started);
         return OMPI_SUCCESS;

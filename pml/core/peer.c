@@ -118,11 +118,15 @@ tern_peer_t *tern_peer_new(ompi_proc_t *proc, const mca_bml_base_btl_array_t *ro
 
     const tern_rail_t *first = &peer->rails[0];
     peer->lock = first->lock;
+    peer->endpoint = first->endpoint;
+    size_t most = tern_min(peer->tuning.eager_limit, peer->tuned_above);
     if (tern_rail_can_inject(first)) {
         peer->send = first->transport->inject.send;
-        peer->endpoint = first->endpoint;
-        size_t most = tern_min(peer->tuning.eager_limit, peer->tuned_above);
         peer->inject_below = tern_settings.counts_traffic ? 0 : most + 1;
+    } else if (peer->tuning.short_limit >= sizeof(tern_match_header_t)) {
+        peer->send = first->transport->entries.inject_short;
+        most = tern_min(most, peer->tuning.short_limit - sizeof(tern_match_header_t));
+        peer->short_below = tern_settings.counts_traffic ? 0 : most + 1;
     }
     return peer;
 }

@@ -40,6 +40,7 @@ typedef struct tern_peer {
 
     tern_btl_attributes_t tuning; /* the first rail's, as the settings and the other rails allow */
     size_t runt_size, coalesce_limit;
+    size_t short_below;    /* as inject_below, for a transport that injects only short packets */
     size_t deferred_above; /* bytes; see protocol/deferred.h */
     /* Longer messages have their protocol chosen by protocol/choice.h. It is SIZE_MAX if the
      * transport shows no wait state, or if a setting has fixed the protocols. */

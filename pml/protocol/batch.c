@@ -36,13 +36,31 @@ static size_t packet_size(const tern_packets_t *message)
     return sizeof(tern_match_header_t) + message->end;
 }
 
+static size_t place_in_burst(const tern_peer_t *peer, int64_t time)
+{
+    return time - peer->last_send < LONGEST_GAP ? peer->burst_length + 1 : 1;
+}
+
+bool tern_batch_lets_pass(tern_peer_t *peer, size_t size)
+{
+    if (size >= peer->coalesce_limit || tern_host_has_windows_or_files())
+        return true;
+    int64_t time = tern_now();
+    size_t place = place_in_burst(peer, time);
+    if (place > SENT_AT_ONCE)
+        return false;
+    peer->burst_length = place;
+    peer->last_send = time;
+    return true;
+}
+
 bool tern_batch_delays(const tern_packets_t *message)
 {
     tern_peer_t *peer = message->super.peer;
     if (message->super.step != tern_batch_step)
         return false;
     int64_t time = tern_now();
-    peer->burst_length = time - peer->last_send < LONGEST_GAP ? peer->burst_length + 1 : 1;
+    peer->burst_length = place_in_burst(peer, time);
     peer->last_send = time;
     if (!tern_count_get(&peer->backlog)) {
         /* One that was delayed to no purpose shows that this is no stream. */

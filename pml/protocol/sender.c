@@ -199,6 +199,18 @@ bool tern_sender_inject_tuned(tern_context_t *context, tern_comm_peer_t *comm_pe
     return sent;
 }
 
+bool tern_sender_inject_short(tern_context_t *context, tern_comm_peer_t *comm_peer, int tag,
+                              const void *payload, size_t size, bool is_blocking)
+{
+    tern_peer_t *peer = tern_peer_behind(comm_peer);
+    tern_lock(peer->lock);
+    bool sent = !tern_count_get(&peer->backlog) &&
+                (is_blocking || tern_batch_lets_pass(peer, size)) &&
+                tern_sender_inject_locked(context, comm_peer, peer, tag, payload, size);
+    tern_unlock(peer->lock);
+    return sent;
+}
+
 void tern_sender_start(tern_request_t *request, tern_comm_peer_t *comm_peer, bool synchronous,
                        void (*free_copy)(void *copy))
 {

@@ -64,6 +64,10 @@ TERN_INLINE bool tern_sender_inject(const tern_context_t *context, tern_comm_pee
 bool tern_sender_inject_tuned(tern_context_t *context, tern_comm_peer_t *comm_peer, int tag,
                               const void *payload, size_t size);
 
+/* This does the same for fewer than `short_below` bytes. */
+bool tern_sender_inject_short(tern_context_t *context, tern_comm_peer_t *comm_peer, int tag,
+                              const void *payload, size_t size, bool is_blocking);
+
 /* Sends the request's buffer. If that is a copy, `free_copy` gets it back at the end. */
 void tern_sender_start(tern_request_t *request, tern_comm_peer_t *comm_peer, bool synchronous,
                        void (*free_copy)(void *copy));

@@ -50,7 +50,7 @@ def test_text_as_a_rank_of_a_job(tern):
 
 
 def test_hardware_is_taken_by_default(tern):
-    command = [*with_strict_provider(tern, efa=1), tern.tern_info, "--json"]
+    command = [*with_strict_provider(tern, profile="efa"), tern.tern_info, "--json"]
     output = re.sub(r"(?m)^tallies .*", "", tern.run(command))
     ofi = json.loads(output)["transports"]["ofi"]
     assert ofi["by_default"] and ofi["cause"] is None

@@ -1,5 +1,8 @@
 /* A libfabric provider that demands what those without hardware do not, and aborts when one of its
- * rules is broken. It is preloaded, hides all other providers, and reaches one node only. */
+ * rules is broken. It is preloaded, hides all other providers, and reaches one node only.
+ *
+ * STRICT_profile lists the providers that it plays (strict_profiles.c), and STRICT_failing names
+ * one that does not open. STRICT_devices and STRICT_driver replace the profile's. */
 #pragma once
 
 #include <rdma/fabric.h>
@@ -7,6 +10,7 @@
 #include <rdma/fi_domain.h>
 #include <rdma/fi_endpoint.h>
 #include <rdma/fi_errno.h>
+#include <rdma/fi_ext.h>
 #include <rdma/fi_rma.h>
 #include <stdatomic.h>
 #include <stdbool.h>
@@ -15,11 +19,18 @@
 #include <string.h>
 #include <sys/queue.h>
 
-/* Each is read from STRICT_<name> in the environment, or has the value given here. */
+#define EXPORTED __attribute__((visibility("default")))
+
+/* This is what becomes of the completion data of a write. */
+enum { CARRIED, REFUSED, DROPPED };
+
+/* Each is read from STRICT_<name> in the environment, or is the profile's, or as given here. */
 // clang-format off
 #define SETTINGS(X) \
     X(seed, 1) \
-    X(efa, 0)           /* be two devices of the provider efa */ \
+    X(version, FI_VERSION(2, 6)) /* of libfabric */ \
+    X(av_type, FI_AV_UNSPEC) \
+    X(one_av_type, 0)   /* it has no other */ \
     X(context, 0)       /* 1: FI_CONTEXT, 2: FI_CONTEXT2 */ \
     X(regions_first, 0) /* as on cxi, an endpoint with bound regions does not close */ \
     X(rx_cq_data, 0) \
@@ -29,10 +40,33 @@
     X(mr_endpoint, 0) \
     X(key_size, 8) \
     X(max_msg_size, 1 << 20) \
+    X(max_send_size, SIZE_MAX) /* which it does not report */ \
     X(inject_size, 0) \
+    X(iov_limit, IOV_LIMIT) \
+    X(longest_gather, SIZE_MAX) /* a longer send is a message for each buffer, and one more */ \
+    X(array_is_descriptor, 0)   /* a send reads the array of descriptors as if it were one */ \
+    X(write_data, CARRIED) \
+    X(knows_initiator, 0) /* the target of a read or write must have inserted its origin */ \
+    X(reads_from_api, 0)  /* with an older API, reads are emulated */ \
     X(cq_data_size, 4) \
     X(multi_recv, 1) \
     X(release_alone, 0) \
+    X(multi_recv_overhead, 0) /* for each message, and not checked for */ \
+    X(early_options, 0)       /* FI_OPT_MIN_MULTI_RECV is ignored after fi_enable */ \
+    X(late_options, 0)        /* it crashes before */ \
+    X(event_queue, 0)         /* the default size of a queue whose overflow is flow control */ \
+    X(list_entries, SIZE_MAX) /* for unexpected messages, with matching in hardware */ \
+    X(match_mode_option, 0) \
+    X(departs_at_once, 0)     /* a packet leaves when it is posted */ \
+    X(bounce_percent, 0)      /* but these are turned away, and leave when the sender polls */ \
+    X(rnr_option, 0)          /* FI_OPT_EFA_RNR_RETRY can prevent that */ \
+    X(slow_acks, 0)           /* a send completes once its receiver has polled */ \
+    X(connect_seconds, 0)     /* so long a first send waits for a peer's later endpoint */ \
+    X(receive_thread, 0)      /* which answers for those too */ \
+    X(cache, 0)               /* a domain uses libfabric's cache of registrations */ \
+    X(needs_monitor, 0)       /* and does not open without a monitor */ \
+    X(pins_buffers, 0)        /* each local buffer is pinned, unless that cache has it */ \
+    X(other_user, 0)          /* another library uses the cache until the process ends */ \
     X(queue_size, 256) \
     X(shuffle, 0) \
     X(hoard, 0) /* notifications stay in the queue until no more come */ \
@@ -48,6 +82,14 @@
 // clang-format off
 #define TALLIES(X) \
     X(sends) \
+    X(injected_sends) \
+    X(bounces) \
+    X(split_sends) \
+    X(pins) \
+    X(cache_hits) \
+    X(invalidations) \
+    X(flow_controls) \
+    X(emulated_reads) \
     X(reads) \
     X(writes) \
     X(arrivals) \
@@ -75,9 +117,15 @@
 typedef struct settings {
     SETTINGS(SETTING_MEMBER)
 } settings_t;
-extern settings_t strict;
+extern settings_t strict; /* of the fabric that was opened last */
 
-enum { IOV_LIMIT = 2, PEER_LIMIT = 64, ERROR_NUMBER = 4242 };
+typedef struct profile {
+    const char *name; /* which is also the fabric's */
+    const char *provider, *devices, *driver;
+    void (*apply)(settings_t *is);
+} profile_t;
+
+enum { IOV_LIMIT = 2, PEER_LIMIT = 64, ERROR_NUMBER = 4242, MAP_ADDRESSES = 0x7000 };
 
 typedef struct name {
     int pid, file;
@@ -115,6 +163,7 @@ typedef struct operation {
     struct iovec pieces[IOV_LIMIT];
     region_t *regions[IOV_LIMIT];
     size_t size, used;
+    bool is_injected;
     char *original; /* of the data that is sent or written */
 } operation_t;
 
@@ -140,7 +189,10 @@ typedef struct device {
     const void *last_thread;
     unsigned random;
     size_t open_objects, transmits, receive_count, min_multi_recv, cq_size, cq_count, peer_count;
-    bool has_av, has_cq, enabled;
+    bool has_av, has_cq, enabled, retries_for_ever, matches_in_software, is_connected[PEER_LIMIT];
+    const profile_t *profile;
+    uint32_t api_version;
+    fi_addr_t first_address;
     name_t name, peers[PEER_LIMIT];
     struct {
         name_t name;
@@ -164,7 +216,18 @@ typedef struct device {
 /* NOLINTNEXTLINE(bugprone-macro-parentheses): a declaration can have none */
 #define ENTER(found) device_t *device __attribute__((cleanup(leave), unused)) = enter(found)
 
+/* strict_profiles.c */
+const profile_t *profile_named(const char *name);
+settings_t settings_of(const profile_t *profile);
+
+/* strict_cache.c. Closing returns the number of entries that the monitor has had dropped, and a
+ * look-up that fails adds one if it may. */
+bool cache_open(void);
+size_t cache_close(void);
+bool cache_look_up(const void *base, size_t size);
+
 /* strict_domain.c */
+double now(void);
 __attribute__((format(printf, 1, 2))) _Noreturn void broken(const char *format, ...);
 void *zeroed(size_t size);
 device_t *enter(device_t *device);
@@ -191,9 +254,17 @@ completion_t *complete_transmit(device_t *device, operation_t *operation);
 
 /* strict_delivery.c */
 void packets_add(packets_t *packets, packet_t *packet);
+
+/* Takes the packet over, unless it returns false for lack of room. */
+bool launch(device_t *device, packet_t *packet);
 void progress(device_t *device);
 
 /* strict_inbox.c */
 void inbox_create(device_t *device);
 bool inbox_put(device_t *device, const packet_t *packet);
 packet_t *inbox_take(device_t *device);
+size_t inbox_count(const device_t *device);
+
+/* The first tells peers that this endpoint is polled, and the second waits until a peer's is. */
+void inbox_answer(device_t *device);
+bool inbox_await_answer(device_t *device, name_t name);

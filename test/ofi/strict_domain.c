@@ -1,6 +1,7 @@
 /* The domain, which one thread at a time may enter, and its address vector. */
 #include <sched.h>
 #include <stdarg.h>
+#include <time.h>
 
 #include "test/ofi/strict.h"
 
@@ -21,6 +22,13 @@ void *zeroed(size_t size)
     if (!memory)
         abort();
     return memory;
+}
+
+double now(void)
+{
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return (double)time.tv_sec + (double)time.tv_nsec / 1e9;
 }
 
 bool by_chance(device_t *device, size_t percent)
@@ -53,7 +61,7 @@ static int av_insert(struct fid_av *av, const void *names, size_t count, fi_addr
     for (size_t i = 0; i < device->peer_count; i++)
         RULE(memcmp(&device->peers[i], names, sizeof(name_t)) != 0, "an address is inserted twice");
     memcpy(&device->peers[device->peer_count], names, sizeof(name_t));
-    *addresses = device->peer_count++;
+    *addresses = device->first_address + device->peer_count++;
     return 1;
 }
 
@@ -68,10 +76,12 @@ static int av_close(struct fid *fid)
 static int av_open(struct fid_domain *domain, struct fi_av_attr *attr, struct fid_av **av,
                    void *context)
 {
-    (void)attr;
     static struct fi_ops base = {.size = sizeof base, .close = av_close};
     static struct fi_ops_av calls = {.size = sizeof calls, .insert = av_insert};
     ENTER(DEVICE_OF(domain, domain));
+    if (strict.one_av_type && attr->type != strict.av_type)
+        return -FI_EINVAL;
+    device->first_address = attr->type == FI_AV_MAP ? MAP_ADDRESSES : 0;
     device->av = (struct fid_av){.fid = {FI_CLASS_AV, context, &base}, .ops = &calls};
     device->open_objects++;
     *av = &device->av;
@@ -84,21 +94,45 @@ static int domain_close(struct fid *fid)
     device_t *device = enter(DEVICE_OF(fid, domain));
     RULE(!device->open_objects, "a domain is closed before %zu of its objects",
          device->open_objects);
+    if (strict.cache)
+        device->tally.invalidations = cache_close();
 #define TALLY_FORMAT(name) " " #name "=%zu"
 #define TALLY_VALUE(name) , device->tally.name
-    printf("tallies domains=1" TALLIES(TALLY_FORMAT) "\n" TALLIES(TALLY_VALUE));
+    printf("tallies domains=1 on_%s=1" TALLIES(TALLY_FORMAT) "\n",
+           device->profile->name TALLIES(TALLY_VALUE));
     fflush(stdout);
+    return 0;
+}
+
+/* cxi has commands for the mode of matching, and for the size of the buffers that software needs.
+ */
+static int domain_control(struct fid *fid, int command, void *argument)
+{
+    enum { FIRST = -(0xccc << 16), SET_MATCH_MODE = FIRST + 10, SET_BUFFER_SIZE = FIRST + 12 };
+    ENTER(DEVICE_OF(fid, domain));
+    if (!strict.match_mode_option || (command != SET_MATCH_MODE && command != SET_BUFFER_SIZE))
+        return -FI_EINVAL;
+    RULE(!device->ep.ops, "the domain's matching is changed after it has an endpoint");
+    if (command == SET_MATCH_MODE)
+        device->matches_in_software = strcmp(argument, "hardware") != 0;
     return 0;
 }
 
 int domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fid_domain **domain,
                 void *context)
 {
-    (void)fabric, (void)info;
-    static struct fi_ops base = {.size = sizeof base, .close = domain_close};
+    (void)fabric;
+    static struct fi_ops base = {
+        .size = sizeof base, .close = domain_close, .control = domain_control};
     static struct fi_ops_domain calls = {
         .size = sizeof calls, .av_open = av_open, .cq_open = queue_open, .endpoint = endpoint_open};
+    if (strict.cache && !cache_open())
+        return -FI_ENOMEM;
+    const char *match_mode = getenv("FI_CXI_RX_MATCH_MODE");
     device_t *device = zeroed(sizeof *device);
+    device->profile = profile_named(info->fabric_attr->name);
+    device->api_version = info->fabric_attr->api_version;
+    device->matches_in_software = match_mode && strcmp(match_mode, "hardware") != 0;
     device->domain = (struct fid_domain){
         .fid = {FI_CLASS_DOMAIN, context, &base}, .ops = &calls, .mr = &region_calls};
     device->random = strict.seed;

@@ -1,7 +1,7 @@
 /* The endpoint, and the checks on whatever is posted to it. */
 #include "test/ofi/strict.h"
 
-enum { SCRIBBLE = 0xa5 };
+enum { SCRIBBLE = 0xa5, ENDLESS_RETRIES = 7 };
 
 static size_t scratch_size(void)
 {
@@ -13,7 +13,8 @@ static size_t scratch_size(void)
 static operation_t *operation_begin(device_t *device, const struct fi_msg *message, uint64_t access)
 {
     RULE(device->enabled, "an endpoint is used while it is not enabled");
-    RULE(message->iov_count <= (access & (FI_RECV | FI_READ) ? 1 : IOV_LIMIT), "too many buffers");
+    RULE(message->iov_count <= (access & (FI_RECV | FI_READ) ? 1 : strict.iov_limit),
+         "too many buffers");
     size_t *posted = access == FI_RECV ? &device->receive_count : &device->transmits;
     RULE(*posted < strict.queue_size, "more operations are posted than the endpoint's size");
     if (by_chance(device, strict.again_percent)) {
@@ -39,6 +40,10 @@ static operation_t *operation_begin(device_t *device, const struct fi_msg *messa
         if (operation->regions[i])
             operation->regions[i]->users++;
     }
+    if (strict.pins_buffers && (access != FI_SEND || operation->size > strict.inject_size))
+        ++*(cache_look_up(operation->pieces[0].iov_base, operation->size)
+                ? &device->tally.cache_hits
+                : &device->tally.pins);
     LIST_INSERT_HEAD(&device->operations, operation, link);
     return operation;
 }
@@ -63,15 +68,27 @@ void operation_end(device_t *device, operation_t *operation)
     free(operation);
 }
 
+static name_t connect_to(device_t *device, fi_addr_t address)
+{
+    size_t index = address - device->first_address;
+    RULE(index < device->peer_count, "a destination is not in the address vector");
+    if (strict.connect_seconds && !strict.receive_thread && !device->is_connected[index])
+        RULE(inbox_await_answer(device, device->peers[index]), "a connection has timed out");
+    device->is_connected[index] = true;
+    return device->peers[index];
+}
+
 static ssize_t transmit(device_t *device, const struct fi_msg *message, packet_t header)
 {
     static const uint64_t accesses[] = {[SEND] = FI_SEND, [WRITE] = FI_WRITE, [READ] = FI_READ};
-    RULE(message->addr < device->peer_count, "a destination is not in the address vector");
+    header.to = connect_to(device, message->addr);
     operation_t *operation = operation_begin(device, message, accesses[header.kind]);
     if (!operation)
         return -FI_EAGAIN;
     size_t size = operation->size;
     RULE(size <= strict.max_msg_size, "%zu bytes are more than max_msg_size", size);
+    RULE(header.kind != SEND || size <= strict.max_send_size, "%zu bytes are too many for a send",
+         size);
     RULE(!(header.flags & FI_INJECT) || size <= strict.inject_size,
          "%zu bytes are more than inject_size", size);
     RULE(header.kind == SEND || header.wanted == size, "local and remote lengths differ");
@@ -79,11 +96,16 @@ static ssize_t transmit(device_t *device, const struct fi_msg *message, packet_t
              (strict.cq_data_size && !(header.data >> 8 * strict.cq_data_size)),
          "data is longer than cq_data_size");
     operation->flags |= header.kind == SEND ? FI_MSG : FI_RMA;
+    operation->is_injected = header.flags & FI_INJECT && !strict.slow_acks;
 
     size_t *tallies[] = {[SEND] = &device->tally.sends,
                          [WRITE] = &device->tally.writes,
                          [READ] = &device->tally.reads};
     ++*tallies[header.kind];
+    device->tally.injected_sends += header.kind == SEND && header.flags & FI_INJECT;
+    device->tally.split_sends += message->iov_count > 1 && size > strict.longest_gather;
+    device->tally.emulated_reads +=
+        header.kind == READ && device->api_version < strict.reads_from_api;
     if (header.kind != SEND && size > device->tally.longest_rma)
         device->tally.longest_rma = size;
     if (header.kind == SEND ? device->tally.sends == strict.fail_send
@@ -93,7 +115,6 @@ static ssize_t transmit(device_t *device, const struct fi_msg *message, packet_t
     }
 
     header.size = header.kind == READ ? 0 : size;
-    header.to = device->peers[message->addr];
     header.operation = operation;
     packet_t *packet = zeroed(sizeof *packet + header.size);
     *packet = header;
@@ -101,13 +122,17 @@ static ssize_t transmit(device_t *device, const struct fi_msg *message, packet_t
         memcpy(packet->bytes + at, operation->pieces[i].iov_base, operation->pieces[i].iov_len);
     if (header.size && !(header.flags & FI_INJECT))
         operation->original = memcpy(zeroed(size), packet->bytes, size);
-    packets_add(&device->leaving, packet);
-    return 0;
+    if (launch(device, packet))
+        return 0;
+    free(packet);
+    operation_end(device, operation);
+    return -FI_EAGAIN;
 }
 
 static ssize_t post_send(struct fid_ep *ep, const struct fi_msg *message, uint64_t flags)
 {
     ENTER(DEVICE_OF(ep, ep));
+    RULE(!strict.array_is_descriptor || !message->desc, "an array is read as a descriptor");
     return transmit(device, message, (packet_t){.kind = SEND, .flags = flags});
 }
 
@@ -116,6 +141,8 @@ static ssize_t post_rma(struct fid_ep *ep, const struct fi_msg_rma *rma, uint64_
 {
     ENTER(DEVICE_OF(ep, ep));
     RULE(rma->rma_iov_count == 1, "too many remote buffers");
+    if (flags & FI_REMOTE_CQ_DATA && strict.write_data == REFUSED)
+        return -FI_EBADFLAGS;
     struct fi_msg local = {rma->msg_iov, rma->desc, rma->iov_count, rma->addr, rma->context, 0};
     return transmit(device, &local,
                     (packet_t){.kind = kind,
@@ -175,9 +202,19 @@ static int endpoint_control(struct fid *fid, int command, void *argument)
 static int set_option(struct fid *fid, int level, int option, const void *value, size_t size)
 {
     ENTER(DEVICE_OF(fid, ep));
-    if (level != FI_OPT_ENDPOINT || option != FI_OPT_MIN_MULTI_RECV || size != sizeof(size_t))
+    if (level != FI_OPT_ENDPOINT || size != sizeof(size_t))
         return -FI_ENOPROTOOPT;
-    memcpy(&device->min_multi_recv, value, size);
+    if (option == FI_OPT_EFA_RNR_RETRY && strict.rnr_option) {
+        if (device->enabled)
+            return -FI_EINVAL;
+        device->retries_for_ever = *(const size_t *)value == ENDLESS_RETRIES;
+        return 0;
+    }
+    if (option != FI_OPT_MIN_MULTI_RECV)
+        return -FI_ENOPROTOOPT;
+    RULE(device->enabled || !strict.late_options, "an option is set before fi_enable");
+    if (!device->enabled || !strict.early_options)
+        memcpy(&device->min_multi_recv, value, size);
     return 0;
 }
 
@@ -196,12 +233,15 @@ static int get_name(struct fid *fid, void *name, size_t *size)
     return 0;
 }
 
-/* Whatever is under way is dropped without a completion. */
+/* Whatever is under way is dropped without a completion. With slow_acks, that may never come. */
 static int endpoint_close(struct fid *fid)
 {
     ENTER(DEVICE_OF(fid, ep));
     if (strict.regions_first && strict.mr_endpoint && !LIST_EMPTY(&device->regions))
         return -FI_EBUSY;
+    operation_t *operation;
+    LIST_FOREACH(operation, &device->operations, link)
+    RULE(!operation->is_injected, "an endpoint is closed while an injected send is under way");
     region_t *region;
     LIST_FOREACH(region, &device->regions, link)
     region->users = 0;

@@ -1,5 +1,6 @@
 /* The wire: each endpoint has a ring of bytes in shared memory, which all its peers write to. */
 #include <fcntl.h>
+#include <sched.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -9,7 +10,8 @@ enum { CAPACITY = 4 << 20 };
 
 struct inbox {
     atomic_bool being_written;
-    atomic_size_t written, taken;
+    atomic_size_t written, taken, packets, polls;
+    bool is_first; /* in its process */
     char bytes[CAPACITY];
 };
 
@@ -26,7 +28,9 @@ void inbox_create(device_t *device)
     if (ftruncate(device->name.file, sizeof(inbox_t)))
         abort();
     device->inboxes[0].name = device->name;
+    static size_t count;
     device->inboxes[0].inbox = map(device->name.file);
+    device->inboxes[0].inbox->is_first = !count++;
 }
 
 static inbox_t *inbox_of(device_t *device, name_t name)
@@ -54,13 +58,14 @@ static size_t before_wrap(size_t position, size_t size)
 bool inbox_put(device_t *device, const packet_t *packet)
 {
     inbox_t *inbox = inbox_of(device, packet->to);
-    if (atomic_exchange(&inbox->being_written, true))
-        return false;
+    while (atomic_exchange(&inbox->being_written, true))
+        sched_yield();
     size_t at = inbox->written, size = sizeof *packet + packet->size, first = before_wrap(at, size);
     bool fits = at + size - inbox->taken <= CAPACITY;
     if (fits) {
         memcpy(inbox->bytes + at % CAPACITY, packet, first);
         memcpy(inbox->bytes, (const char *)packet + first, size - first);
+        inbox->packets++;
         inbox->written += size;
     }
     inbox->being_written = false;
@@ -84,5 +89,28 @@ packet_t *inbox_take(device_t *device)
     packet_t *packet = zeroed(sizeof header + header.size);
     peek(inbox, packet, sizeof header + header.size);
     inbox->taken += sizeof header + header.size;
+    inbox->packets--;
     return packet;
+}
+
+size_t inbox_count(const device_t *device)
+{
+    return device->inboxes[0].inbox->packets;
+}
+
+void inbox_answer(device_t *device)
+{
+    device->inboxes[0].inbox->polls++;
+}
+
+bool inbox_await_answer(device_t *device, name_t name)
+{
+    const inbox_t *inbox = inbox_of(device, name);
+    double deadline = now() + (double)strict.connect_seconds;
+    for (size_t polls = inbox->polls; !inbox->is_first && inbox->polls == polls; sched_yield()) {
+        if (now() > deadline)
+            return false;
+        inbox_answer(device);
+    }
+    return true;
 }

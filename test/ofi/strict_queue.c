@@ -1,16 +1,7 @@
 /* The completion queue, which has exactly the size that was asked for. */
-#include <time.h>
-
 #include "test/ofi/strict.h"
 
 static const double HOARD_SECONDS = 0.3;
-
-static double now(void)
-{
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return (double)time.tv_sec + (double)time.tv_nsec / 1e9;
-}
 
 completion_t *complete(device_t *device, struct fi_cq_data_entry entry, operation_t *ended)
 {
@@ -110,7 +101,7 @@ int queue_open(struct fid_domain *domain, struct fi_cq_attr *attr, struct fid_cq
     if (attr->format != FI_CQ_FORMAT_DATA)
         return -FI_ENOSYS;
     device->cq = (struct fid_cq){.fid = {FI_CLASS_CQ, context, &base}, .ops = &calls};
-    device->cq_size = attr->size;
+    device->cq_size = attr->size ? attr->size : strict.event_queue;
     device->open_objects++;
     *cq = &device->cq;
     return 0;

@@ -222,13 +222,13 @@ def test_endpoint_that_closes_only_after_its_regions(tern):
 
 
 def test_two_efa_devices_are_two_rails(tern):
-    counted = transfer(tern, DEMANDING | {"efa": 1})
+    counted = transfer(tern, DEMANDING | {"profile": "efa"})
     assert counted["domains"] == 4, counted
     assert min(counted["rail0_bytes"], counted["rail1_bytes"]) > 1 << 20, counted
 
 
 def test_efa_stays_closed_on_one_node(tern):
-    output = launch(tern, {"efa": 1}, "ofi_transfers", "mixed", transports=None)
+    output = launch(tern, {"profile": "efa"}, "ofi_transfers", "mixed", transports=None)
     assert "domains" not in tallies(output), output
 
 
