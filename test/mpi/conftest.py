@@ -2,9 +2,13 @@
 
 A test with the fixture `link` or `network` runs on one provider of libfabric, and one with `ofi`
 on all, unless it is marked `thorough`. With TERN_TEST_ALL=1 every test runs on every provider.
+
+The strict provider of test/ofi plays the providers for hardware. Each of those profiles gets the
+tests in ON_PROFILES, or with TERN_TEST_ALL=1 all.
 """
 
 import os
+import re
 import subprocess
 from dataclasses import dataclass, field
 
@@ -21,6 +25,18 @@ def native_tcp():
 
 
 PROVIDERS = [MAIN_PROVIDER, native_tcp(), "shm", "sockets", "udp;ofi_rxd"]
+ON_PROFILES = {
+    "test_send_modes[default]",
+    "test_truncation[put]",
+    "test_datatypes[default]",
+    "test_probes_and_wildcards[default]",
+    "test_thresholds",
+    "test_many_to_many",
+    "test_threads",
+    "test_programs_that_rely_on_buffering",
+    "test_one_sided_by_reads_and_writes",
+    "test_ob1[threads]",
+}
 
 
 @dataclass(frozen=True)
@@ -32,6 +48,11 @@ class Link:
     has_get: bool
     provider: str | None = None
     env: dict = field(default_factory=dict)
+    notifies: bool = True  # whether a write may carry its own completion
+
+    @property
+    def is_profile(self):
+        return "STRICT_profile" in self.env
 
     @property
     def is_other_provider(self):
@@ -42,7 +63,7 @@ class Link:
         if self.provider and not (build.components / "mca_btl_tern_ofi.so").exists():
             pytest.skip("built without libfabric")
         counters = {"MOVED_COUNTERS": " ".join(moved), "STILL_COUNTERS": " ".join(still)}
-        env = self.env | counters | (env or {})
+        env = self.env | (stand_in(build) if self.is_profile else {}) | counters | (env or {})
         return {"ranks": self.pair, "timeout": 60, "env": env} | options
 
     def run(self, build, program, *cases, **options):
@@ -59,7 +80,27 @@ def ofi_link(provider):
     return Link(name, "self,ofi", 2, "btl_tern_ofi_packets", True, provider, env)
 
 
-OFI_LINKS = [ofi_link(provider) for provider in PROVIDERS]
+def stand_in(build):
+    """Every build takes the plain one, since mpirun inherits it and has no sanitizer's runtime."""
+    library = os.path.abspath(os.environ["TERN_BUILD"] + "/test/ofi/.libs/strict.so")
+    options = build.environment["ASAN_OPTIONS"] + ":verify_asan_link_order=0"
+    return {"LD_PRELOAD": library, "ASAN_OPTIONS": options}
+
+
+def profile_link(provider, env=None, notifies=True):
+    env = {"STRICT_profile": provider} | (env or {})
+    name = "as_" + provider.replace("-", "_")
+    return Link(name, "self,ofi", 2, "btl_tern_ofi_packets", True, provider, env, notifies)
+
+
+# libfabric lists efa-direct ahead of efa, and only to a caller that can do without FI_MULTI_RECV.
+EFA_DIRECT = {"STRICT_profile": "efa-direct,efa", "OMPI_MCA_btl_tern_ofi_multi_receive": "false"}
+OFI_LINKS = [
+    *map(ofi_link, PROVIDERS),
+    *map(profile_link, ["efa", "opx", "psm2", "psm3"]),
+    profile_link("efa-direct", EFA_DIRECT),
+    profile_link("cxi", notifies=False),
+]
 LINKS = [
     Link("self", "self", 1, "btl_tern_self_packets", has_get=True),
     Link("shm", "self,shm", 2, "btl_tern_shm_packets", has_get=True),
@@ -106,6 +147,8 @@ def is_wanted(item):
         return True
     if item.get_closest_marker("exhaustive"):
         return False
+    if links[0].is_profile:
+        return re.sub(rf"\[{links[0].name}\]|{links[0].name}-", "", item.name) in ON_PROFILES
     return is_main or ("ofi" in parameters and not item.get_closest_marker("thorough"))
 
 

@@ -46,6 +46,8 @@ def protocol(name, moved, marks=(), label=None, **ofi_settings):
     ],
 )
 def test_protocol_carries_traffic(tern, ofi, mca, moved):
+    if not ofi.notifies:
+        moved = moved - {NOTIFIED, NOTIFICATIONS}
     # Without RMA between the ranks, each still gets what it sends to itself.
     still = WAYS - moved - ({GOT} if mca["pml_tern_protocol"] == "get" else set())
     ofi.run(tern, "traffic", "single", mca=mca, moved={PACKETS, *moved}, still=still)
@@ -95,10 +97,22 @@ def test_threads_of_a_provider_start_after_the_patches(tern, ofi_sockets):
     ofi_sockets.run(tern, "fault_helpers", "start_after_the_patches", moved=[PACKETS])
 
 
-@pytest.mark.parametrize(("env", "count"), [({}, 0), ({"FI_MR_CACHE_MAX_COUNT": "7"}, 7)])
-def test_cache_of_libfabric_is_off_unless_set(tern, ofi_sockets, env, count):
-    output = ofi_sockets.run(tern, "fault_helpers", "print_cache_settings", env=env)
-    assert output.count(f"cache {count} disabled") == 2
+def test_no_variable_of_libfabric_is_set(tern, ofi_sockets):
+    output = ofi_sockets.run(tern, "fault_helpers", "print_cache_settings")
+    assert output.count("cache (null) (null)") == 2
+
+
+def test_libfabric_has_the_monitor_of_the_host(tern, ofi_sockets):
+    ofi_sockets.run(tern, "ofi_other_user")
+
+
+def test_monitor_stays_when_the_component_that_imported_it_goes(tern):
+    """cm has mtl/ofi import it, and then loses to ob1."""
+    if "MCA mtl: ofi" not in tern.run(["ompi_info"]):
+        pytest.skip("this Open MPI has no mtl/ofi")
+    mca = OB1 | {"pml": "cm,ob1", "pml_ob1_priority": 100, "mtl": "ofi"}
+    mca["mtl_ofi_provider_include"] = "tcp;ofi_rxm"
+    tern.plain_job("ofi_other_user", mca=mca, env={"FI_PROVIDER": "tcp;ofi_rxm"}, timeout=60)
 
 
 def test_provider_shm_leaves_no_file(tern, ofi_shm):

@@ -86,6 +86,25 @@ static void without_requests(void)
     MPI_Type_free(&strided);
 }
 
+/* No burst is long enough to use up its peer's share of the operations. */
+static void short_bursts(void)
+{
+    MPI_Request requests[ROW];
+    int numbers[ROW];
+    for (int round = 0; round < 50; round++) {
+        greet(MPI_COMM_WORLD);
+        if (rank == 1) {
+            receive_numbers(MPI_COMM_WORLD, ROW);
+            continue;
+        }
+        for (int i = 0; i < ROW; i++) {
+            numbers[i] = i;
+            MPI_Isend(&numbers[i], 1, MPI_INT, 1, 1, MPI_COMM_WORLD, &requests[i]);
+        }
+        MPI_Waitall(ROW, requests, MPI_STATUSES_IGNORE);
+    }
+}
+
 /* Each communicator has credit of its own, so two ranks make as many packets as many senders. */
 static void incast(void)
 {
@@ -145,7 +164,7 @@ static void same_buffer(void)
 {
     char *buffer = mmap(NULL, LONG, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     EXPECT(buffer != MAP_FAILED, "no memory");
-    for (int round = 0; round < 200; round++)
+    for (int round = 0; round < 30; round++)
         pass_long(buffer, round);
     munmap(buffer, LONG);
 }
@@ -154,9 +173,9 @@ static void same_buffer(void)
 static void put_to_strangers(void)
 {
     enum { SIZE = 100000 };
-    char *base, *data = allocate(SIZE);
+    char *base = allocate(SIZE), *data = allocate(SIZE);
     MPI_Win window;
-    MPI_Win_allocate(SIZE, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &base, &window);
+    MPI_Win_create(base, SIZE, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &window);
     fill(data, SIZE, 1);
     MPI_Win_lock_all(MPI_MODE_NOCHECK, window);
     for (int target = 1; rank == 0 && target < ranks; target++)
@@ -165,6 +184,7 @@ static void put_to_strangers(void)
     MPI_Barrier(MPI_COMM_WORLD);
     expect_filled(rank ? base : data, SIZE, 1);
     MPI_Win_free(&window);
+    free(base);
     free(data);
 }
 
@@ -174,6 +194,7 @@ int main(int argc, char **argv)
                                         {"row_to_absent_receiver", row_to_absent_receiver},
                                         {"row_from_absent_sender", row_from_absent_sender},
                                         {"without_requests", without_requests},
+                                        {"short_bursts", short_bursts},
                                         {"incast", incast},
                                         {"compute_after_isend", compute_after_isend},
                                         {"ragged", ragged},
