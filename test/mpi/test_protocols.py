@@ -28,6 +28,7 @@ def around(*limits):
 def check_protocols(tern, link, mca, sizes, protocol_of):
     names = [f"pml_tern_{name}" for name in COUNTERS] + ([link.packets] if link.packets else [])
     env = {"COUNTERS": " ".join(names), "SIZES": " ".join(map(str, sizes))}
+    env["STRICT_devices"] = "card0"  # On several rails, a long message is a put for each.
     counted = defaultdict(dict)
     for line in link.run(tern, "protocols", mca=mca, env=env).splitlines():
         if line.startswith("counted "):
