@@ -110,9 +110,10 @@ def test_monitor_stays_when_the_component_that_imported_it_goes(tern):
     """cm has mtl/ofi import it, and then loses to ob1."""
     if "MCA mtl: ofi" not in tern.run(["ompi_info"]):
         pytest.skip("this Open MPI has no mtl/ofi")
-    mca = OB1 | {"pml": "cm,ob1", "pml_ob1_priority": 100, "mtl": "ofi"}
+    mca = OB1 | {"pml": "^ucx,tern", "pml_ob1_priority": 100, "mtl": "ofi"}
     mca["mtl_ofi_provider_include"] = "tcp;ofi_rxm"
-    tern.plain_job("ofi_other_user", mca=mca, env={"FI_PROVIDER": "tcp;ofi_rxm"}, timeout=60)
+    env = {"FI_PROVIDER": "tcp;ofi_rxm", "MOVED_COUNTERS": PACKETS}
+    tern.plain_job("ofi_other_user", mca=mca, env=env, timeout=60)
 
 
 def test_provider_shm_leaves_no_file(tern, ofi_shm):

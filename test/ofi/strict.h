@@ -69,7 +69,7 @@ enum { CARRIED, REFUSED, DROPPED };
     X(other_user, 0)          /* another library uses the cache until the process ends */ \
     X(queue_size, 256) \
     X(shuffle, 0) \
-    X(hoard, 0) /* notifications stay in the queue until no more come */ \
+    X(hoard, 0) /* notifications and injected sends stay in the queue until no more come */ \
     X(dawdle, 0)    /* yield within calls, to let another thread in */ \
     X(again_percent, 0) \
     X(unregistered_percent, 0) \

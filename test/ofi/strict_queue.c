@@ -12,7 +12,7 @@ completion_t *complete(device_t *device, struct fi_cq_data_entry entry, operatio
         device->tally.fullest_queue = device->cq_count;
     completion_t *completion = zeroed(sizeof *completion);
     *completion = (completion_t){.entry = entry, .ended = ended};
-    if (strict.hoard && entry.flags & FI_REMOTE_CQ_DATA) {
+    if (strict.hoard && (entry.flags & FI_REMOTE_CQ_DATA || (ended && ended->is_injected))) {
         TAILQ_INSERT_TAIL(&device->hoard, completion, link);
         device->last_hoarded = now();
     } else {

@@ -207,6 +207,10 @@ def test_completed_send_needs_no_further_call(play, profile, settings, injects):
     assert bool(counted["injected_sends"]) == injects == counted.none("bounces"), counted
 
 
+def test_injected_sends_are_awaited_at_the_end(play):
+    assert play("psm3", "without_requests", hoard=1)["injected_sends"]
+
+
 def test_bursts_share_packets_where_sends_are_injected(play):
     counted = play("efa", "short_bursts", again_percent=0)
     assert counted["coalesced_messages"] > 50 and counted["injected_sends"] > 8 * 50, counted
