@@ -52,8 +52,12 @@ tern_endpoint_t *tern_ofi_reach(tern_btl_t *btl, opal_proc_t *proc)
         !look_up(rail, proc, &address))
         return NULL;
     bool is_alike = strcmp(address.provider, own->provider) == 0;
-    if (!is_alike && (address.features | own->features) & TERN_OFI_FEATURE_FALLBACK)
+    if (!is_alike && (address.features | own->features) & TERN_OFI_FEATURE_FALLBACK) {
+        mca_btl_tern_ofi_component.no_route =
+            "they have different providers, since a better one did not open for one of them. Run "
+            "tern-info on both nodes to see why.";
         return NULL;
+    }
     if (!is_alike || address.packet_size != own->packet_size)
         tern_fatal("ofi-mismatch", tern_host_rank(tern_host_self()),
                    tern_host_name(tern_host_self()), own->provider, (size_t)own->packet_size,

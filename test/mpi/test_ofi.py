@@ -106,13 +106,15 @@ def test_libfabric_has_the_monitor_of_the_host(tern, ofi_sockets):
     ofi_sockets.run(tern, "ofi_other_user")
 
 
-def test_monitor_stays_when_the_component_that_imported_it_goes(tern):
-    """cm has mtl/ofi import it, and then loses to ob1."""
-    if "MCA mtl: ofi" not in tern.run(["ompi_info"]):
-        pytest.skip("this Open MPI has no mtl/ofi")
-    mca = OB1 | {"pml": "^ucx,tern", "pml_ob1_priority": 100, "mtl": "ofi"}
-    mca["mtl_ofi_provider_include"] = "tcp;ofi_rxm"
+@pytest.mark.parametrize("btl", ["tern_self,tern_ofi", "ofi,tern_self,tern_ofi"])
+def test_monitor_stays_when_the_components_of_the_host_go(tern, btl):
+    """mtl/ofi asks to import one after tern, and btl/ofi before. The first loses to ob1, and the
+    second excludes this provider."""
+    if "MCA btl: ofi" not in tern.run(["ompi_info"]):
+        pytest.skip("this Open MPI has no components for libfabric")
+    mca = OB1 | {"pml": "^ucx,tern", "pml_ob1_priority": 100, "mtl": "ofi", "btl": btl}
     env = {"FI_PROVIDER": "tcp;ofi_rxm", "MOVED_COUNTERS": PACKETS}
+    env["OMPI_MCA_opal_mca_base_component_path"] = f"SYSTEM_DEFAULT:{tern.components}"
     tern.plain_job("ofi_other_user", mca=mca, env=env, timeout=60)
 
 
