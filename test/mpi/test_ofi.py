@@ -106,16 +106,22 @@ def test_libfabric_has_the_monitor_of_the_host(tern, ofi_sockets):
     ofi_sockets.run(tern, "ofi_other_user")
 
 
-@pytest.mark.parametrize("btl", ["tern_self,tern_ofi", "ofi,tern_self,tern_ofi"])
-def test_monitor_stays_when_the_components_of_the_host_go(tern, btl):
-    """mtl/ofi asks to import one after tern, and btl/ofi before. The first loses to ob1, and the
-    second excludes this provider."""
-    if "MCA btl: ofi" not in tern.run(["ompi_info"]):
+@pytest.fixture
+def host_with_libfabric(tern):
+    if "MCA mtl: ofi" not in tern.run(["ompi_info"]):
         pytest.skip("this Open MPI has no components for libfabric")
-    mca = OB1 | {"pml": "^ucx,tern", "pml_ob1_priority": 100, "mtl": "ofi", "btl": btl}
-    env = {"FI_PROVIDER": "tcp;ofi_rxm", "MOVED_COUNTERS": PACKETS}
-    env["OMPI_MCA_opal_mca_base_component_path"] = f"SYSTEM_DEFAULT:{tern.components}"
-    tern.plain_job("ofi_other_user", mca=mca, env=env, timeout=60)
+
+
+def test_component_of_the_host_does_without_its_own_monitor(tern, host_with_libfabric):
+    """mtl/ofi opens after tern's BTL, and then loses to ob1."""
+    mca = OB1 | {"pml": "^ucx,tern", "pml_ob1_priority": 100, "mtl": "ofi"}
+    mca["mtl_ofi_provider_include"] = "tcp;ofi_rxm"
+    ofi_env = {"FI_PROVIDER": "tcp;ofi_rxm", "MOVED_COUNTERS": PACKETS}
+    tern.plain_job("ofi_other_user", mca=mca, env=ofi_env, timeout=60)
+
+
+def test_monitor_stays_when_its_component_goes(tern, ofi_sockets, host_with_libfabric):
+    ofi_sockets.run(tern, "ofi_other_user", env={"HOST_IMPORTS_FIRST": "1"})
 
 
 def test_provider_shm_leaves_no_file(tern, ofi_shm):

@@ -46,7 +46,9 @@ def check_protocols(tern, link, mca, sizes, protocol_of):
             assert sender[f"{other}_messages"] == MESSAGES * (other == kind), context
         assert sender["runt_messages"] == MESSAGES * (protocol == "runt"), context
         if link.provider and protocol in ("put", "get", "runt"):
-            assert sender["notified_writes"] == MESSAGES * (protocol == "put" and link.notifies), context
+            assert sender["notified_writes"] == MESSAGES * (protocol == "put" and link.notifies), (
+                context
+            )
         moved = {
             "copy": sender["copied_bytes"],
             "put": sender["put_bytes"],
