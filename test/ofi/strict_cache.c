@@ -19,7 +19,8 @@ static atomic_size_t invalidations;
 
 static bool is_set(const char *variable, const char *value)
 {
-    return getenv(variable) && strcmp(getenv(variable), value) == 0;
+    const char *text = getenv(variable);
+    return text && strcmp(text, value) == 0;
 }
 
 static bool has_monitor(void)
