@@ -45,7 +45,7 @@ typedef struct tern_btl {
      * segments stay as they are until it calls tern_btl_sent with the token. */
     bool (*submit)(tern_endpoint_t *endpoint, uint8_t tag, const tern_segment_t segments[2],
                    void *token);
-    /* Only a transport whose device needs to know the memory has these. */
+    /* Only a transport whose device needs to know the memory has these. A failure sets errno. */
     bool (*register_memory)(struct tern_btl *btl, void *base, size_t size, bool writable,
                             struct tern_registration *registration);
     void (*deregister_memory)(struct tern_btl *btl, struct tern_registration *registration);

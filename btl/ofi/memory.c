@@ -1,4 +1,6 @@
 /* Registration of memory. */
+#include <errno.h>
+
 #include "btl/ofi/ofi.h"
 
 /* The rail is locked, or not yet in use. */
@@ -41,6 +43,7 @@ bool tern_ofi_register_memory(tern_btl_t *btl, void *base, size_t size, bool wri
             .origin = tern_ofi_needs(rail, FI_MR_VIRT_ADDR) ? 0 : (uintptr_t)base};
     }
     tern_unlock(&rail->lock);
+    errno = -error;
     return !error;
 }
 

@@ -111,3 +111,10 @@ def test_under_ob1(exchange):
     assert re.match(
         "verbs is not used: on node-[ab], btl_tern_verbs_if_include leaves no port", line
     )
+
+
+def test_nodes_that_have_opened_different_providers(exchange, tern):
+    stand_in = [f"LD_PRELOAD={tern.folder}/test/ofi/.libs/strict.so", "STRICT_profile=psm2,opx"]
+    wrapper = [*only_on("node-b", "STRICT_failing=psm2"), "env", *stand_in]
+    (line,) = notices(exchange(*wrapper, "OMPI_MCA_btl_tern_ofi_if_include="))
+    assert re.match(f"tcp is used instead of ofi {BETWEEN}: they have different providers", line)
