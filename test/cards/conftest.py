@@ -56,8 +56,22 @@ class Outcome:
 @cache
 def namespace_maker():
     """Words before mpirun with which it may name nodes. All share one user namespace, since a
-    process cannot reach the memory of one in another."""
-    for words in [], ["unshare", "--user", "--map-root-user"]:
+    process cannot reach the memory of one in another. Open MPI 5.0 can leave a daemon behind after
+    an abort, which then ends with the namespace of process ids. Names that are made of those ids
+    need folders of their own."""
+    start = 'mount -t tmpfs none /dev/shm && TMPDIR=/dev/shm "$@"; exit $?'
+    own_ids = [
+        "unshare",
+        "--pid",
+        "--fork",
+        "--kill-child",
+        "--mount-proc",
+        "sh",
+        "-c",
+        start,
+        "sh",
+    ]
+    for words in own_ids, ["unshare", "--user", "--map-root-user", *own_ids]:
         trial = [*words, "unshare", "--uts", "--ipc", "true"]
         if subprocess.run(trial, capture_output=True, timeout=30, check=False).returncode == 0:
             return words

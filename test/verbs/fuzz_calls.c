@@ -1,12 +1,14 @@
 /* All that a peer can send to verbs: datagrams, the connection messages in them, rdma_cm's private
- * data, and the packets of a connection. The device refuses calls now and then. */
+ * data, the packets of a connection, and emulated accesses. The device refuses calls now and then.
+ */
 #include "test/support/fuzz.h"
 #include "test/verbs/model.h"
 #include "util/clock.h"
 
-enum { PEERS = 4, OTHER_JOB = 7, LIMIT = 3, LONGEST = 1024 };
+enum { PEERS = 4, OTHER_JOB = 7, LIMIT = 3, LONGEST = 1024, ACCESS_TAG = 0x3e };
 
 static tern_verbs_rail_t *rail;
+static mca_btl_base_registration_handle_t *region;
 
 static bool fails(void)
 {
@@ -50,6 +52,26 @@ static tern_cm_message_t cm_message_of(size_t peer)
     return message;
 }
 
+/* This is an emulated access, as docs/protocol.md has it. Returns its size. */
+static size_t make_access(char *to)
+{
+    struct {
+        uint64_t id, key, address;
+        uint32_t size, kind;
+        tern_atomic_t atomic;
+    } access = {.key = region->key,
+                .address = (uintptr_t)region->base + fuzz_byte() / 64 * sizeof(uint64_t),
+                .size = sizeof(uint64_t),
+                .kind = TERN_RMA_PUT + fuzz_byte() % 3,
+                .atomic = tern_atomic_of(MCA_BTL_ATOMIC_SWAP, 0, 0, 0)};
+    tern_endpoint_t *self = &rail->self->super;
+    if (access.kind == TERN_RMA_PUT && fuzz_byte() % 2)
+        access.atomic.operand = tern_notified_write.expect(self, TERN_TAG_MATCH, "", 1);
+    fuzz_damage(&access, sizeof access);
+    memcpy(to, &access, sizeof access);
+    return sizeof access + (access.kind == TERN_RMA_PUT ? sizeof(uint64_t) : 0);
+}
+
 static void receive_datagram(size_t peer, bool is_cm)
 {
     const tern_verbs_endpoint_t *endpoint = endpoint_of(peer);
@@ -79,6 +101,10 @@ static void receive_datagram(size_t peer, bool is_cm)
         datagram.header.kind = choice < 32 ? kinds[choice / 10] : TERN_DATAGRAM_DATA;
         datagram.header.saw_gap = choice % 2;
         size = 4 * (size_t)fuzz_byte();
+        if (choice > 200) {
+            datagram.header.tag = ACCESS_TAG;
+            size = make_access(datagram.bytes);
+        }
         datagram.header.size = size << fuzz_byte() / 240;
     }
     fuzz_damage(&datagram.header, sizeof datagram.header);
@@ -160,7 +186,12 @@ void fuzz_run(void)
                       .is_iwarp = kind % 2,
                       .has_srq = kind / 2 % 2,
                       .fails = fails};
-    for (rail = model_open(on_packet); fuzz_has_input();) {
+    static uint64_t window[4];
+    rail = model_open(on_packet);
+    mca_btl_base_module_t *module = &rail->btl.module.super;
+    region =
+        module->btl_register_mem(module, NULL, window, sizeof window, MCA_BTL_REG_FLAG_ACCESS_ANY);
+    while (fuzz_has_input()) {
         uint8_t step = fuzz_byte();
         take_step(step % 8, step / 8 % PEERS);
         fuzz_require(!model.refused_queue_pairs && tern_verbs_counters.open_connections <= LIMIT,
@@ -181,5 +212,6 @@ void fuzz_reset(void)
     LIST_FOREACH(each, &rail->connections, link)
     if (each->queue)
         tern_table_claim(&rail->queues, each->queue->qp_num)->value = each;
+    rail->btl.module.super.btl_deregister_mem(&rail->btl.module.super, region);
     model_close();
 }
