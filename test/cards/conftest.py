@@ -145,6 +145,7 @@ class Cards:
         moved=(),
         still=(),
         carries=True,
+        preload_from=None,
         env=None,
         **options,
     ):
@@ -159,7 +160,7 @@ class Cards:
         before, placing, after = placement(nodes, ranks) if nodes else ([], {}, [])
         words = [*before, build.tern_run, *(["--transports", transports] if transports else [])]
         words += [*build.mca_words(placing | (mca or {})), *after, "-np", ranks]
-        words += [*(build.by_rank(each) if each else []), *self.preload(build)]
+        words += [*(build.by_rank(each) if each else []), *self.preload(preload_from or build)]
         counters = {"MOVED_COUNTERS": " ".join(moved), "STILL_COUNTERS": " ".join(still)}
         words += [build.program(program), *cases]
         outcome = self.command(build, words, env=counters | (env or {}), **options)
