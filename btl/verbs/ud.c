@@ -25,6 +25,7 @@ typedef struct tern_verbs_ud {
     struct ibv_mr *region; /* the sends' buffers, and then the receives' */
     size_t stride, receives;
     uint64_t sent, completed;
+    bool is_broken;
 } ud_t;
 
 static size_t receive_count(void)
@@ -107,6 +108,14 @@ static bool send_datagram(tern_verbs_rail_t *rail, tern_verbs_destination_t to,
                           const tern_datagram_header_t *header, tern_segment_t payload)
 {
     ud_t *ud = rail->datagrams.ud;
+    if (TERN_UNLIKELY(ud->is_broken))
+        return true;
+    if (TERN_UNLIKELY(atomic_load(&rail->datagrams.has_stale_handles))) {
+        if (ud->sent != ud->completed)
+            return false;
+        atomic_store(&rail->datagrams.has_stale_handles, false);
+        destroy_handles(rail);
+    }
     if (ud->sent - ud->completed == SENDS || (!to.path->handle && !make_handle(rail, to.path)))
         return false;
     if (!to.path->handle)
@@ -138,43 +147,6 @@ static int post_receives(ud_t *ud, const uint64_t *positions, size_t count)
     return count ? ibv_post_recv(ud->queue, requests, &refused) : 0;
 }
 
-static size_t receive_datagrams(tern_verbs_rail_t *rail)
-{
-    ud_t *ud = rail->datagrams.ud;
-    struct ibv_wc completions[BATCH];
-    uint64_t consumed[BATCH];
-    size_t consumed_count = 0;
-    int count = ibv_poll_cq(ud->completions, BATCH, completions);
-    for (int i = 0; i < count; i++) {
-        const struct ibv_wc *each = &completions[i];
-        if (each->wr_id == SEND_ID) {
-            ud->completed++;
-        } else if (each->status != IBV_WC_WR_FLUSH_ERR) {
-            consumed[consumed_count++] = each->wr_id;
-            if (each->status == IBV_WC_SUCCESS && each->byte_len >= sizeof(struct ibv_grh))
-                tern_verbs_on_datagram(
-                    rail,
-                    (tern_segment_t){buffer_at(ud, SENDS + each->wr_id) + TERN_CACHE_LINE,
-                                     each->byte_len - sizeof(struct ibv_grh)},
-                    each->slid, each->src_qp);
-        }
-    }
-    post_receives(ud, consumed, consumed_count);
-    return count > 0 ? (size_t)count : 0;
-}
-
-static size_t arm(tern_verbs_rail_t *rail, struct pollfd watched[TERN_GID_CHOICES])
-{
-    ud_t *ud = rail->datagrams.ud;
-    struct ibv_cq *queue;
-    void *context;
-    while (!ibv_get_cq_event(ud->channel, &queue, &context))
-        ibv_ack_cq_events(queue, 1);
-    ibv_req_notify_cq(ud->completions, 0);
-    watched[0] = (struct pollfd){.fd = ud->channel->fd, .events = POLLIN};
-    return 1;
-}
-
 static int start_queue(tern_verbs_rail_t *rail)
 {
     ud_t *ud = rail->datagrams.ud;
@@ -191,6 +163,60 @@ static int start_queue(tern_verbs_rail_t *rail)
         error = ibv_modify_qp(ud->queue, &change, IBV_QP_STATE);
     change.qp_state = IBV_QPS_RTS;
     return error ? error : ibv_modify_qp(ud->queue, &change, IBV_QP_STATE | IBV_QP_SQ_PSN);
+}
+
+/* One send with an address that is gone stops the queue pair. A reset keeps its number. */
+static TERN_COLD void restart_queue(tern_verbs_rail_t *rail)
+{
+    ud_t *ud = rail->datagrams.ud;
+    if (ibv_modify_qp(ud->queue, &(struct ibv_qp_attr){.qp_state = IBV_QPS_RESET}, IBV_QP_STATE))
+        return;
+    for (struct ibv_wc stale; ibv_poll_cq(ud->completions, 1, &stale) == 1;)
+        continue;
+    ud->completed = ud->sent;
+    destroy_handles(rail);
+    ud->is_broken = start_queue(rail);
+}
+
+static size_t receive_datagrams(tern_verbs_rail_t *rail)
+{
+    ud_t *ud = rail->datagrams.ud;
+    struct ibv_wc completions[BATCH];
+    uint64_t consumed[BATCH];
+    size_t consumed_count = 0;
+    int count = ibv_poll_cq(ud->completions, BATCH, completions);
+    for (int i = 0; i < count; i++) {
+        const struct ibv_wc *each = &completions[i];
+        ud->is_broken |= each->status == IBV_WC_WR_FLUSH_ERR ||
+                         (each->wr_id == SEND_ID && each->status != IBV_WC_SUCCESS);
+        if (each->wr_id == SEND_ID) {
+            ud->completed++;
+        } else if (each->status != IBV_WC_WR_FLUSH_ERR) {
+            consumed[consumed_count++] = each->wr_id;
+            if (each->status == IBV_WC_SUCCESS && each->byte_len >= sizeof(struct ibv_grh))
+                tern_verbs_on_datagram(
+                    rail,
+                    (tern_segment_t){buffer_at(ud, SENDS + each->wr_id) + TERN_CACHE_LINE,
+                                     each->byte_len - sizeof(struct ibv_grh)},
+                    each->slid, each->src_qp);
+        }
+    }
+    post_receives(ud, consumed, consumed_count);
+    if (TERN_UNLIKELY(ud->is_broken))
+        restart_queue(rail);
+    return count > 0 ? (size_t)count : 0;
+}
+
+static size_t arm(tern_verbs_rail_t *rail, struct pollfd watched[TERN_GID_CHOICES])
+{
+    ud_t *ud = rail->datagrams.ud;
+    struct ibv_cq *queue;
+    void *context;
+    while (!ibv_get_cq_event(ud->channel, &queue, &context))
+        ibv_ack_cq_events(queue, 1);
+    ibv_req_notify_cq(ud->completions, 0);
+    watched[0] = (struct pollfd){.fd = ud->channel->fd, .events = POLLIN};
+    return 1;
 }
 
 static const char *open_queue(tern_verbs_rail_t *rail)

@@ -89,6 +89,7 @@ typedef struct tern_verbs_datagrams {
     int wake; /* an eventfd */
     bool has_listener;
     atomic_bool needs_application;
+    atomic_bool has_stale_handles;    /* an address may have moved in the port's table */
     unsigned eager_polls, lazy_polls; /* under `polling` */
 
     /* It guards all below. It may be taken beneath the rail's lock. */

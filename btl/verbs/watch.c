@@ -28,6 +28,7 @@ static void on_device_event(tern_verbs_rail_t *rail, const struct ibv_async_even
     case IBV_EVENT_LID_CHANGE:
     case IBV_EVENT_PKEY_CHANGE:
         rail->change = name;
+        atomic_store(&rail->datagrams.has_stale_handles, true);
         break;
     default:
         break;

@@ -86,13 +86,14 @@ def test_table_with_a_hole(tern, rxe):
     assert "198.51.100.1, index 2" in connections(output)[0]
 
 
+@pytest.mark.short
 def test_address_that_moves_in_the_table(tern, rxe):
     """Its old place stays taken while an address handle uses it."""
     address = "ip address {} 192.0.2.1/24 dev rdma0; sleep 1"
     env = {"CUT": "; ".join(address.format(verb) for verb in ("delete", "add"))}
     with rxe.devices(2), rxe.changed(":", env["CUT"]):
         output = rxe.run(tern, "verbs_cases", "cut", mca=VERBOSE, each=APART, env=env)
-    assert "192.0.2.1 to 192.0.2.2, index 3," in connections(output)[0]
+    assert "192.0.2.1 to 192.0.2.2, index 3," in connections(output)[0], output
 
 
 def test_depths_of_unlike_ranks(tern, link):
