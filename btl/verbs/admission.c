@@ -124,8 +124,7 @@ void tern_verbs_sweep(tern_verbs_rail_t *rail)
         return;
     rail->last_sweep = time;
     tern_verbs_connection_t *connection, *idlest = NULL;
-    LIST_FOREACH(connection, &rail->connections, link)
-    {
+    LIST_FOREACH (connection, &rail->connections, link) {
         if (connection->state != TERN_VERBS_CONNECTED || connection->endpoint == rail->self ||
             atomic_load(&connection->endpoint->has_left))
             continue;

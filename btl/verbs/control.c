@@ -61,10 +61,10 @@ bool tern_verbs_take_leave(tern_verbs_rail_t *rail)
 {
     bool is_over = true;
     tern_verbs_connection_t *each;
-    LIST_FOREACH(each, &rail->connections, link)
-    if (each->state >= TERN_VERBS_CONNECTED && !each->lost && each->endpoint != rail->self &&
-        !atomic_load(&each->endpoint->has_left))
-        is_over &= post_last(each, TERN_VERBS_DISCONNECT) &&
-                   (each->completed == each->posted || each->is_last_read);
+    LIST_FOREACH (each, &rail->connections, link)
+        if (each->state >= TERN_VERBS_CONNECTED && !each->lost && each->endpoint != rail->self &&
+            !atomic_load(&each->endpoint->has_left))
+            is_over &= post_last(each, TERN_VERBS_DISCONNECT) &&
+                       (each->completed == each->posted || each->is_last_read);
     return is_over;
 }

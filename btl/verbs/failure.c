@@ -18,9 +18,9 @@ void tern_verbs_fail(const tern_verbs_rail_t *rail, const tern_verbs_endpoint_t 
     char other[320] = "its peers", gids[200] = "any", partition[32] = "", changed[256];
     /* A failure of the whole rail is told of one of the peers that it cuts off. */
     const tern_verbs_connection_t *each;
-    LIST_FOREACH(each, &rail->connections, link)
-    if (!peer && each->endpoint != rail->self)
-        peer = each->endpoint;
+    LIST_FOREACH (each, &rail->connections, link)
+        if (!peer && each->endpoint != rail->self)
+            peer = each->endpoint;
     if (peer) {
         const opal_proc_t *proc = opal_proc_for_name(peer->name);
         const tern_gid_t *own = &rail->address.choices.gids[peer->path->own_choice];

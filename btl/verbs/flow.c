@@ -312,9 +312,9 @@ static void look_for_timeouts(tern_verbs_datagrams_t *datagrams)
         return;
     datagrams->last_timeouts = time;
     flow_t *flow;
-    LIST_FOREACH(flow, &datagrams->flows, link)
-    if (flow->cursor != flow->acknowledged && time >= flow->deadline)
-        on_timeout(flow);
+    LIST_FOREACH (flow, &datagrams->flows, link)
+        if (flow->cursor != flow->acknowledged && time >= flow->deadline)
+            on_timeout(flow);
 }
 
 void tern_verbs_flows_advance(tern_verbs_rail_t *rail)
@@ -349,8 +349,7 @@ tern_fifo_t tern_verbs_flows_take_packets(tern_verbs_rail_t *rail)
 bool tern_verbs_flows_are_awaited(const tern_verbs_rail_t *rail)
 {
     const flow_t *flow;
-    LIST_FOREACH(flow, &rail->datagrams.flows, link)
-    {
+    LIST_FOREACH (flow, &rail->datagrams.flows, link) {
         bool is_of_job = flow->endpoint->name.jobid == rail->name.jobid;
         if (flow->owes_ack ||
             (flow->bytes && (is_of_job ? flow->silence < TERN_SECOND / 8

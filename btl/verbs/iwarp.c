@@ -69,10 +69,11 @@ static bool offer_queue(tern_verbs_connection_t *connection)
 static tern_verbs_connection_t *awaiting(tern_verbs_rail_t *rail, const tern_cm_message_t *message)
 {
     tern_verbs_connection_t *each;
-    LIST_FOREACH(each, &rail->connections, link)
-    if (each->state == TERN_VERBS_ANSWERED && !each->id && each->attempt == message->attempt &&
-        each->endpoint->secret == message->sender_secret && message->secret == rail->address.secret)
-        return each;
+    LIST_FOREACH (each, &rail->connections, link)
+        if (each->state == TERN_VERBS_ANSWERED && !each->id && each->attempt == message->attempt &&
+            each->endpoint->secret == message->sender_secret &&
+            message->secret == rail->address.secret)
+            return each;
     return NULL;
 }
 

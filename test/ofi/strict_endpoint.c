@@ -25,8 +25,8 @@ static operation_t *operation_begin(device_t *device, const struct fi_msg *messa
     operation_t *operation;
     if (scratch_size()) {
         RULE(message->context, "an operation has no context");
-        LIST_FOREACH(operation, &device->operations, link)
-        RULE(operation->context != message->context, "a context is reused before completion");
+        LIST_FOREACH (operation, &device->operations, link)
+            RULE(operation->context != message->context, "a context is reused before completion");
         memset(message->context, SCRIBBLE, scratch_size());
     }
     operation = zeroed(sizeof *operation);
@@ -240,11 +240,11 @@ static int endpoint_close(struct fid *fid)
     if (strict.regions_first && strict.mr_endpoint && !LIST_EMPTY(&device->regions))
         return -FI_EBUSY;
     operation_t *operation;
-    LIST_FOREACH(operation, &device->operations, link)
-    RULE(!operation->is_injected, "an endpoint is closed while an injected send is under way");
+    LIST_FOREACH (operation, &device->operations, link)
+        RULE(!operation->is_injected, "an endpoint is closed while an injected send is under way");
     region_t *region;
-    LIST_FOREACH(region, &device->regions, link)
-    region->users = 0;
+    LIST_FOREACH (region, &device->regions, link)
+        region->users = 0;
     device->enabled = false;
     device->open_objects--;
     return 0;

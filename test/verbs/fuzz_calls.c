@@ -204,14 +204,14 @@ void fuzz_reset(void)
     /* What is still in the queue would be refused outside the run. */
     model.time += TERN_SECOND;
     tern_verbs_connection_t *each;
-    LIST_FOREACH(each, &rail->connections, link)
-    if (each->queue)
-        tern_table_remove(&rail->queues, tern_table_find(&rail->queues, each->queue->qp_num));
+    LIST_FOREACH (each, &rail->connections, link)
+        if (each->queue)
+            tern_table_remove(&rail->queues, tern_table_find(&rail->queues, each->queue->qp_num));
     while (tern_verbs_read_completions(rail))
         continue;
-    LIST_FOREACH(each, &rail->connections, link)
-    if (each->queue)
-        tern_table_claim(&rail->queues, each->queue->qp_num)->value = each;
+    LIST_FOREACH (each, &rail->connections, link)
+        if (each->queue)
+            tern_table_claim(&rail->queues, each->queue->qp_num)->value = each;
     rail->btl.module.super.btl_deregister_mem(&rail->btl.module.super, region);
     model_close();
 }
