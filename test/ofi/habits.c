@@ -149,23 +149,14 @@ static void ragged(void)
     }
 }
 
-static void pass_long(char *buffer, int seed)
-{
-    if (rank == 0) {
-        fill(buffer, LONG, seed);
-        MPI_Send(buffer, LONG, MPI_BYTE, 1, 1, MPI_COMM_WORLD);
-    } else {
-        MPI_Recv(buffer, LONG, MPI_BYTE, 0, 1, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
-    }
-    expect_filled(buffer, LONG, seed);
-}
-
 static void same_buffer(void)
 {
     char *buffer = mmap(NULL, LONG, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     EXPECT(buffer != MAP_FAILED, "no memory");
-    for (int round = 0; round < 30; round++)
-        pass_long(buffer, round);
+    for (int round = 0; round < 30; round++) {
+        pass_filled(0, 1, 1, buffer, LONG, round);
+        expect_filled(buffer, LONG, round);
+    }
     munmap(buffer, LONG);
 }
 

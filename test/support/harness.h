@@ -46,6 +46,18 @@ static inline void expect_filled(const void *buffer, size_t size, uint64_t seed)
                "byte %zu of %zu, seed %llu", i, size, (unsigned long long)seed);
 }
 
+/* Both ranks call it. The receiver checks the bytes. */
+static inline void pass_filled(int sender, int receiver, int tag, void *buffer, int size, int seed)
+{
+    if (rank == sender) {
+        fill(buffer, size, seed);
+        MPI_Send(buffer, size, MPI_BYTE, receiver, tag, MPI_COMM_WORLD);
+    } else {
+        MPI_Recv(buffer, size, MPI_BYTE, sender, tag, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+        expect_filled(buffer, size, seed);
+    }
+}
+
 /* An MPI_T counter of this rank, such as pml_tern_eager_messages. It counts from its opening,
  * unless it is a level. */
 typedef struct counter {

@@ -29,13 +29,7 @@ static void tally(const char *name, void (*traffic)(void))
 
 static void move(void *buffer, int size, int seed)
 {
-    if (rank == 0) {
-        fill(buffer, size, seed);
-        MPI_Send(buffer, size, MPI_BYTE, 1, 0, WORLD);
-    } else {
-        MPI_Recv(buffer, size, MPI_BYTE, 0, 0, WORLD, MPI_STATUS_IGNORE);
-        expect_filled(buffer, size, seed);
-    }
+    pass_filled(0, 1, 0, buffer, size, seed);
 }
 
 static void move_new(int size)

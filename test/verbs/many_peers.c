@@ -77,13 +77,7 @@ static void send_long(int peer)
 {
     static char buffer[LONG];
     counted = counter_read(counter);
-    if (rank == peer) {
-        fill(buffer, LONG, peer);
-        MPI_Send(buffer, LONG, MPI_BYTE, 0, 0, WORLD);
-    } else {
-        MPI_Recv(buffer, LONG, MPI_BYTE, peer, 0, WORLD, MPI_STATUS_IGNORE);
-        expect_filled(buffer, LONG, peer);
-    }
+    pass_filled(peer, 0, 0, buffer, LONG, peer);
 }
 
 static bool was_read(int peer)
