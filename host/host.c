@@ -92,10 +92,8 @@ void *tern_host_lookup(const mca_base_component_t *component, const opal_proc_t 
 static tern_digest_t group_membership(ompi_group_t *group)
 {
     tern_digest_t members = {0};
-    for (int rank = 0; rank < group->grp_proc_count; rank++) {
-        opal_process_name_t name = ompi_group_get_proc_name(group, rank);
-        tern_digest_add(&members, (uint64_t)name.jobid << 32 | name.vpid);
-    }
+    for (int rank = 0; rank < group->grp_proc_count; rank++)
+        tern_digest_add(&members, tern_host_key_of(ompi_group_get_proc_name(group, rank)));
     return members;
 }
 

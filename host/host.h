@@ -110,6 +110,12 @@ static inline int tern_host_rank(const opal_proc_t *proc)
     return (int)proc->proc_name.vpid;
 }
 
+/* Returns a process's name as one word, which sorts by job and then by rank. */
+static inline uint64_t tern_host_key_of(opal_process_name_t name)
+{
+    return (uint64_t)name.jobid << 32 | name.vpid;
+}
+
 static inline opal_process_name_t tern_host_name_of_rank(size_t rank)
 {
     return (opal_process_name_t){.jobid = tern_host_self()->proc_name.jobid, .vpid = rank};

@@ -4,11 +4,6 @@
 #include "common/help.h"
 #include "util/memory.h"
 
-static uint64_t key_of(uint32_t job, uint32_t rank)
-{
-    return (uint64_t)job << 32 | rank;
-}
-
 static tern_ofi_endpoint_t *known(tern_ofi_rail_t *rail, uint64_t key, bool has_spoken)
 {
     tern_lock(&rail->lock);
@@ -41,7 +36,7 @@ static bool look_up(const tern_ofi_rail_t *rail, const opal_proc_t *proc,
 tern_endpoint_t *tern_ofi_reach(tern_btl_t *btl, opal_proc_t *proc)
 {
     tern_ofi_rail_t *rail = tern_ofi_rail_of(btl);
-    uint64_t key = key_of(proc->proc_name.jobid, proc->proc_name.vpid);
+    uint64_t key = tern_host_key_of(proc->proc_name);
     tern_ofi_endpoint_t *endpoint = known(rail, key, false);
     if (endpoint)
         return &endpoint->super;
@@ -85,13 +80,13 @@ tern_endpoint_t *tern_ofi_reach(tern_btl_t *btl, opal_proc_t *proc)
  * about to be introduced to. */
 tern_endpoint_t *tern_ofi_sender_of(tern_ofi_rail_t *rail, const tern_ofi_header_t *header)
 {
-    tern_ofi_endpoint_t *endpoint = known(rail, key_of(header->job, header->rank), true);
+    opal_process_name_t name = {.jobid = header->job, .vpid = header->rank};
+    tern_ofi_endpoint_t *endpoint = known(rail, tern_host_key_of(name), true);
     if (endpoint)
         return &endpoint->super;
     if (header->tag >= MCA_BTL_TAG_PML)
         return NULL;
-    opal_proc_t *proc =
-        opal_proc_for_name((opal_process_name_t){.jobid = header->job, .vpid = header->rank});
+    opal_proc_t *proc = opal_proc_for_name(name);
     return proc ? tern_ofi_reach(&rail->btl, proc) : NULL;
 }
 

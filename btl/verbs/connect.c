@@ -52,7 +52,7 @@ tern_cm_message_t tern_verbs_cm_message_of(const tern_verbs_connection_t *connec
         .secret = endpoint->secret,
         .sender_secret = rail->address.secret,
         .attempt = connection->attempt,
-        .queue = rail->port->is_iwarp ? rail->address.choices.gids[endpoint->path->own_choice].index
+        .queue = rail->port->is_iwarp ? tern_verbs_own_gid(rail, endpoint->path)->index
                  : connection->queue  ? connection->queue->qp_num
                                       : 0,
         .sequence = connection->first_sequence,
@@ -96,7 +96,7 @@ static void print_connection(const tern_verbs_connection_t *connection)
 {
     const tern_verbs_endpoint_t *endpoint = connection->endpoint;
     const tern_verbs_rail_t *rail = connection->rail;
-    const tern_gid_t *own = &rail->address.choices.gids[endpoint->path->own_choice];
+    const tern_gid_t *own = tern_verbs_own_gid(rail, endpoint->path);
     struct ibv_qp_attr now = {0};
     struct ibv_qp_init_attr shape;
     if (ibv_query_qp(connection->queue, &now,

@@ -49,8 +49,7 @@ bool tern_verbs_transmit(tern_verbs_rail_t *rail, tern_verbs_destination_t to,
     header.sender_secret = rail->address.secret;
     header.job = rail->name.jobid;
     header.rank = rail->name.vpid;
-    memcpy(header.address, rail->address.choices.gids[to.path->own_choice].address,
-           sizeof header.address);
+    memcpy(header.address, tern_verbs_own_gid(rail, to.path)->address, sizeof header.address);
     header.choice = to.path->peer_choice;
     header.sender_choice = to.path->own_choice;
     header.rail = (uint8_t)rail->index;

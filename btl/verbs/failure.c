@@ -23,7 +23,7 @@ void tern_verbs_fail(const tern_verbs_rail_t *rail, const tern_verbs_endpoint_t 
             peer = each->endpoint;
     if (peer) {
         const opal_proc_t *proc = opal_proc_for_name(peer->name);
-        const tern_gid_t *own = &rail->address.choices.gids[peer->path->own_choice];
+        const tern_gid_t *own = tern_verbs_own_gid(rail, peer->path);
         snprintf(other, sizeof other, "rank %u on %s", peer->name.vpid,
                  proc ? tern_host_name(proc) : "another host");
         if (own->kind == TERN_GID_INFINIBAND)

@@ -39,7 +39,7 @@ bool tern_verbs_iwarp_connect(tern_verbs_connection_t *connection, uint16_t port
 {
     tern_verbs_rail_t *rail = connection->rail;
     const tern_verbs_path_t *path = connection->endpoint->path;
-    tern_gid_t own = rail->address.choices.gids[path->own_choice], peer = path->peer_gid;
+    tern_gid_t own = *tern_verbs_own_gid(rail, path), peer = path->peer_gid;
     own.index = 0;
     peer.index = port;
     struct sockaddr_storage from = tern_socket_address_of(&own), to = tern_socket_address_of(&peer);

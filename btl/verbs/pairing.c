@@ -56,11 +56,6 @@ static uint64_t bit(size_t position)
     return (uint64_t)1 << position;
 }
 
-static uint64_t key_of(const opal_process_name_t *name)
-{
-    return (uint64_t)name->jobid << 32 | name->vpid;
-}
-
 static published_t own_addresses(void)
 {
     published_t own = {.count = tern_verbs_rail_count};
@@ -176,7 +171,7 @@ static void list_candidates(candidates_t *all, const opal_proc_t *proc)
         own_lists[i] = &tern_verbs_rails[i].address.choices;
         peer_lists[i] = &all->peer.rails[i].choices;
     }
-    bool leads = key_of(&tern_host_self()->proc_name) < key_of(&proc->proc_name);
+    bool leads = tern_host_key_of(tern_host_self()->proc_name) < tern_host_key_of(proc->proc_name);
     size_t count = tern_gid_routes(own_lists, tern_verbs_rail_count, peer_lists, all->peer.count,
                                    leads, all->routes);
     for (size_t i = 0; i < count; i++) {
@@ -199,8 +194,7 @@ static history_t *history_of(const candidates_t *all, size_t i)
 static bool is_loopback(const candidates_t *all, size_t i)
 {
     const tern_verbs_path_t *path = all->paths[i];
-    const tern_gid_t *own =
-        &tern_verbs_rails[all->routes[i].own_port].address.choices.gids[path->own_choice];
+    const tern_gid_t *own = tern_verbs_own_gid(&tern_verbs_rails[all->routes[i].own_port], path);
     return tern_host_is_on_node(all->proc) &&
            !memcmp(own->address, path->peer_gid.address, sizeof own->address);
 }
@@ -324,9 +318,8 @@ static TERN_COLD void tell_of_pair(const candidates_t *all, size_t i, bool has_o
         "these ports are not meant to meet, give each fabric a subnet of its own, or leave a port "
         "out with btl_tern_verbs_if_exclude.",
         tern_host_rank(self), tern_host_name(self), rail->port->name,
-        tern_gid_text(&rail->address.choices.gids[all->routes[i].own_gid]).text,
-        tern_host_rank(all->proc), tern_host_name(all->proc),
-        tern_gid_text(&all->paths[i]->peer_gid).text,
+        tern_gid_text(tern_verbs_own_gid(rail, all->paths[i])).text, tern_host_rank(all->proc),
+        tern_host_name(all->proc), tern_gid_text(&all->paths[i]->peer_gid).text,
         has_others ? "other pairs of ports" : "the next transport");
 }
 
@@ -370,7 +363,7 @@ tern_endpoint_t *tern_verbs_reach(tern_btl_t *btl, opal_proc_t *proc)
     if (proc == tern_host_self())
         return &rail->self->super;
     pthread_mutex_lock(&lock);
-    if (!last.is_known || key_of(&last.name) != key_of(&proc->proc_name))
+    if (!last.is_known || tern_host_key_of(last.name) != tern_host_key_of(proc->proc_name))
         pair_with(proc);
     tern_verbs_endpoint_t *endpoint = last.endpoints[rail->index];
     pthread_mutex_unlock(&lock);

@@ -1,17 +1,18 @@
 /* The tables of a rail's endpoints, and of the paths that they share. */
 #include "btl/verbs/verbs.h"
+#include "util/digest.h"
 #include "util/memory.h"
 
 tern_verbs_path_t *tern_verbs_path_to(tern_verbs_rail_t *rail, tern_verbs_path_t wanted)
 {
     if (rail->port->state.link_layer == IBV_LINK_LAYER_ETHERNET)
         wanted.lid = 0;
-    wanted.peer_gid.kind = rail->address.choices.gids[wanted.own_choice].kind;
+    wanted.peer_gid.kind = tern_verbs_own_gid(rail, &wanted)->kind;
     uint64_t halves[2];
     memcpy(halves, wanted.peer_gid.address, sizeof halves);
     uint64_t ends = (uint64_t)wanted.lid << 16 | wanted.own_choice << 8 | wanted.peer_choice;
     tern_slot_t *slot = tern_table_claim(
-        &rail->datagrams.paths, tern_hash(tern_hash(tern_hash(ends) ^ halves[0]) ^ halves[1]));
+        &rail->datagrams.paths, tern_mix(tern_mix(tern_mix(ends) ^ halves[0]) ^ halves[1]));
     if (!slot->value)
         slot->value = memcpy(tern_malloc(sizeof wanted), &wanted, sizeof wanted);
     return slot->value;
@@ -44,7 +45,7 @@ tern_verbs_endpoint_t *tern_verbs_endpoint_for(tern_verbs_rail_t *rail, tern_ver
 struct ibv_ah_attr tern_verbs_attributes_of(const tern_verbs_rail_t *rail,
                                             const tern_verbs_path_t *path)
 {
-    const tern_gid_t *own = &rail->address.choices.gids[path->own_choice];
+    const tern_gid_t *own = tern_verbs_own_gid(rail, path);
     struct ibv_ah_attr attributes = {
         .grh = {.sgid_index = tern_port_index_of(rail->port, rail->context, own),
                 .hop_limit = UINT8_MAX,

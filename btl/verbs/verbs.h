@@ -174,6 +174,12 @@ static inline tern_verbs_rail_t *tern_verbs_rail_of(tern_btl_t *btl)
     return (tern_verbs_rail_t *)btl;
 }
 
+static inline const tern_gid_t *tern_verbs_own_gid(const tern_verbs_rail_t *rail,
+                                                   const tern_verbs_path_t *path)
+{
+    return &rail->address.choices.gids[path->own_choice];
+}
+
 /* rail.c */
 
 /* Returns null, or the call that failed, with errno set. The rail has to be closed anyway. */

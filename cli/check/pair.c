@@ -6,6 +6,7 @@
 #include "cli/check/watchdog.h"
 #include "cli/text.h"
 #include "util/base.h"
+#include "util/digest.h"
 
 /* The checks number their messages from zero. */
 enum { MEETING = 30000 };
@@ -65,20 +66,14 @@ void tern_pair_close(tern_pair_t *pair)
     MPI_Comm_free(&pair->comm);
 }
 
-static uint64_t scramble(uint64_t word)
-{
-    word = (word ^ word >> 31) * 0x9e3779b97f4a7c15;
-    return word ^ word >> 29;
-}
-
 /* The bytes depend on the pair, the step and the place, so stale and misplaced data show too. */
 void tern_pair_prepare(tern_pair_t *pair, tern_span_t span)
 {
-    uint64_t start = scramble(scramble(++pair->seed));
+    uint64_t start = tern_mix(++pair->seed);
     int first = span.offset - TERN_GUARD, end = span.offset + span.size;
     uint8_t *source = pair->source, *landing = pair->landing, *expected = pair->expected;
     for (int at = first; at < end + TERN_GUARD; at += sizeof start) {
-        uint64_t word = scramble(start + (uint64_t)at);
+        uint64_t word = tern_mix(start + (uint64_t)at);
         uint64_t unlike = word ^ (word << 13 | word >> 51 | 0x0101010101010101);
         memcpy(source + at, &word, sizeof word);
         memcpy(expected + at, &word, sizeof word);
