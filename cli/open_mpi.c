@@ -5,7 +5,7 @@
 
 bool tern_is_open_mpi_5(void)
 {
-    return TERN_MPI_VERSION[0] == '5';
+    return TERN_MPI_VERSION[0] >= '5';
 }
 
 static bool is_moved(void)

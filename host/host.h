@@ -31,9 +31,6 @@
 #include "util/digest.h"
 
 #if OMPI_MAJOR_VERSION == 4 && OMPI_MINOR_VERSION == 1
-#if OPAL_CUDA_SUPPORT
-#error "tern does not support device memory yet. Use an Open MPI 4.1 without CUDA, or 5.0."
-#endif
 #define TERN_HOST_PML_VERSION MCA_PML_BASE_VERSION_2_0_0
 #define TERN_HOST_BTL_VERSION MCA_BTL_BASE_VERSION_3_1_0
 #define TERN_HOST_BTL_REMOTE_COMPLETION 0

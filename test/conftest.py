@@ -88,6 +88,18 @@ class Build:
             script += f'{rank}) exec env {shlex.join(words)} "$@";; '
         return ["sh", "-c", script + "esac", "sh"]
 
+    def configured(self, name):
+        """What configure has found, such as MPI_VERSION."""
+        return re.search(rf"^{name} = ?(.*)$", (self.folder / "Makefile").read_text(), re.M)[1]
+
+    @property
+    def mpirun(self):
+        return self.configured("MPIRUN")
+
+    @property
+    def ompi_info(self):
+        return self.configured("OMPI_INFO")
+
     @property
     def tern_run(self):
         return self.folder / "prefix/bin/tern-run"
@@ -141,7 +153,7 @@ class Build:
     def plain_job(self, program, *arguments, mca, ranks=2, folders=(), env=None, **options):
         """The same under plain mpirun, with tern's components and `folders` on the path."""
         path = ":".join(map(str, [self.components, *folders, "SYSTEM_DEFAULT"]))
-        command = ["mpirun.openmpi", *self.mca_words(mca), "-np", ranks, self.program(program)]
+        command = [self.mpirun, *self.mca_words(mca), "-np", ranks, self.program(program)]
         env = {"OMPI_MCA_opal_mca_base_component_path": path} | (env or {})
         return self.run([*command, *arguments], env=env, **options)
 
@@ -251,7 +263,7 @@ def refusals():
 
 @pytest.fixture
 def several_programs(tern, tmp_path_factory):
-    command = ["mpirun.openmpi", "-np", 1, "true", ":", "-np", 1, "true"]
+    command = [tern.mpirun, "-np", 1, "true", ":", "-np", 1, "true"]
     # What a crash leaves in /tmp would stop the next mpirun that gets the same process id.
     with tern.start(command, {"TMPDIR": str(tmp_path_factory.mktemp("crash"))}) as process:
         process.communicate(timeout=60)

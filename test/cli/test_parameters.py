@@ -61,7 +61,7 @@ def test_switch_and_word_in_any_case(tern, value):
 def helps(tern):
     """The help text of each parameter and counter that ompi_info lists for tern."""
     env = {"OMPI_MCA_opal_mca_base_component_path": f"{tern.components}:SYSTEM_DEFAULT"}
-    output = tern.run(["ompi_info", "--all", "--parsable"], env=env)
+    output = tern.run([tern.ompi_info, "--all", "--parsable"], env=env)
     return dict(re.findall(r":(?:param|pvar):((?:pml|btl)_tern_\w+):help:(.*)", output))
 
 

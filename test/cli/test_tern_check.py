@@ -67,7 +67,7 @@ def test_one_rank_is_refused(tern):
 def test_job_on_another_pml_is_refused_even_with_tern_on_its_path(tern, program):
     env = {"OMPI_MCA_opal_mca_base_component_path": f"{tern.components}:SYSTEM_DEFAULT"}
     mca = tern.mca_words({"pml": "ob1", "btl": "self,tcp"})
-    line = refusal(tern, ["mpirun.openmpi", *mca, "-np", 2, program], env)
+    line = refusal(tern, [tern.mpirun, *mca, "-np", 2, program], env)
     assert line.startswith('this job does not run on tern. Run "tern-run')
 
 

@@ -106,10 +106,10 @@ def test_env_has_plain_mpirun_use_tern(tern, tmp_path):
 
     job = ["-np", 2, tern.program("fault_traffic"), "open_tallies", "mixed_sizes", "print_tallies"]
     env = {"OMPI_MCA_ompi_pml": "ob1", "FI_PROVIDER": "sockets"}
-    output = after_env(tern, info, "mpirun.openmpi", *job, env=env)
+    output = after_env(tern, info, tern.mpirun, *job, env=env)
     assert re.search(r"tally pml_tern_medium_messages [1-9]", output)
     assert not re.search(r"tally btl_tern_ofi_packets [1-9]", output)
-    named = ["mpirun.openmpi", "--mca", "btl", "tern_self,tern_ofi", "-x", "FI_PROVIDER"]
+    named = [tern.mpirun, "--mca", "btl", "tern_self,tern_ofi", "-x", "FI_PROVIDER"]
     output = after_env(tern, info, *named, *job, env=env)
     assert re.search(r"tally btl_tern_ofi_packets [1-9]", output)
 

@@ -45,7 +45,7 @@ def test_transports(tern, words, btls):
 
 
 def test_stock_shared_memory(tern):
-    name = "vader" if "btl:vader" in tern.run(["ompi_info", "--parsable"]) else "sm"
+    name = "vader" if "btl:vader" in tern.run([tern.ompi_info, "--parsable"]) else "sm"
     output = tern_run(tern, "-np", 1, "--transports", name, *SHOW_SELECTION)
     assert f"selected tern tern_self,{name}\n" in output
 

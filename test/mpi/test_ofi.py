@@ -108,7 +108,7 @@ def test_libfabric_has_the_monitor_of_the_host(tern, ofi_sockets):
 
 @pytest.fixture
 def host_with_libfabric(tern):
-    if "MCA mtl: ofi" not in tern.run(["ompi_info"]):
+    if "MCA mtl: ofi" not in tern.run([tern.ompi_info]):
         pytest.skip("this Open MPI has no components for libfabric")
 
 

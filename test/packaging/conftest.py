@@ -10,7 +10,7 @@ import pytest
 def listed(tern):
     """What ompi_info says, by name. A parameter has a `value`, and a counter has none."""
     env = {"OMPI_MCA_opal_mca_base_component_path": f"{tern.components}:SYSTEM_DEFAULT"}
-    output = tern.run(["ompi_info", "--all", "--parsable"], env=env)
+    output = tern.run([tern.ompi_info, "--all", "--parsable"], env=env)
     entries = defaultdict(dict)
     for name, field, text in re.findall(
         r":(?:param|pvar):((?:pml|btl)_tern_\w+):(\w+):(.*)", output

@@ -89,7 +89,7 @@ class Machine:
     def run_plain(self, build, program, *cases, mca, moved=(), ranks=2):
         env = {"OMPI_MCA_opal_mca_base_component_path": f"{build.components}:SYSTEM_DEFAULT"}
         env["MOVED_COUNTERS"] = " ".join([self.packets, *moved])
-        command = ["mpirun.openmpi", *build.mca_words(mca), "-np", ranks, build.program(program)]
+        command = [build.mpirun, *build.mca_words(mca), "-np", ranks, build.program(program)]
         return self.launch(build, [*command, *cases], env=env)
 
 
