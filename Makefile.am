@@ -22,6 +22,7 @@ noinst_LTLIBRARIES = libcommon.la libbtl.la
 libcommon_la_SOURCES = util/long_copy.c util/parse.c util/table.c util/tuner.c common/help.c \
 	common/params.c common/pool.c common/print_once.c common/shared_memory.c common/topology.c
 include host/host.am
+include host/mismatch.am
 
 include btl/common/common.am
 include pml/pml.am
@@ -44,7 +45,11 @@ tern-parameters.7: man/parameters.awk docs/parameters.md Makefile
 	$(AM_V_GEN)$(AWK) -v version=$(VERSION) -f $(srcdir)/man/parameters.awk \
 		$(srcdir)/docs/parameters.md >$@.new && mv $@.new $@
 
-CLEANFILES = help-tern.txt tern-parameters.7
+CLEANFILES = check-build.stamp help-tern.txt tern-parameters.7
+
+DISTCLEANFILES = ompi_info.txt open-mpi-headers.log
+distclean-local:
+	rm -rf open-mpi-headers
 
 # Open MPI would try to load libtool's archives as components.
 install-data-hook:
@@ -57,7 +62,7 @@ uninstall-hook:
 
 # These go into the tarball whole, so no list needs to name a header. What a build in the source
 # tree leaves in them stays out; EXTRA_DIST would take that along.
-DIST_DIRECTORIES = .ci bench btl cli common docs host include man osc pml scripts test util
+DIST_DIRECTORIES = .ci bench btl cli common docs host include man osc packaging pml scripts test util
 BUILD_PRODUCTS = test/bin __pycache__ .deps .libs .dirstamp '*.o' '*.lo' '*.la' '*~'
 dist-hook:
 	printf '%s\n' $(BUILD_PRODUCTS) | \

@@ -18,21 +18,18 @@ PKG_PROG_PKG_CONFIG
 AS_IF([test -z "$PKG_CONFIG"], [AC_MSG_ERROR([pkg-config is missing: install the package pkg-config])])
 
 TERN_FIND_OPEN_MPI
-PKG_CHECK_MODULES([HWLOC], [hwloc >= 2], [],
-    [AC_MSG_ERROR([hwloc 2 is missing: install the package libhwloc-dev (hwloc-devel)])])
-PKG_CHECK_MODULES([PMIX], [pmix], [],
-    [AC_MSG_ERROR([PMIx is missing: install the package libpmix-dev (pmix-devel)])])
-AC_ARG_WITH([libfabric], [AS_HELP_STRING([--without-libfabric], [leave the ofi transport out])])
-AS_IF([test "$with_libfabric" != no], [
-    PKG_CHECK_MODULES([LIBFABRIC], [libfabric >= 1.17], [],
-        [AC_MSG_ERROR([libfabric 1.17 or later is missing: install the package libfabric-dev (libfabric-devel), or give --without-libfabric])])
-    PKG_CHECK_VAR([LIBFABRIC_DIR], [libfabric], [libdir])])
-AM_CONDITIONAL([HAVE_LIBFABRIC], [test "$with_libfabric" != no])
-AC_ARG_WITH([verbs], [AS_HELP_STRING([--without-verbs], [leave the verbs transport out])])
-AS_IF([test "$with_verbs" != no], [
-    PKG_CHECK_MODULES([VERBS], [libibverbs >= 1.14 librdmacm], [],
-        [AC_MSG_ERROR([rdma-core 35 or later is missing: install the packages libibverbs-dev and librdmacm-dev (rdma-core-devel), or give --without-verbs])])])
-AM_CONDITIONAL([HAVE_VERBS], [test "$with_verbs" != no])
+TERN_OPEN_MPI_LIBRARIES
+TERN_OPEN_MPI_HEADERS
+
+# A process has only one copy of each library, so those beside Open MPI come first.
+export PKG_CONFIG_PATH="$mpi_libdir/pkgconfig${PKG_CONFIG_PATH:+:}$PKG_CONFIG_PATH"
+TERN_TRANSPORT([libfabric], [LIBFABRIC], [libfabric >= 1.17], [libfabric 1.17 or later],
+    [the package libfabric-dev (libfabric-devel)])
+PKG_CHECK_VAR([LIBFABRIC_DIR], [libfabric], [libdir])
+TERN_TRANSPORT([verbs], [VERBS], [libibverbs >= 1.14 librdmacm], [rdma-core 35 or later],
+    [the packages libibverbs-dev and librdmacm-dev (rdma-core-devel)])
+AS_CASE([$with_verbs], [/*],
+    [VERBS_LIBS="$VERBS_LIBS -Wl,-rpath,`$PKG_CONFIG --variable=libdir libibverbs`"])
 PKG_CHECK_MODULES([CMOCKA], [cmocka], [have_cmocka=yes], [have_cmocka=no])
 AM_CONDITIONAL([HAVE_CMOCKA], [test $have_cmocka = yes])
 
@@ -50,3 +47,15 @@ AC_SUBST([VERSION_CPPFLAGS],
 
 AC_CONFIG_FILES([Makefile])
 AC_OUTPUT
+
+cat >&AS_MESSAGE_FD <<END
+
+tern $VERSION will be installed in $prefix.
+
+  Open MPI:         $MPI_VERSION, in $MPI_PREFIX
+  Internal headers: $mpi_headers
+  self and shm:     yes
+  ofi:              $LIBFABRIC_summary
+  verbs:            $VERBS_summary
+
+END

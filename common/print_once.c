@@ -4,20 +4,12 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <pmix.h>
-#include <semaphore.h>
 #include <unistd.h>
 
 #include "host/host.h"
+#include "host/name_service.h"
 
 enum { RACE_MICROSECONDS = 100000, MOST_ROUNDS = 8 };
-
-typedef enum { NOBODY, THIS_RANK, ANOTHER_RANK, SEVERAL_RANKS } publisher_t;
-
-typedef struct lookup {
-    publisher_t publisher;
-    sem_t done;
-} lookup_t;
 
 bool tern_is_first_on_node(const char *subject)
 {
@@ -32,48 +24,23 @@ bool tern_is_first_on_node(const char *subject)
     return true;
 }
 
-/* Of those who have published the key, some servers put the earliest first and some the latest.
- * Open MPI 5.0's names none of several, and calls that a partial success. */
-static void on_found(pmix_status_t status, pmix_pdata_t found[], size_t count, void *data)
-{
-    lookup_t *lookup = data;
-    uint32_t rank = tern_host_self()->proc_name.vpid;
-    if (status == PMIX_SUCCESS && count && found[0].value.type == PMIX_UINT32)
-        lookup->publisher = found[0].value.data.uint32 == rank ? THIS_RANK : ANOTHER_RANK;
-    else if (status == PMIX_QUERY_PARTIAL_SUCCESS || status == PMIX_ERR_PARTIAL_SUCCESS)
-        lookup->publisher = SEVERAL_RANKS;
-    sem_post(&lookup->done);
-}
-
-static publisher_t look_up(char *key, const pmix_info_t *range)
-{
-    lookup_t lookup = {.publisher = NOBODY};
-    sem_init(&lookup.done, 0, 0);
-    if (PMIx_Lookup_nb((char *[]){key, NULL}, range, 1, on_found, &lookup) == PMIX_SUCCESS)
-        TEMP_FAILURE_RETRY(sem_wait(&lookup.done));
-    sem_destroy(&lookup.done);
-    return lookup.publisher;
-}
-
 bool tern_is_first_in_job(const char *subject, bool is_repeat)
 {
     if (!tern_is_first_on_node(subject))
         return false;
     uint32_t rank = tern_host_self()->proc_name.vpid;
-    pmix_info_t info[] = {
-        {.key = PMIX_RANGE, .value = {.type = PMIX_DATA_RANGE, .data.range = PMIX_RANGE_NAMESPACE}},
-        {.value = {.type = PMIX_UINT32, .data.uint32 = rank}}};
-    snprintf(info[1].key, sizeof info[1].key, "tern.%s", subject);
+    char key[NAME_MAX];
+    snprintf(key, sizeof key, "tern.%s", subject);
     for (uint64_t round = 0; round < MOST_ROUNDS; round++) {
-        if (look_up(info[1].key, info) != NOBODY)
+        if (tern_host_lookup_name(key) != TERN_NO_PUBLISHER)
             return false;
-        PMIx_Publish(info, 2);
+        tern_host_publish_name(key);
         /* Others that have also found nothing publish meanwhile, so that all see the same list. */
         usleep(RACE_MICROSECONDS);
-        publisher_t first = look_up(info[1].key, info);
-        if (first != SEVERAL_RANKS)
-            return first == NOBODY ? !is_repeat : first == THIS_RANK;
-        PMIx_Unpublish((char *[]){info[1].key, NULL}, info, 1);
+        tern_publisher_t first = tern_host_lookup_name(key);
+        if (first != TERN_SEVERAL_RANKS)
+            return first == TERN_NO_PUBLISHER ? !is_repeat : first == TERN_THIS_RANK;
+        tern_host_unpublish_name(key);
         usleep(tern_mix(round << 32 | rank) % RACE_MICROSECONDS);
     }
     return !is_repeat;

@@ -68,11 +68,22 @@ bool tern_host_btl_is_named(const char *name)
 
 static const char nothing[1];
 
+/* The host puts a component's version into its key. With one version for all, a peer of another
+ * release is found and named, where PMIx 5 would wait for ever. */
+static mca_base_component_t key_of(const mca_base_component_t *component)
+{
+    mca_base_component_t key = *component;
+    key.mca_component_major_version = 0;
+    key.mca_component_minor_version = 1;
+    return key;
+}
+
 void tern_host_publish(const mca_base_component_t *component, bool beyond_node, const void *data,
                        size_t size)
 {
     int result;
-    OPAL_MODEX_SEND(result, beyond_node ? TERN_HOST_SCOPE_JOB : TERN_HOST_SCOPE_NODE, component,
+    const mca_base_component_t key = key_of(component);
+    OPAL_MODEX_SEND(result, beyond_node ? TERN_HOST_SCOPE_JOB : TERN_HOST_SCOPE_NODE, &key,
                     (void *)(size ? data : nothing), size ? size : sizeof nothing);
     (void)result; /* the host has logged it, and peers will report what they cannot find */
 }
@@ -81,7 +92,8 @@ void *tern_host_lookup(const mca_base_component_t *component, const opal_proc_t 
 {
     int result;
     void *data = NULL;
-    OPAL_MODEX_RECV(result, component, &proc->proc_name, &data, size);
+    const mca_base_component_t key = key_of(component);
+    OPAL_MODEX_RECV(result, &key, &proc->proc_name, &data, size);
     if (result == OPAL_SUCCESS && *size > sizeof nothing)
         return data;
     free(data);

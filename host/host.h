@@ -76,6 +76,10 @@ bool tern_host_wants_vprotocol(void);
 /* Names the component that handles device memory, or null if all memory is the CPU's. */
 const char *tern_host_accelerator(void);
 
+/* This setting tells the host that all memory is the CPU's. */
+#define TERN_HOST_NO_ACCELERATOR                                                                   \
+    (OMPI_MAJOR_VERSION == 4 ? "opal_cuda_support 0" : "accelerator null")
+
 /* The PML's life */
 
 /* Names the transport to a rank. */

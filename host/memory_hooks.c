@@ -4,6 +4,9 @@
 #include <dlfcn.h>
 
 #include "opal/mca/memory/base/base.h"
+#include "opal/mca/patcher/base/base.h"
+#include "opal/mca/rcache/base/rcache_base_mem_cb.h"
+#include "opal/runtime/opal_params.h"
 
 bool tern_host_hooks_open(opal_mem_hooks_callback_fn_t *callback)
 {
@@ -19,6 +22,37 @@ void tern_host_hooks_close(opal_mem_hooks_callback_fn_t *callback)
 {
     opal_mem_hooks_unregister_release(callback);
     mca_base_framework_close(&opal_memory_base_framework);
+}
+
+bool tern_host_hooks_are_in_place(void)
+{
+    return opal_patcher->patch_symbol && opal_list_get_size(&opal_patcher->patch_list);
+}
+
+/* The host removes its cache's callback at the end of a session, but remembers having added it. */
+static void forget_earlier_session(void)
+{
+    if (opal_mem_hooks_register_release(mca_rcache_base_mem_cb, NULL) != OPAL_SUCCESS)
+        return;
+    opal_mem_hooks_unregister_release(mca_rcache_base_mem_cb);
+    mca_rcache_base_used_mem_hooks = 0;
+}
+
+mca_rcache_base_module_t *tern_host_cache_create(void *user_data,
+                                                 mca_rcache_base_resources_t *resources)
+{
+    forget_earlier_session();
+    bool is_open = (opal_leave_pinned || opal_leave_pinned_pipeline) &&
+                   mca_base_framework_open(&opal_memory_base_framework, 0) == OPAL_SUCCESS;
+    if (!tern_host_hooks_are_in_place()) {
+        opal_leave_pinned = 0;
+        opal_leave_pinned_pipeline = false;
+    }
+    mca_rcache_base_module_t *cache = mca_rcache_base_module_create("grdma", user_data, resources);
+    /* The cache has opened the framework too, if it wants the hooks. */
+    if (is_open)
+        mca_base_framework_close(&opal_memory_base_framework);
+    return cache;
 }
 
 static int (*close_common_ofi)(void);

@@ -1,6 +1,10 @@
 /* Open MPI 4.1. */
 #include "host/release.h"
 
+#include <dlfcn.h>
+
+#include "opal/runtime/opal_params.h"
+
 bool tern_host_is_finalizing(void)
 {
     return ompi_mpi_state >= OMPI_MPI_STATE_FINALIZE_STARTED;
@@ -22,10 +26,14 @@ bool tern_host_wants_fault_tolerance(void)
     return false;
 }
 
-/* host.h refuses a build for CUDA. */
+/* As in 5.0, a build for CUDA handles device memory only where the driver's library is. */
 const char *tern_host_accelerator(void)
 {
-    return NULL;
+    void *driver = opal_cuda_support ? dlopen("libcuda.so.1", RTLD_LAZY) : NULL;
+    if (!driver)
+        return NULL;
+    dlclose(driver);
+    return "cuda";
 }
 
 void tern_host_complete_pml(mca_pml_base_module_t *module, tern_host_route_t route)

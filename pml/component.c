@@ -1,6 +1,7 @@
 /* pml/tern: its place in Open MPI, and its life from open to close. */
 #include "osc/component.h"
 #include "common/help.h"
+#include "host/mismatch.h"
 #include "pml/api/calls.h"
 #include "pml/api/persistent.h"
 #include "pml/core/routes.h"
@@ -87,20 +88,20 @@ static mca_pml_base_module_t module = {
     .pml_max_tag = INT_MAX,
 };
 
-static _Noreturn void refuse(const char *topic, const char *detail)
+static _Noreturn void refuse(const char *topic, const char *detail, const char *remedy)
 {
     tern_wait_for_first_rank();
-    tern_fatal(topic, detail);
+    tern_fatal(topic, detail, remedy);
 }
 
 static void refuse_unsupported(void)
 {
     if (tern_host_wants_fault_tolerance())
-        refuse("no-fault-tolerance", NULL);
+        refuse("no-fault-tolerance", NULL, NULL);
     if (tern_host_wants_vprotocol())
-        refuse("no-vprotocol", NULL);
+        refuse("no-vprotocol", NULL, NULL);
     if (tern_host_accelerator())
-        refuse("no-device-memory", tern_host_accelerator());
+        refuse("no-device-memory", tern_host_accelerator(), TERN_HOST_NO_ACCELERATOR);
 }
 
 static const char *route_to(ompi_communicator_t *comm, int rank)
@@ -146,6 +147,7 @@ static int pml_finalize(void)
 
 static int pml_register(void)
 {
+    tern_host_refuse_mismatch();
     tern_params_register(&mca_pml_tern_component.pmlm_version, tern_pml_params);
     tern_counters_of_pml_register();
     return OMPI_SUCCESS;

@@ -87,3 +87,11 @@ make_build() {
     say "building in $folder"
     quietly "$folder/make.log" make -C "$folder" -j "$(nproc)" "$@"
 }
+
+# run_tests NAME [ARGUMENT...]: becomes pytest, on build/NAME.
+run_tests() {
+    local pytest=(/usr/bin/python3 -m pytest -c test/pytest.ini --rootdir=. -o testpaths=test -n 2)
+    # Debian 11's xdist has no groups, which only keep the tests of one cluster or VM together.
+    [[ $(/usr/bin/python3 -m pytest --noconftest --help) != *loadgroup* ]] || pytest+=(--dist loadgroup)
+    TERN_BUILD=$PWD/build/$1 exec "${pytest[@]}" "${@:2}"
+}

@@ -5,9 +5,11 @@ TERN_BUILD/prefix. TERN_SANITIZED_BUILD is the same under ASan and UBSan, and
 TERN_RACE_CHECKED_BUILD has the programs with threads under TSan.
 """
 
+import atexit
 import os
 import re
 import shlex
+import shutil
 import signal
 import subprocess
 import tempfile
@@ -41,7 +43,8 @@ ENVIRONMENT = {
 
 # Two mpiruns that make and remove the same directory for their sessions can fail to start, so each
 # of pytest's processes has its own.
-SESSIONS = tempfile.TemporaryDirectory(prefix="tern-", ignore_cleanup_errors=True)
+SESSIONS = tempfile.mkdtemp(prefix="tern-")
+atexit.register(shutil.rmtree, SESSIONS, ignore_errors=True)
 
 
 def stuck_launchers(pid):
@@ -119,7 +122,7 @@ class Build:
         """Standard error is joined to standard output."""
         return subprocess.Popen(
             [str(word) for word in command],
-            env=os.environ | ENVIRONMENT | {"TMPDIR": SESSIONS.name} | (env or {}),
+            env=os.environ | ENVIRONMENT | {"TMPDIR": SESSIONS} | (env or {}),
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
@@ -246,6 +249,29 @@ def each_build(request):
     return request.getfixturevalue(request.param)
 
 
+@pytest.fixture
+def patched(tern, tmp_path):
+    """Makes a copy of the installation in whose components some bytes are others."""
+
+    def copy_with(old, new):
+        other = Build(tmp_path / "patched")
+        shutil.copytree(tern.folder / "prefix", other.folder / "prefix")
+        for name in "test", "Makefile":
+            (other.folder / name).symlink_to(tern.folder / name)
+        for path in other.components.glob("mca_*.so"):
+            assert old in path.read_bytes(), path
+            path.write_bytes(path.read_bytes().replace(old, new))
+        return other
+
+    return copy_with
+
+
+@pytest.fixture
+def for_other_release(tern, patched):
+    """Its components take themselves to be built for Open MPI 9."""
+    return patched(f"Open MPI v{tern.configured('MPI_VERSION')[0]}".encode(), b"Open MPI v9")
+
+
 @pytest.fixture(scope="session")
 def refusals():
     """Runs a fuzz target, and counts the inputs that it has refused."""
@@ -290,12 +316,17 @@ def pytest_collect_file(file_path, parent):
 
 
 def pytest_unconfigure(config):
-    """Ends the output with the totals that scripts/check promises."""
+    """Ends the output with the build, and with the totals that scripts/check promises."""
     reporter = config.pluginmanager.get_plugin("terminalreporter")
     stats = reporter.stats if reporter else {}
 
     def count(*outcomes):
         return sum(len(stats.get(outcome, ())) for outcome in outcomes)
 
+    if os.environ.get("TERN_BUILD"):
+        build = Build(Path(os.environ["TERN_BUILD"]))
+        paths = sorted(build.components.glob("mca_btl_tern_*.so"))
+        transports = ", ".join(path.stem.removeprefix("mca_btl_tern_") for path in paths)
+        print(f"Open MPI {build.configured('MPI_VERSION')}, with {transports}")
     passed, failed = count("passed", "xpassed"), count("failed", "error")
     print(f"{passed} passed, {failed} failed, {count('skipped', 'xfailed')} skipped")

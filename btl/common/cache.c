@@ -4,6 +4,8 @@
 #include <errno.h>
 #include <sys/resource.h>
 
+#include "host/memory_hooks.h"
+
 /* Tells whether the memory would be refused even with nothing else registered. */
 static bool is_hopeless(int error, size_t size)
 {
@@ -42,7 +44,7 @@ bool tern_cache_open(tern_btl_t *btl)
                                              .sizeof_reg = sizeof(tern_registration_t),
                                              .register_mem = on_register,
                                              .deregister_mem = on_deregister};
-    btl->cache = mca_rcache_base_module_create("grdma", btl, &resources);
+    btl->cache = tern_host_cache_create(btl, &resources);
     if (btl->cache)
         tern_cache_watch_remapping();
     return btl->cache;

@@ -5,6 +5,7 @@
 #include <sys/syscall.h>
 
 #include "btl/common/cache.h"
+#include "host/memory_hooks.h"
 #include "opal/mca/patcher/base/base.h"
 #include "opal/memoryhooks/memory_internal.h"
 
@@ -49,13 +50,21 @@ static void patch(const char *name, uintptr_t hook, uintptr_t *next)
     opal_patcher->patch_symbol(name, hook, next);
 }
 
+/* The patches go when the host closes its hooks, as at the end of a session. */
+static bool is_watching(void)
+{
+    mca_patcher_base_patch_t *each;
+    OPAL_LIST_FOREACH (each, &opal_patcher->patch_list, mca_patcher_base_patch_t)
+        if (each->patch_value == (uintptr_t)on_mmap)
+            return true;
+    return false;
+}
+
 void tern_cache_watch_remapping(void)
 {
-    static bool is_watching;
-    /* Without a patcher the host has no hooks, and the cache keeps nothing. */
-    if (is_watching || !opal_patcher->patch_symbol)
+    /* Without the host's hooks the cache keeps nothing. */
+    if (!tern_host_hooks_are_in_place() || is_watching())
         return;
-    is_watching = true;
     patch("mmap", (uintptr_t)on_mmap, (uintptr_t *)&next_mmap);
     patch("mremap", (uintptr_t)on_mremap, (uintptr_t *)&next_mremap);
 }

@@ -1,5 +1,6 @@
 /* btl/tern_ofi: its parameters, and its life from init to finalize. */
 #include "btl/ofi/ofi.h"
+#include "host/mismatch.h"
 #include "util/info.h"
 
 enum {
@@ -214,6 +215,7 @@ static mca_btl_base_module_t **ofi_init(int *count, bool progress_threads, bool 
 
 static int ofi_register(void)
 {
+    tern_host_refuse_mismatch();
     static const tern_counter_t counters[] = {
         {"packets", "Packets that this rank received through libfabric",
          .value = &tern_ofi_counters.packets},

@@ -1,6 +1,7 @@
 /* btl/tern_self: a process's messages to itself. A send is its own arrival. */
 #include "btl/common/rma.h"
 #include "common/params.h"
+#include "host/mismatch.h"
 #include "util/memory.h"
 
 enum { PACKET_LIMIT = 16 << 10, EAGER_LIMIT = 8 << 10 };
@@ -123,6 +124,7 @@ static mca_btl_base_module_t **self_init(int *count, bool progress_threads, bool
 
 static int self_register(void)
 {
+    tern_host_refuse_mismatch();
     static const tern_counter_t counters[] = {
         {"packets", "Packets that this rank sent to itself", .compute = count_packets},
         {"rma_bytes", "Bytes that this rank put, got or updated in its own memory",

@@ -3,6 +3,7 @@
 
 #include "btl/shm/shm.h"
 #include "common/params.h"
+#include "host/mismatch.h"
 #include "util/info.h"
 
 static const mca_base_component_t *const component = &mca_btl_tern_shm_component.super.btl_version;
@@ -274,6 +275,7 @@ static int shm_progress(void)
 
 static int shm_register(void)
 {
+    tern_host_refuse_mismatch();
     static const tern_counter_t counters[] = {
         {"packets", "Packets that this rank received through shared memory",
          .compute = tern_shm_packets},

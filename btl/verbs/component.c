@@ -3,6 +3,7 @@
 
 #include "btl/verbs/connection.h"
 #include "common/help.h"
+#include "host/mismatch.h"
 
 /* Until a rail has carried something, it gets one poll in so many. */
 enum { UNUSED_POLL_TURN = 16 };
@@ -194,6 +195,7 @@ static mca_btl_base_module_t **verbs_init(int *count, bool progress_threads, boo
 
 static int verbs_register(void)
 {
+    tern_host_refuse_mismatch();
     static const tern_counter_t counters[] = {
         {"packets", "Packets that this rank received through verbs",
          .value = &tern_verbs_counters.packets},

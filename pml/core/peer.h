@@ -65,8 +65,7 @@ typedef struct tern_peer {
     tern_fifo_item_t busy_link;
     bool busy;
     tern_fifo_t queues[TERN_QUEUES];
-    struct tern_peer *next;       /* of the same worker */
-    struct tern_peer *next_shard; /* for the same process */
+    struct tern_peer *next; /* of the same worker */
 } tern_peer_t;
 
 /* Makes a peer on the best of these routes. It gets an endpoint shard if it wants one, and if the

@@ -2,6 +2,7 @@
 #include "pml/core/transports.h"
 
 #include "pml/core/stock_btl.h"
+#include "pml/core/version.h"
 #include "util/memory.h"
 
 tern_transports_t tern_transports;
@@ -86,8 +87,10 @@ int tern_transports_add_procs(ompi_proc_t **procs, size_t count)
         result = mca_bml.bml_add_procs(count, procs, &reachable);
     OBJ_DESTRUCT(&reachable);
     for (size_t i = 0; result == OMPI_ERR_UNREACH && i < count; i++)
-        if (!procs[i]->proc_endpoints[OMPI_PROC_ENDPOINT_TAG_BML])
+        if (!procs[i]->proc_endpoints[OMPI_PROC_ENDPOINT_TAG_BML]) {
+            tern_version_check(procs[i]); /* Another release would be the cause. */
             tern_unreachable(&procs[i]->super);
+        }
     /* The host takes handlers only once it has added some peers. */
     if (result == OMPI_SUCCESS)
         result = mca_bml.bml_register_error(on_error);

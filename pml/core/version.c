@@ -1,19 +1,28 @@
-/* Publishes this process's wire version, and compares its peers' with it. */
+/* Publishes this process's release and wire version, and compares its peers' with them. */
 #include "pml/core/version.h"
 
 #include "pml/core/settings.h"
 #include "pml/core/transports.h"
 #include "pml/core/wire.h"
 
-static uint32_t own_features(void)
+enum { DESCRIPTION_SIZE = 48 };
+
+static tern_version_t own_version(void)
 {
-    return tern_settings.report ? TERN_FEATURE_REPORT : 0;
+    const mca_base_component_t *pml = &mca_pml_tern_component.pmlm_version;
+    return (tern_version_t){.wire_version = TERN_WIRE_VERSION,
+                            .features = tern_settings.report ? TERN_FEATURE_REPORT : 0,
+                            .release = {pml->mca_component_major_version,
+                                        pml->mca_component_minor_version,
+                                        pml->mca_component_release_version}};
 }
 
-/* It has the bytes of a tern_version_t. */
 static uint64_t own_word(void)
 {
-    return (uint64_t)own_features() << 32 | TERN_WIRE_VERSION;
+    tern_version_t version = own_version();
+    uint64_t word;
+    memcpy(&word, &version, sizeof word);
+    return word;
 }
 
 void tern_version_publish(void)
@@ -36,19 +45,32 @@ static bool shows_same_version(const ompi_proc_t *proc)
     return state->version_of && state->version_of(route->btl_endpoint) == own_word();
 }
 
+static const char *describe(const tern_version_t *version, char text[static DESCRIPTION_SIZE])
+{
+    const uint8_t *release = version->release;
+    bool is_first = !release[0] && !release[1] && !release[2];
+    snprintf(text, DESCRIPTION_SIZE, "%d.%d.%d (wire version %u)", release[0],
+             is_first ? 1 : release[1], release[2], version->wire_version);
+    return text;
+}
+
 uint32_t tern_version_check(const ompi_proc_t *peer)
 {
     const opal_proc_t *self = tern_host_self(), *proc = &peer->super;
+    const tern_version_t own = own_version();
     if (proc == self || shows_same_version(peer))
-        return own_features();
+        return own.features;
     size_t size;
     tern_version_t *version = tern_host_lookup(&mca_pml_tern_component.pmlm_version, proc, &size);
     if (!version || size < sizeof *version)
         tern_fatal("peer-without-tern", tern_host_rank(self), tern_host_name(self),
                    tern_host_rank(proc), tern_host_name(proc));
-    if (version->wire_version != TERN_WIRE_VERSION)
-        tern_fatal("wire-version", tern_host_rank(self), tern_host_name(self), TERN_WIRE_VERSION,
-                   tern_host_rank(proc), tern_host_name(proc), (int)version->wire_version);
+    if (version->wire_version != own.wire_version ||
+        memcmp(version->release, own.release, sizeof own.release) != 0) {
+        char ours[DESCRIPTION_SIZE], theirs[DESCRIPTION_SIZE];
+        tern_fatal("two-releases", tern_host_rank(self), tern_host_name(self), describe(&own, ours),
+                   tern_host_rank(proc), tern_host_name(proc), describe(version, theirs));
+    }
     uint32_t features = version->features;
     free(version);
     return features;

@@ -15,7 +15,8 @@ enum { TERN_ONE_SIDED_TAG = INT32_MIN + 2 };
 /* This is what each process publishes. */
 typedef struct tern_version {
     uint32_t wire_version;
-    uint32_t features;
+    uint8_t features;
+    uint8_t release[3]; /* major, minor and patch; zeros in the first release */
 } tern_version_t;
 
 enum { TERN_FEATURE_REPORT = 1 << 1 }; /* that of rank 0 holds for its whole job */

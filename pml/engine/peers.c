@@ -1,26 +1,22 @@
-/* Finds and makes the workers' peers. Those for one process form a list, which hangs in the host's
- * record of it. Both lists only grow, at their heads, and so are read with no lock. */
+/* Finds and makes the workers' peers. The host's record of a process has a place for the PML only
+ * if it was built with UCX, so each worker has a table. */
 #include "pml/engine/peers.h"
 
 #include "pml/core/routes.h"
 #include "pml/core/version.h"
 
-static tern_peer_t *_Atomic *shards_of(ompi_proc_t *proc)
+tern_peer_t *tern_peer_if_known(tern_worker_t *worker, const ompi_proc_t *proc)
 {
-    return (tern_peer_t * _Atomic *)&proc->proc_endpoints[OMPI_PROC_ENDPOINT_TAG_PML];
-}
-
-static tern_peer_t *find(const tern_worker_t *worker, ompi_proc_t *proc)
-{
-    tern_peer_t *peer = *shards_of(proc);
-    while (peer && peer->worker != worker)
-        peer = peer->next_shard;
+    tern_lock(&worker->peer_table_lock);
+    const tern_slot_t *slot = tern_table_find(&worker->peer_table, (uintptr_t)proc);
+    tern_peer_t *peer = slot ? slot->value : NULL;
+    tern_unlock(&worker->peer_table_lock);
     return peer;
 }
 
 tern_peer_t *tern_peer_of(tern_worker_t *worker, ompi_proc_t *proc)
 {
-    tern_peer_t *peer = find(worker, proc);
+    tern_peer_t *peer = tern_peer_if_known(worker, proc);
     if (peer)
         return peer;
     /* These may wait for PMIx, and so come before the lock. */
@@ -31,14 +27,15 @@ tern_peer_t *tern_peer_of(tern_worker_t *worker, ompi_proc_t *proc)
     tern_routes_check(&proc->super, routes->btl_send.bml_btls->btl);
 
     tern_lock(&worker->peers_lock);
-    peer = find(worker, proc);
+    peer = tern_peer_if_known(worker, proc);
     if (!peer) {
         peer = tern_peer_new(proc, &routes->btl_send, worker->index > 0);
         peer->worker = worker;
         peer->next = worker->peers;
-        while (!atomic_compare_exchange_weak(shards_of(proc), &peer->next_shard, peer))
-            continue;
         worker->peers = peer;
+        tern_lock(&worker->peer_table_lock);
+        tern_table_claim(&worker->peer_table, (uintptr_t)proc)->value = peer;
+        tern_unlock(&worker->peer_table_lock);
     }
     tern_unlock(&worker->peers_lock);
     return peer;
@@ -65,7 +62,14 @@ void tern_peers_visit(void (*visit)(const tern_peer_t *, void *), void *data)
 
 int tern_peers_delete(ompi_proc_t **procs, size_t count)
 {
-    for (size_t i = 0; i < count; i++)
-        *shards_of(procs[i]) = NULL;
+    for (tern_worker_t *worker = tern_engine.first_worker; worker; worker = worker->next) {
+        tern_lock(&worker->peer_table_lock);
+        for (size_t i = 0; i < count; i++) {
+            tern_slot_t *slot = tern_table_find(&worker->peer_table, (uintptr_t)procs[i]);
+            if (slot)
+                tern_table_remove(&worker->peer_table, slot);
+        }
+        tern_unlock(&worker->peer_table_lock);
+    }
     return mca_bml.bml_del_procs(count, procs);
 }

@@ -3,6 +3,8 @@
 
 #include "pml/engine/worker.h"
 
+tern_peer_t *tern_peer_if_known(tern_worker_t *worker, const ompi_proc_t *proc);
+
 /* Ends the job if no transport reaches the process. */
 tern_peer_t *tern_peer_of(tern_worker_t *worker, ompi_proc_t *proc);
 

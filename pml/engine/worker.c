@@ -66,6 +66,7 @@ void tern_engine_destruct(void)
         tern_engine.first_worker = worker->next;
         for (tern_peer_t *peer; (peer = worker->peers); tern_peer_free(peer))
             worker->peers = peer->next;
+        tern_table_destruct(&worker->peer_table);
         tern_table_destruct(&worker->ids.objects);
         tern_slabs_destruct(&worker->store.slabs);
         tern_assembly_pool_destruct(&worker->store.assemblies);

@@ -27,6 +27,8 @@ typedef struct tern_worker {
     tern_ids_t ids;    /* of the transfers that a peer can name */
     tern_lock_t peers_lock;
     tern_peer_t *_Atomic peers;
+    tern_lock_t peer_table_lock; /* nothing runs beneath it */
+    tern_table_t peer_table;     /* by the address of their ompi_proc_t */
 
     /* These belong to operation.c. The lock guards the peers' queues too, and nothing runs beneath
      * it. */

@@ -114,9 +114,11 @@ static void add_peer(const tern_peer_t *peer, void *data)
         return;
     if (tern_host_is_on_node(other) && btl->btl_exclusivity < MCA_BTL_EXCLUSIVITY_HIGH)
         own->detoured_bytes += amount.bytes;
-    /* The first of a process's shards speaks for all. */
-    for (const tern_peer_t *shard = peer->next_shard; shard; shard = shard->next_shard)
-        add_sent(&amount, shard);
+    for (tern_worker_t *worker = tern_engine.first_worker; worker; worker = worker->next) {
+        const tern_peer_t *shard = tern_peer_if_known(worker, peer->proc);
+        if (shard && shard != peer)
+            add_sent(&amount, shard);
+    }
     if (amount.messages && amount.bytes >= own->to_favourite.bytes) {
         own->favourite = rank;
         own->to_favourite = amount;

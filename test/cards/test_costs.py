@@ -51,3 +51,16 @@ def test_buffer_that_can_never_be_registered_evicts_nothing(tern, cards):
     sender = cards.command(tern, words, card={"max_registered": limit}).ranks[0]
     assert sender["failed_registrations"] <= 2 * 8
     assert sender["registered_bytes_0"] - sender["peak_registered"] < 256 << 10
+
+
+@pytest.mark.parametrize("mca", [{}, {"mpi_leave_pinned": 1}], ids=["default", "leave_pinned"])
+def test_registrations_in_a_second_session(tern, cards, mca):
+    """Each of 100 remappings must cost one, and the 500 other messages none."""
+    if not tern.program("sessions").exists():
+        pytest.skip("Open MPI 4.1 has no sessions")
+    outcome = cards.run(tern, "sessions", "remapped", mca=mca | {"pml_tern_protocol": "get"})
+    # An older host cannot hook the releases a second time, so nothing may be kept.
+    has_hooks = not re.match(r"5\.0\.[0-6]$", tern.configured("MPI_VERSION"))
+    least = 100 if has_hooks else 600
+    for tallies in outcome.ranks.values():
+        assert least <= tallies["registrations"] < least + 100, outcome.output

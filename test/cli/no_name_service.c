@@ -1,11 +1,14 @@
-/* Preloaded, it makes mpirun look like srun, whose PMIx server cannot publish or look up. */
-#include <pmix.h>
+/* Preloaded, it makes mpirun look like srun, whose PMIx server cannot publish or look up. A host
+ * need not have PMIx's headers, so the call is declared in plain types. */
+#include <stddef.h>
 
-// NOLINTNEXTLINE(readability-non-const-parameter): as PMIx declares it
-pmix_status_t PMIx_Lookup_nb(char **keys, const pmix_info_t info[], size_t ninfo,
-                             pmix_lookup_cbfunc_t cbfunc, void *cbdata)
+enum { PMIX_SUCCESS = 0, PMIX_ERR_NOT_SUPPORTED = -47 };
+
+__attribute__((visibility("default"))) int
+PMIx_Lookup_nb(const void *keys, const void *info, size_t info_count,
+               void (*callback)(int status, void *found, size_t count, void *data), void *data)
 {
-    (void)keys, (void)info, (void)ninfo;
-    cbfunc(PMIX_ERR_NOT_SUPPORTED, NULL, 0, cbdata);
+    (void)keys, (void)info, (void)info_count;
+    callback(PMIX_ERR_NOT_SUPPORTED, NULL, 0, data);
     return PMIX_SUCCESS;
 }

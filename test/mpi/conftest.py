@@ -11,6 +11,7 @@ import os
 import re
 import subprocess
 from dataclasses import dataclass, field
+from typing import Optional
 
 import pytest
 
@@ -44,9 +45,9 @@ class Link:
     name: str
     transports: str
     pair: int  # ranks in a job of one sender and one receiver
-    packets: str | None  # the counter of the packets that it carries
+    packets: Optional[str]  # the counter of the packets that it carries
     has_get: bool
-    provider: str | None = None
+    provider: Optional[str] = None
     env: dict = field(default_factory=dict)
     notifies: bool = True  # whether a write may carry its own completion
 

@@ -12,7 +12,8 @@ def tern(tern, tmp_path):
     """An installation that has been moved."""
     folder = tmp_path / "new place"
     shutil.copytree(tern.folder / "prefix", folder / "prefix")
-    (folder / "test").symlink_to(tern.folder / "test")
+    for name in "test", "Makefile":
+        (folder / name).symlink_to(tern.folder / name)
     return replace(tern, folder=folder)
 
 
@@ -53,6 +54,17 @@ def test_tern_is_missing_on_a_node(on_nodes, tern):
     assert "not installed" in output
     assert "Delaying for 1 second" in output, "without it, the message is now and then lost"
     assert re.search(r"Host: +node-b\nFramework: +(pml|btl)\nComponent: +tern", output)
+
+
+def test_other_build_on_a_node(on_nodes, tern, for_other_release):
+    swap = f'mount --bind "{for_other_release.components}" "{tern.components}" && exec ./agent "$@"'
+    agent = tern.folder.parent / "other-agent"
+    agent.write_text(f"#!/bin/sh\nexec unshare --mount sh -c '{swap}' - \"$@\"\n")
+    agent.chmod(0o755)
+    launcher = ["--mca", "plm_rsh_agent", agent, "--mca", "plm_ssh_agent", agent]
+    output = on_nodes(*launcher, tern.program("monitored"), transports=None, ok=False)
+    assert "another Open MPI than the one that runs this program on node-b." in output
+    assert "this program on node-a" not in output
 
 
 @pytest.mark.parametrize("network", ["ofi", "tcp"])

@@ -87,12 +87,12 @@ static void set_up(void)
         .rail_count = 1,
         .rails = {{&btl, NULL, &transport, &peer.own_lock, 0, choice & 4, choice & 8}}};
     rdma_fails = choice >= 224;
-    peer.proc->proc_endpoints[OMPI_PROC_ENDPOINT_TAG_PML] = &peer;
     static tern_doorbell_t doorbell;
     tern_transports.doorbell = &doorbell;
     tern_transports.callbacks = &tern_callbacks;
     tern_protocols_construct(1);
     peer.worker = tern_worker_for(0);
+    tern_table_claim(&peer.worker->peer_table, (uintptr_t)peer.proc)->value = &peer;
     tern_stall_open();
     tern_communicator_add(MPI_COMM_SELF);
 }
@@ -197,5 +197,4 @@ void fuzz_reset(void)
     memset(operations, 0, sizeof operations);
     packet_count = 0;
     ompi_mpi_comm_self.comm.c_pml_comm = of_ob1;
-    peer.proc->proc_endpoints[OMPI_PROC_ENDPOINT_TAG_PML] = NULL;
 }

@@ -216,7 +216,6 @@ static void add_sides(void)
     static ompi_group_t group;
     members[0] = ompi_proc_local();
     members[0]->proc_endpoints[OMPI_PROC_ENDPOINT_TAG_BML] = &routes;
-    members[0]->proc_endpoints[OMPI_PROC_ENDPOINT_TAG_PML] = NULL;
     other = *members[0];
     other.super.proc_name.vpid++;
     group = *ompi_mpi_comm_self.comm.c_local_group;
@@ -308,7 +307,6 @@ static void *routes_of_ob1;
 static void finalize(void)
 {
     ompi_proc_local()->proc_endpoints[OMPI_PROC_ENDPOINT_TAG_BML] = routes_of_ob1;
-    ompi_proc_local()->proc_endpoints[OMPI_PROC_ENDPOINT_TAG_PML] = NULL;
     MPI_Finalize();
 }
 

@@ -1,10 +1,13 @@
 /* MPI Sessions. Runs the one case that is named, on an even number of ranks. */
 #include <dlfcn.h>
 #include <pthread.h>
+#include <sys/mman.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
 #include "test/support/pair.h"
+
+enum { MPIRUN_MICROSECONDS = 300000 };
 
 static MPI_Session session;
 static MPI_Group everyone;
@@ -75,7 +78,7 @@ __attribute__((visibility("default"))) int shutdown(int fd, int how)
  * before they hang up, and in each round one waits for `extra_microseconds` more. */
 static void begin_again(int extra_microseconds)
 {
-    enum { ROUNDS = 4, MPIRUN_MICROSECONDS = 300000 };
+    enum { ROUNDS = 4 };
     for (int round = 0; round < ROUNDS; round++) {
         begin(round % 2 ? "MPI_THREAD_MULTIPLE" : "MPI_THREAD_SINGLE");
         use_and_free(comm_of(everyone, "again"));
@@ -96,6 +99,43 @@ static void repeated(void)
 static void straggler(void)
 {
     begin_again(500000);
+}
+
+enum { MAPPING_SIZE = 256 << 10, REUSES = 500, REMAPPINGS = 100 };
+
+static void *new_mapping(void)
+{
+    return mmap(NULL, MAPPING_SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+}
+
+/* In the second session one buffer is used again and again, at times with new pages beneath it. The
+ * test counts the registrations. */
+static void remapped(void)
+{
+    begin("MPI_THREAD_SINGLE");
+    use_and_free(comm_of(everyone, "first"));
+    hang_up_microseconds = MPIRUN_MICROSECONDS;
+    end();
+    hang_up_microseconds = 0;
+
+    begin("MPI_THREAD_SINGLE");
+    MPI_Comm comm = comm_of(everyone, "second");
+    /* They lie apart, since the host also drops the registrations that border on what is moved. */
+    void *others[REMAPPINGS];
+    for (int i = 0; i < REMAPPINGS; i++)
+        others[i] = new_mapping();
+    new_mapping();
+    char *buffer = new_mapping();
+    for (int i = 0; i < REUSES + REMAPPINGS; i++) {
+        if (i < REMAPPINGS)
+            mremap(others[i], MAPPING_SIZE, MAPPING_SIZE, MREMAP_MAYMOVE | MREMAP_FIXED, buffer);
+        if (rank % 2)
+            MPI_Recv(buffer, MAPPING_SIZE, MPI_BYTE, rank ^ 1, 0, comm, MPI_STATUS_IGNORE);
+        else
+            MPI_Send(buffer, MAPPING_SIZE, MPI_BYTE, rank ^ 1, 0, comm);
+    }
+    MPI_Comm_free(&comm);
+    end();
 }
 
 /* Each rank first makes as many communicators of its own as its number, so that no two ranks have
@@ -255,10 +295,10 @@ static void threads(void)
 
 int main(int argc, char **argv)
 {
-    static const test_case_t cases[] = {{"repeated", repeated},   {"from_groups", from_groups},
-                                        {"stale", stale},         {"beside_world", beside_world},
-                                        {"early_end", early_end}, {"threads", threads},
-                                        {"straggler", straggler}, {"too_late", too_late}};
+    static const test_case_t cases[] = {
+        {"repeated", repeated},         {"from_groups", from_groups}, {"stale", stale},
+        {"beside_world", beside_world}, {"early_end", early_end},     {"threads", threads},
+        {"straggler", straggler},       {"too_late", too_late},       {"remapped", remapped}};
     for (int i = 0; argc == 2 && i < COUNT_OF(cases); i++) {
         if (strcmp(argv[1], cases[i].name) == 0) {
             cases[i].run();

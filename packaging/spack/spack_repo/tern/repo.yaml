@@ -1,0 +1,3 @@
+repo:
+  namespace: tern
+  api: v2.0
