@@ -9,7 +9,7 @@
 
 #include "host/host.h"
 
-enum { FIRST_RANK_SECONDS = 3, TEXT_SIZE = 8192 };
+enum { FIRST_RANK_SECONDS = 4, CONNECTING_SECONDS = 1, TEXT_SIZE = 8192 };
 
 typedef struct layout {
     const char *name, *class_name;
@@ -120,6 +120,8 @@ static _Noreturn void refuse(void *host, const char *version, const char *differ
             "Or build tern for the second, with \"./configure --with-mpi=DIR\".\n",
             node, RELEASE, OPAL_PACKAGE_STRING, TERN_MPI_PREFIX,
             rest ? (int)(rest - version) : TEXT_SIZE, version, library.dli_fname, difference);
+    /* The mpirun of 5.0 hangs if it ends a rank that is just connecting to it. */
+    sleep(CONNECTING_SECONDS);
     _exit(1);
 }
 

@@ -53,7 +53,7 @@ def stuck_launchers(pid):
     try:
         children = (process / f"task/{pid}/children").read_text().split()
         states = [Path(f"/proc/{child}/stat").read_text().rpartition(") ")[2] for child in children]
-        if "mpirun" in (process / "comm").read_text():
+        if re.search("mpirun|prterun", (process / "comm").read_text()):
             return [int(pid)] if all(state[0] == "Z" for state in states) else []
     except OSError:
         return []
@@ -61,7 +61,7 @@ def stuck_launchers(pid):
 
 
 def output_of(process, timeout, may_be_stuck):
-    """If a rank ends during MPI_Init, mpirun 4.1 now and then deadlocks in PMIx_server_finalize."""
+    """If a rank ends during MPI_Init, mpirun now and then deadlocks in PMIx."""
     if may_be_stuck and timeout > 20:
         with suppress(subprocess.TimeoutExpired):
             return process.communicate(timeout=20)[0]
