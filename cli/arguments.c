@@ -202,28 +202,13 @@ static void note_words(tern_arguments_t *arguments, char **words, place_t place)
 }
 
 /* Returns how many words it has used: none if the option is not one of tern-run's. */
-static int take_own_option(tern_arguments_t *arguments, const char *option, const char *next)
+static int take_own_option(tern_arguments_t *arguments, char **words)
 {
-    bool is_help = tern_is_among(" help h ", option),
-         is_version = tern_is_among(" version V ", option);
+    bool is_help = tern_is_among(" help h ", without_dashes(*words)),
+         is_version = tern_is_among(" version V ", without_dashes(*words));
     arguments->wants_help |= is_help;
     arguments->wants_version |= is_version;
-    const struct {
-        const char *name, *need;
-        const char **value;
-    } owns[] = {{"transports", "a list, as in --transports self,shm", &arguments->transports},
-                {"stall", "a time, as in --stall 30", &arguments->stall},
-                {"report", "a file, as in --report run.html", &arguments->report}};
-    size_t length = strcspn(option, "=");
-    for (size_t i = 0; i < sizeof owns / sizeof *owns; i++) {
-        if (length != strlen(owns[i].name) || strncmp(option, owns[i].name, length) != 0)
-            continue;
-        if (!option[length] && (!next || next[0] == '-'))
-            tern_refuse("--%s needs %s", owns[i].name, owns[i].need);
-        *owns[i].value = option[length] ? option + length + 1 : next;
-        return option[length] ? 1 : 2;
-    }
-    return is_help || is_version;
+    return is_help || is_version ? 1 : tern_take_job_option(&arguments->job, words);
 }
 
 tern_arguments_t tern_arguments_parse(int count, char **words)
@@ -231,9 +216,7 @@ tern_arguments_t tern_arguments_parse(int count, char **words)
     /* The words move down within their own array, which keeps its closing null. */
     tern_arguments_t arguments = {.rest = words, .rest_count = 1};
     for (int at = 1; at < count;) {
-        int used = is_option(words[at])
-                       ? take_own_option(&arguments, without_dashes(words[at]), words[at + 1])
-                       : 0;
+        int used = is_option(words[at]) ? take_own_option(&arguments, &words[at]) : 0;
         if (!used) {
             used = span_of(&words[at]);
             memmove(&words[arguments.rest_count], &words[at], used * sizeof *words);

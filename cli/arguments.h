@@ -1,6 +1,7 @@
 /* tern-run's command line: its own options, and what mpirun's mean for the choice of tern. */
 #pragma once
 
+#include "cli/job_options.h"
 #include "cli/parameters.h"
 
 /* Further different ones are run, but not examined. */
@@ -8,7 +9,7 @@ enum { TERN_MOST_PROGRAMS = 16 };
 
 typedef struct tern_arguments {
     bool wants_help, wants_version;
-    const char *transports, *stall, *report;
+    tern_job_options_t job;
     tern_setting_t *settings; /* of the command line and its --app files */
     const char *programs[TERN_MOST_PROGRAMS];
     int program_count;

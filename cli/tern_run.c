@@ -8,7 +8,6 @@
 #include "cli/other_mpi.h"
 #include "cli/sources.h"
 #include "cli/text.h"
-#include "util/parse.h"
 
 const char tern_program_name[] = "tern-run";
 
@@ -39,24 +38,6 @@ static void set_variable(const char *name, const char *value)
         unsetenv(name);
 }
 
-static void ask_for_reports(const tern_arguments_t *arguments)
-{
-    if (arguments->stall) {
-        if (!tern_parse_time(arguments->stall, &(size_t){0}))
-            tern_refuse("--stall \"%s\" is not a time such as 10, 2.5s or 5min.", arguments->stall);
-        set_variable("OMPI_MCA_pml_tern_stall", arguments->stall);
-    }
-    if (!arguments->report)
-        return;
-    if (!*arguments->report)
-        tern_refuse("--report needs a file, as in --report run.html");
-    /* Rank 0 may be started in another directory. */
-    TERN_SCOPED char *directory = *arguments->report == '/' ? NULL : getcwd(NULL, 0);
-    TERN_SCOPED char *path =
-        tern_format("%s%s%s", directory ? directory : "", directory ? "/" : "", arguments->report);
-    set_variable("OMPI_MCA_pml_tern_report", path);
-}
-
 static void check_mpi(const tern_arguments_t *arguments)
 {
     tern_check_own_mpirun();
@@ -80,11 +61,11 @@ int main(int count, char **words)
     if (arguments.rest_count == 1)
         tern_refuse("no program to run. Try \"tern-run -np 2 ./app\", or \"tern-run --help\".");
 
-    ask_for_reports(&arguments);
+    tern_ask_for_reports(&arguments.job, set_variable);
     char *components = tern_find_components();
     check_mpi(&arguments);
     tern_gather_settings(&arguments.settings);
-    tern_select(arguments.settings, arguments.transports, components, set_variable);
+    tern_select(arguments.settings, arguments.job.transports, components, set_variable);
     tern_protect_last_words(arguments.settings, set_variable);
     tern_protect_spawns(arguments.settings, set_variable);
     free(components);
