@@ -35,15 +35,17 @@ static void add_line(const char *name, const char *value)
     fputs("';\n", lines);
 }
 
-void tern_shell_print_selection(const char *components)
+void tern_shell_print_selection(const tern_job_options_t *job, const char *components)
 {
     static tern_setting_t *settings;
     tern_gather_settings(&settings);
     char *text;
     size_t size;
     lines = open_memstream(&text, &size);
-    if (lines)
-        tern_select(settings, NULL, components, add_line);
+    if (lines) {
+        tern_ask_for_reports(job, add_line);
+        tern_select(settings, job->transports, components, add_line);
+    }
     if (!lines || fclose(lines) != 0)
         tern_refuse("out of memory");
     /* With the braces, output that is cut short is a syntax error and not half of the settings. */

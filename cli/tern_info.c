@@ -14,7 +14,7 @@
 const char tern_program_name[] = "tern-info";
 
 static const char usage[] =
-    "Usage: tern-info [--json | --env | --pid N]\n"
+    "Usage: tern-info [--json | --env [JOB-OPTION...] | --pid N]\n"
     "\n"
     "Shows which of tern's transports work on this machine, why the others do not, and\n"
     "what to do about it. MCA parameters in the environment and in files count.\n"
@@ -24,7 +24,17 @@ static const char usage[] =
     "             eval \"$(tern-info --env)\"\n"
     "  --pid N    ask the running rank with this process id what it waits for\n"
     "  --help     show this text\n"
-    "  --version  show the versions of tern and of its Open MPI\n";
+    "  --version  show the versions of tern and of its Open MPI\n"
+    "\n"
+    "With --env, these mean what they do for tern-run:\n"
+    "\n"
+    "  --transports LIST  the transports to use, with commas between them\n"
+    "  --stall SECONDS    a rank without progress for so long says what it waits for\n"
+    "  --report FILE      write a page about the job's traffic, such as run.html\n";
+
+static const char known_options[] =
+    "--json, --env, --pid N, --help and --version, and for --env also --transports LIST, "
+    "--stall SECONDS and --report FILE";
 
 /* Under mpirun or srun the query would take itself for a rank of their job. */
 static void leave_job(void)
@@ -40,13 +50,31 @@ static void leave_job(void)
     }
 }
 
-/* The option also counts if it is abbreviated or mistyped, or among arguments that are wrong. */
+/* The option also counts if it is abbreviated or mistyped, or among arguments that are wrong. So do
+ * those that only go with it, since an eval that has forgotten it must fail too. */
 static bool asks_for_env(char **words)
 {
     bool asks = false;
-    while (*++words)
-        asks |= (*words)[strspn(*words, "-")] == 'e';
+    while (*++words) {
+        const char *option = *words + strspn(*words, "-");
+        TERN_SCOPED char *name = tern_format("%.*s", (int)strcspn(option, "="), option);
+        asks |= *name == 'e' || tern_is_among(" transports stall report ", name);
+    }
     return asks;
+}
+
+/* The other words move down within their array. Returns their count. */
+static int take_job_options(tern_job_options_t *job, char **words)
+{
+    int kept = 1;
+    for (char **word = words + 1; *word;) {
+        int used = tern_take_job_option(job, word);
+        word += used;
+        if (!used)
+            words[kept++] = *word++;
+    }
+    words[kept] = NULL;
+    return kept;
 }
 
 static int parse_mode(int count, char **words, const char **process)
@@ -59,7 +87,7 @@ static int parse_mode(int count, char **words, const char **process)
     for (int option; (option = getopt_long(count, words, "hV", options, NULL)) != -1;
          mode = option) {
         if (option == '?')
-            tern_refuse("there are --json, --env, --pid N, --help and --version.");
+            tern_refuse("there are %s.", known_options);
         if (option == 'h' || option == 'V')
             return option;
         if (mode && mode != option)
@@ -67,9 +95,7 @@ static int parse_mode(int count, char **words, const char **process)
         *process = optarg;
     }
     if (optind < count)
-        tern_refuse(
-            "\"%s\" is not an option. There are --json, --env, --pid N, --help and --version.",
-            words[optind]);
+        tern_refuse("\"%s\" is not an option. There are %s.", words[optind], known_options);
     return mode;
 }
 
@@ -81,12 +107,17 @@ int main(int count, char **words)
     if (asks_for_env(words))
         tern_shell_pass_failure_on();
     const char *process = NULL;
-    int mode = parse_mode(count, words, &process);
+    tern_job_options_t job = {0};
+    int other_count = take_job_options(&job, words);
+    int mode = parse_mode(other_count, words, &process);
     if (mode == 'h' || mode == 'V') {
         fputs(mode == 'h' ? usage : TERN_VERSION_LINE, stdout);
         tern_flush_output();
         return 0;
     }
+    if (mode != 'e' && other_count < count)
+        tern_refuse("--transports, --stall and --report are for a job, and go only with --env. Use "
+                    "them as in eval \"$(tern-info --env --stall 30)\", or give them to tern-run.");
     if (mode == 'p')
         return tern_query_rank(process);
     TERN_SCOPED char *components = tern_find_components();
@@ -104,6 +135,6 @@ int main(int count, char **words)
     if (conflict)
         fprintf(stderr, "tern-info: %s\n", conflict);
     else
-        tern_shell_print_selection(components);
+        tern_shell_print_selection(&job, components);
     return conflict != NULL;
 }
