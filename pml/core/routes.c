@@ -18,7 +18,7 @@ static struct routes {
         atomic_bool is_told;
     } candidates[TERN_MAX_TRANSPORTS];
     size_t count;
-    atomic_bool has_told_of_rail, is_shown;
+    atomic_bool has_told_of_rail, has_told_of_list, is_shown;
 } routes;
 
 static void on_slow_path(const char *subject, bool is_repeat, const char *line)
@@ -80,12 +80,18 @@ static opal_proc_t *proc_of_rank(size_t rank)
     return opal_proc_for_name(tern_host_name_of_rank(rank));
 }
 
-static bool first_node_has_fault_too(const char *name)
+/* Returns null if rank 0 is on this node. */
+static const opal_proc_t *first_rank_elsewhere(void)
 {
     const opal_proc_t *first = proc_of_rank(0);
+    return first && first != tern_host_self() && !tern_host_is_on_node(first) ? first : NULL;
+}
+
+static bool first_node_has_fault_too(const char *name)
+{
+    const opal_proc_t *first = first_rank_elsewhere();
     char fault[ENTRY_LIMIT];
-    return first && first != tern_host_self() && !tern_host_is_on_node(first) &&
-           state_at(first, name, fault) == TERN_FAULTY;
+    return first && state_at(first, name, fault) == TERN_FAULTY;
 }
 
 static TERN_COLD void tell(const tern_btl_component_t *better, const opal_proc_t *peer,
@@ -114,6 +120,28 @@ static TERN_COLD void tell(const tern_btl_component_t *better, const opal_proc_t
     on_slow_path(name, is_own_fault && first_node_has_fault_too(name), line);
 }
 
+/* Tells whether `used` is Open MPI's shared memory because of a list that knows nothing of tern.
+ * Whoever names or excludes one of tern's BTLs has chosen among them. */
+static bool is_from_old_list(const mca_btl_base_module_t *used)
+{
+    const char *name = tern_btl_short_name(used->btl_component);
+    const char *list = opal_btl_base_framework.framework_selection;
+    return (strcmp(name, "vader") == 0 || strcmp(name, "sm") == 0) && list && *list &&
+           *list != '^' && !strstr(list, TERN_BTL_PREFIX);
+}
+
+/* The job gets the transport that it has asked for, so this never stops it. */
+static TERN_COLD void tell_of_old_list(const mca_btl_base_module_t *used)
+{
+    char line[TERN_SLOW_PATH_SIZE];
+    snprintf(
+        line, sizeof line,
+        "%s is used instead of shm, because btl is \"%.200s\": messages within a node lose the "
+        "speed of tern's own shared memory. Take that setting out, or add tern_shm to it.",
+        tern_btl_short_name(used->btl_component), opal_btl_base_framework.framework_selection);
+    tern_print_once("btl", first_rank_elsewhere() != NULL, line);
+}
+
 void tern_routes_check(const opal_proc_t *peer, const mca_btl_base_module_t *used)
 {
     if (peer == tern_host_self() || tern_settings.slow_path == TERN_SLOW_PATH_IGNORE)
@@ -127,6 +155,8 @@ void tern_routes_check(const opal_proc_t *peer, const mca_btl_base_module_t *use
                  own->availability.remedy);
         on_slow_path(name, false, line);
     }
+    if (is_from_old_list(used) && !atomic_exchange(&routes.has_told_of_list, true))
+        tell_of_old_list(used);
     struct candidate *best = NULL;
     for (struct candidate *each = routes.candidates; each < routes.candidates + routes.count;
          each++)

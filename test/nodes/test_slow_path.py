@@ -118,3 +118,10 @@ def test_nodes_that_have_opened_different_providers(exchange, tern):
     wrapper = [*only_on("node-b", "STRICT_failing=psm2"), "env", *stand_in]
     (line,) = notices(exchange(*wrapper, "OMPI_MCA_btl_tern_ofi_if_include="))
     assert re.match(f"tcp is used instead of ofi {BETWEEN}: they have different providers", line)
+
+
+@pytest.mark.parametrize("has_name_service", [True, False])
+def test_old_list_of_btls(exchange, tern, has_name_service):
+    preload = "" if has_name_service else f"{tern.folder}/test/cli/.libs/no_name_service.so"
+    (line,) = notices(exchange("env", f"LD_PRELOAD={preload}", mca={"btl": "self,vader,tcp"}))
+    assert re.match('(vader|sm) is used instead of shm, because btl is "self,vader,tcp"', line)
