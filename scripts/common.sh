@@ -8,7 +8,8 @@ build_packages=(gcc libc6-dev make autoconf automake libtool pkg-config openmpi-
     ibverbs-providers)
 plain_test_packages=("${build_packages[@]}" python3-pytest python3-pytest-xdist libcmocka-dev iproute2)
 test_packages=("${plain_test_packages[@]}" spin valgrind
-    qemu-system-x86 busybox-static cpio kmod xz-utils nftables tcpdump ibverbs-utils chromium)
+    qemu-system-x86 busybox-static cpio kmod xz-utils nftables tcpdump ibverbs-utils chromium
+    slurmctld slurmd slurm-client munge)
 # shellcheck disable=SC2034 # for scripts/lint
 lint_packages=("${test_packages[@]}" clang-format clang-tidy libclang-rt-dev shellcheck mypy)
 
