@@ -36,6 +36,7 @@ include btl/shm/shm.am
 include btl/ofi/ofi.am
 include btl/verbs/verbs.am
 include cli/cli.am
+include module/module.am
 
 help-tern.txt: $(HELP_PARTS)
 	$(AM_V_GEN)(cd $(srcdir) && cat $(HELP_PARTS)) >$@
@@ -62,7 +63,8 @@ uninstall-hook:
 
 # These go into the tarball whole, so no list needs to name a header. What a build in the source
 # tree leaves in them stays out; EXTRA_DIST would take that along.
-DIST_DIRECTORIES = .ci bench btl cli common docs host include man osc packaging pml scripts test util
+DIST_DIRECTORIES = .ci bench btl cli common docs host include man module osc packaging pml scripts \
+	test util
 BUILD_PRODUCTS = test/bin __pycache__ .deps .libs .dirstamp '*.o' '*.lo' '*.la' '*~'
 dist-hook:
 	printf '%s\n' $(BUILD_PRODUCTS) | \

@@ -9,7 +9,7 @@ build_packages=(gcc libc6-dev make autoconf automake libtool pkg-config openmpi-
 plain_test_packages=("${build_packages[@]}" python3-pytest python3-pytest-xdist libcmocka-dev iproute2)
 test_packages=("${plain_test_packages[@]}" spin valgrind
     qemu-system-x86 busybox-static cpio kmod xz-utils nftables tcpdump ibverbs-utils chromium
-    slurmctld slurmd slurm-client munge)
+    slurmctld slurmd slurm-client munge lmod man-db)
 # shellcheck disable=SC2034 # for scripts/lint
 lint_packages=("${test_packages[@]}" clang-format clang-tidy libclang-rt-dev shellcheck mypy)
 
