@@ -208,7 +208,7 @@ def build_named_by(variable):
 @pytest.fixture(scope="session")
 def full_installation():
     if os.environ.get("TERN_SANITIZED_BUILD") == "":
-        pytest.skip("needs a virtual machine, Spin or valgrind, which --plain does not install")
+        pytest.skip("needs a VM, Spin, valgrind, Slurm or Lmod, which --plain does not install")
 
 
 @pytest.fixture(scope="session")
