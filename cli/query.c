@@ -61,7 +61,7 @@ static const tern_btl_component_t *load(const char *components, const char *name
     if (access(file, F_OK) != 0) {
         *availability =
             (tern_availability_t){.cause = "this build of tern has left it out",
-                                  .remedy = "Build tern again, with no --without option."};
+                                  .remedy = "Install its library with the headers, and build tern again."};
     } else if (!library) {
         *availability = (tern_availability_t){.remedy = "Install the library that it needs."};
         snprintf(availability->cause, sizeof availability->cause, "it cannot be loaded (%s)",

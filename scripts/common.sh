@@ -9,7 +9,7 @@ build_packages=(gcc libc6-dev make autoconf automake libtool pkg-config openmpi-
 plain_test_packages=("${build_packages[@]}" python3-pytest python3-pytest-xdist libcmocka-dev iproute2)
 test_packages=("${plain_test_packages[@]}" spin valgrind
     qemu-system-x86 busybox-static cpio kmod xz-utils nftables tcpdump ibverbs-utils chromium
-    slurmctld slurmd slurm-client munge lmod man-db)
+    slurmctld slurmd slurm-client munge lmod man-db python3-mpi4py)
 # shellcheck disable=SC2034 # for scripts/lint
 lint_packages=("${test_packages[@]}" clang-format clang-tidy libclang-rt-dev shellcheck mypy)
 
@@ -46,7 +46,7 @@ install_missing() {
     "${as_root[@]}" apt-get update -qq >&2 || say "apt-get update failed; trying the lists at hand"
     # Another of these scripts, or a new machine's own upgrades, may be installing just now.
     "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get -o DPkg::Lock::Timeout=600 \
-        install -qq -y --no-install-recommends "${missing[@]}" >&2
+        install -qq -y --no-install-recommends --no-remove "${missing[@]}" >&2
 }
 
 # quietly LOG COMMAND...: shows the command's output only if it fails.

@@ -39,6 +39,12 @@ def test_srun(slurm):
     assert "<html" in (slurm.folder / "run.html").read_text()
 
 
+def test_tern_for_another_open_mpi(slurm, for_other_release):
+    script = 'eval "$("$1" --env)"; srun -n 2 --mpi=pmix ./app'
+    output = slurm.run(script, words=[for_other_release.tern_info], ok=False)
+    assert "Built for:  Open MPI v9" in output and "Running on: Open MPI v" in output
+
+
 def test_tern_run_in_an_allocation(slurm):
     """The number of ranks is the allocation's."""
     assert_on_tern(slurm.run("salloc --ntasks 2 tern-run --bind-to none ./app"))
