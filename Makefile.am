@@ -12,7 +12,6 @@ HOST_LIBS = $(MPI_INTERNAL_LIBS) $(HWLOC_LIBS) $(PMIX_LIBS) -ldl
 
 componentdir = $(libdir)/tern
 component_LTLIBRARIES = mca_pml_tern.la mca_btl_tern_self.la mca_btl_tern_shm.la
-component_DATA = help-tern.txt
 HELP_PARTS = common/help.txt
 EXTRA_DIST = autogen.sh CHANGELOG.md CONTRIBUTING.md LICENSE README.md ruff.toml .clang-format \
 	.clang-tidy .gitignore debian/changelog debian/control debian/copyright debian/rules debian/source/format \
@@ -21,6 +20,7 @@ noinst_LTLIBRARIES = libcommon.la libbtl.la
 
 libcommon_la_SOURCES = util/long_copy.c util/parse.c util/table.c util/tuner.c common/help.c \
 	common/params.c common/pool.c common/print_once.c common/shared_memory.c common/topology.c
+nodist_libcommon_la_SOURCES = help_topics.c
 include host/host.am
 include host/mismatch.am
 
@@ -38,15 +38,15 @@ include btl/verbs/verbs.am
 include cli/cli.am
 include module/module.am
 
-help-tern.txt: $(HELP_PARTS)
-	$(AM_V_GEN)(cd $(srcdir) && cat $(HELP_PARTS)) >$@
+help_topics.c: common/help.awk $(HELP_PARTS)
+	$(AM_V_GEN)(cd $(srcdir) && $(AWK) -f common/help.awk $(HELP_PARTS)) >$@.new && mv $@.new $@
 
 nodist_man7_MANS = tern-parameters.7
 tern-parameters.7: man/parameters.awk docs/parameters.md Makefile
 	$(AM_V_GEN)$(AWK) -v version=$(VERSION) -f $(srcdir)/man/parameters.awk \
 		$(srcdir)/docs/parameters.md >$@.new && mv $@.new $@
 
-CLEANFILES = check-build.stamp help-tern.txt tern-parameters.7
+CLEANFILES = check-build.stamp help_topics.c tern-parameters.7
 
 DISTCLEANFILES = ompi_info.txt open-mpi-headers.log
 distclean-local:

@@ -1,40 +1,38 @@
 /* Renders help topics to standard error, and ends the job after fatal ones. */
 #include "common/help.h"
 
-#include <dlfcn.h>
-#include <libgen.h>
-#include <limits.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <unistd.h>
 
-#include "tern/lock.h"
+#include "common/help_topics.h"
 #include "util/memory.h"
 
 enum { TIMEOUT_SECONDS = 10 };
 
-static const char help_file[] = "help-tern.txt";
+/* Open MPI frames its own messages with this line. */
+#define FRAME "--------------------------------------------------------------------------\n"
 
-/* The host's reader of help files is not reentrant. */
-static tern_lock_t help_lock;
-
-/* The file lies beside the components, so that an installation can be moved. */
-static void locate_help_file(void)
+static const char *format_of(const char *topic)
 {
-    Dl_info self;
-    char path[PATH_MAX];
-    if (dladdr(help_file, &self) && realpath(self.dli_fname, path))
-        opal_show_help_add_dir(dirname(path));
+    const tern_help_topic_t *each = tern_help_topics;
+    while (each->name && strcmp(each->name, topic) != 0)
+        each++;
+    return each->format;
 }
 
-/* Writes directly: what goes through the launcher's help channel can be lost in an abort. */
+/* Writes directly: what goes through the launcher's help channel can be lost in an abort. It writes
+ * once, so that no other rank's output gets in between. */
 static void show(const char *topic, bool framed, va_list arguments)
 {
-    tern_lock_acquire(&help_lock);
-    locate_help_file();
-    char *text = opal_show_help_vstring(help_file, topic, framed, arguments);
-    tern_lock_release(&help_lock);
-    fputs(text ? text : topic, stderr);
+    const char *format = format_of(topic), *frame = framed ? FRAME : "";
+    char *text, *whole;
+    if (!format || vasprintf(&text, format, arguments) < 0)
+        text = NULL;
+    if (!text || asprintf(&whole, "%s%s%s", frame, text, frame) < 0)
+        whole = NULL;
+    fputs(whole ? whole : topic, stderr);
+    free(whole);
     free(text);
 }
 

@@ -1,4 +1,4 @@
-/* Messages to the user. A topic names an entry of help-tern.txt, and the arguments fill it in. */
+/* Messages to the user. A topic names an entry of a help.txt, and the arguments fill it in. */
 #pragma once
 
 #include "host/host.h"

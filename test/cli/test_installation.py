@@ -35,10 +35,10 @@ def test_moved_installation_uses_its_own_files(tern, tmp_path):
     job = ["-np", 2, tern.program("fault_traffic"), "mixed_sizes"]
     tern.run([link, *job])
 
-    help_file = moved / "lib/tern/help-tern.txt"
-    help_file.write_text(help_file.read_text().replace("tern cannot use", "The copy cannot use"))
+    component = moved / "lib/tern/mca_pml_tern.so"
+    component.write_bytes(component.read_bytes().replace(b"tern cannot use", b"COPY cannot use"))
     output = tern.run([link, "--mca", "pml_tern_protocol", "none", *job], ok=False)
-    assert "The copy cannot use" in output
+    assert "COPY cannot use" in output
 
     (moved / "lib/tern/mca_btl_tern_verbs.so").unlink()
     output = tern.run([link, "--transports", "verbs", *job], ok=False)
