@@ -3,6 +3,15 @@
 
 #include "util/memory.h"
 
+static size_t most_nested_loops(const opal_datatype_t *type)
+{
+#if OMPI_MAJOR_VERSION >= 6
+    return type->stack_depth;
+#else
+    return type->loops;
+#endif
+}
+
 void tern_cursor_construct(tern_cursor_t *cursor, const ompi_datatype_t *datatype, size_t count)
 {
     const opal_datatype_t *type = &datatype->super;
@@ -13,7 +22,7 @@ void tern_cursor_construct(tern_cursor_t *cursor, const ompi_datatype_t *datatyp
     cursor->origin = 0;
     cursor->extent = type->ub - type->lb;
     /* The first place stands for no loop. */
-    size_t places = (size_t)type->loops + 1;
+    size_t places = most_nested_loops(type) + 1;
     cursor->innermost = cursor->loops = places <= TERN_COUNT_OF(cursor->few_loops)
                                             ? cursor->few_loops
                                             : tern_malloc(places * sizeof(tern_loop_t));

@@ -24,7 +24,6 @@
 #include "opal/mca/rcache/base/base.h"
 #include "opal/runtime/opal_progress.h"
 #include "opal/util/argv.h"
-#include "opal/util/show_help.h"
 
 #include "tern/callbacks.h"
 #include "util/base.h"
@@ -36,14 +35,25 @@
 #define TERN_HOST_BTL_REMOTE_COMPLETION 0
 #define TERN_HOST_BTL_NEWS_OF_DEVICE MCA_BTL_ERROR_FLAGS_ADD_CUDA_IPC
 #define TERN_HOST_COMM_INDEX c_contextid
-#elif OMPI_MAJOR_VERSION == 5 && OMPI_MINOR_VERSION == 0
+#elif (OMPI_MAJOR_VERSION == 5 || OMPI_MAJOR_VERSION == 6) && OMPI_MINOR_VERSION == 0
 #define TERN_HOST_PML_VERSION MCA_PML_BASE_VERSION_2_1_0
 #define TERN_HOST_BTL_VERSION MCA_BTL_BASE_VERSION_3_3_0
 #define TERN_HOST_BTL_REMOTE_COMPLETION MCA_BTL_FLAGS_RDMA_REMOTE_COMPLETION
 #define TERN_HOST_BTL_NEWS_OF_DEVICE MCA_BTL_ERROR_FLAGS_ADD_ACCELERATOR_IPC
 #define TERN_HOST_COMM_INDEX c_index
 #else
-#error "tern needs Open MPI 4.1 or 5.0"
+#error "tern needs Open MPI 4.1, 5.0 or 6.0"
+#endif
+
+/* One-sided calls have large counts from 6.0. */
+#if OMPI_MAJOR_VERSION >= 6
+#define TERN_HOST_OSC_VERSION OMPI_OSC_BASE_VERSION_4_0_0
+typedef size_t tern_host_osc_count_t;
+typedef ptrdiff_t tern_host_osc_unit_t;
+#else
+#define TERN_HOST_OSC_VERSION OMPI_OSC_BASE_VERSION_3_0_0
+typedef int tern_host_osc_count_t;
+typedef int tern_host_osc_unit_t;
 #endif
 
 // NOLINTBEGIN(bugprone-macro-parentheses): the name initializes an array
@@ -168,6 +178,25 @@ TERN_INLINE bool tern_host_is_nonblocking_collective(int tag)
 {
     return tag <= MCA_COLL_BASE_TAG_NONBLOCKING_BASE && tag >= MCA_COLL_BASE_TAG_NONBLOCKING_END;
 }
+
+/* Buffered sends. The first takes room from the attached buffer that serves `comm`, or polls and
+ * returns null. */
+
+#if OMPI_MAJOR_VERSION >= 6
+void *tern_host_bsend_alloc(ompi_communicator_t *comm, size_t size);
+void tern_host_bsend_free(void *copy);
+#else
+static inline void *tern_host_bsend_alloc(ompi_communicator_t *comm, size_t size)
+{
+    (void)comm;
+    return mca_pml_base_bsend_request_alloc_buf(size);
+}
+
+static inline void tern_host_bsend_free(void *copy)
+{
+    mca_pml_base_bsend_request_free(copy);
+}
+#endif
 
 /* Windows */
 

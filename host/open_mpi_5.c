@@ -1,4 +1,4 @@
-/* Open MPI 5.0. */
+/* Open MPI 5.0 and 6.0. */
 #include "host/release.h"
 
 #include <stdatomic.h>

@@ -229,8 +229,9 @@ static int perform(const call_t *call, tern_osc_access_t access)
     return OMPI_SUCCESS;
 }
 
-static int rput(const void *origin, int origin_count, ompi_datatype_t *origin_type, int rank,
-                ptrdiff_t displacement, int count, ompi_datatype_t *datatype, ompi_win_t *win,
+static int rput(const void *origin, tern_host_osc_count_t origin_count,
+                ompi_datatype_t *origin_type, int rank, ptrdiff_t displacement,
+                tern_host_osc_count_t count, ompi_datatype_t *datatype, ompi_win_t *win,
                 ompi_request_t **request)
 {
     return perform(&(call_t){win, rank, displacement, .source = {origin, origin_count, origin_type},
@@ -238,19 +239,21 @@ static int rput(const void *origin, int origin_count, ompi_datatype_t *origin_ty
                    (tern_osc_access_t){TERN_OSC_PUT, .count = count, .datatype = datatype});
 }
 
-static int rget(void *origin, int origin_count, ompi_datatype_t *origin_type, int rank,
-                ptrdiff_t displacement, int count, ompi_datatype_t *datatype, ompi_win_t *win,
-                ompi_request_t **request)
+static int rget(void *origin, tern_host_osc_count_t origin_count, ompi_datatype_t *origin_type,
+                int rank, ptrdiff_t displacement, tern_host_osc_count_t count,
+                ompi_datatype_t *datatype, ompi_win_t *win, ompi_request_t **request)
 {
     return perform(&(call_t){win, rank, displacement, .result = {origin, origin_count, origin_type},
                              .request = request},
                    (tern_osc_access_t){TERN_OSC_GET, .count = count, .datatype = datatype});
 }
 
-static int rget_accumulate(const void *origin, int origin_count, ompi_datatype_t *origin_type,
-                           void *result, int result_count, ompi_datatype_t *result_type, int rank,
-                           ptrdiff_t displacement, int count, ompi_datatype_t *datatype,
-                           ompi_op_t *op, ompi_win_t *win, ompi_request_t **request)
+static int rget_accumulate(const void *origin, tern_host_osc_count_t origin_count,
+                           ompi_datatype_t *origin_type, void *result,
+                           tern_host_osc_count_t result_count, ompi_datatype_t *result_type,
+                           int rank, ptrdiff_t displacement, tern_host_osc_count_t count,
+                           ompi_datatype_t *datatype, ompi_op_t *op, ompi_win_t *win,
+                           ompi_request_t **request)
 {
     /* With MPI_NO_OP the origin's arguments may be anything. */
     side_t source = op == MPI_NO_OP ? (side_t){0} : (side_t){origin, origin_count, origin_type};
@@ -260,38 +263,43 @@ static int rget_accumulate(const void *origin, int origin_count, ompi_datatype_t
                             .count = count, .datatype = datatype});
 }
 
-static int raccumulate(const void *origin, int origin_count, ompi_datatype_t *origin_type, int rank,
-                       ptrdiff_t displacement, int count, ompi_datatype_t *datatype, ompi_op_t *op,
+static int raccumulate(const void *origin, tern_host_osc_count_t origin_count,
+                       ompi_datatype_t *origin_type, int rank, ptrdiff_t displacement,
+                       tern_host_osc_count_t count, ompi_datatype_t *datatype, ompi_op_t *op,
                        ompi_win_t *win, ompi_request_t **request)
 {
     return rget_accumulate(origin, origin_count, origin_type, NULL, 0, NULL, rank, displacement,
                            count, datatype, op, win, request);
 }
 
-static int put(const void *origin, int origin_count, ompi_datatype_t *origin_type, int rank,
-               ptrdiff_t displacement, int count, ompi_datatype_t *datatype, ompi_win_t *win)
+static int put(const void *origin, tern_host_osc_count_t origin_count, ompi_datatype_t *origin_type,
+               int rank, ptrdiff_t displacement, tern_host_osc_count_t count,
+               ompi_datatype_t *datatype, ompi_win_t *win)
 {
     return rput(origin, origin_count, origin_type, rank, displacement, count, datatype, win, NULL);
 }
 
-static int get(void *origin, int origin_count, ompi_datatype_t *origin_type, int rank,
-               ptrdiff_t displacement, int count, ompi_datatype_t *datatype, ompi_win_t *win)
+static int get(void *origin, tern_host_osc_count_t origin_count, ompi_datatype_t *origin_type,
+               int rank, ptrdiff_t displacement, tern_host_osc_count_t count,
+               ompi_datatype_t *datatype, ompi_win_t *win)
 {
     return rget(origin, origin_count, origin_type, rank, displacement, count, datatype, win, NULL);
 }
 
-static int accumulate(const void *origin, int origin_count, ompi_datatype_t *origin_type, int rank,
-                      ptrdiff_t displacement, int count, ompi_datatype_t *datatype, ompi_op_t *op,
+static int accumulate(const void *origin, tern_host_osc_count_t origin_count,
+                      ompi_datatype_t *origin_type, int rank, ptrdiff_t displacement,
+                      tern_host_osc_count_t count, ompi_datatype_t *datatype, ompi_op_t *op,
                       ompi_win_t *win)
 {
     return raccumulate(origin, origin_count, origin_type, rank, displacement, count, datatype, op,
                        win, NULL);
 }
 
-static int get_accumulate(const void *origin, int origin_count, ompi_datatype_t *origin_type,
-                          void *result, int result_count, ompi_datatype_t *result_type, int rank,
-                          ptrdiff_t displacement, int count, ompi_datatype_t *datatype,
-                          ompi_op_t *op, ompi_win_t *win)
+static int get_accumulate(const void *origin, tern_host_osc_count_t origin_count,
+                          ompi_datatype_t *origin_type, void *result,
+                          tern_host_osc_count_t result_count, ompi_datatype_t *result_type,
+                          int rank, ptrdiff_t displacement, tern_host_osc_count_t count,
+                          ompi_datatype_t *datatype, ompi_op_t *op, ompi_win_t *win)
 {
     return rget_accumulate(origin, origin_count, origin_type, result, result_count, result_type,
                            rank, displacement, count, datatype, op, win, NULL);

@@ -54,7 +54,7 @@ static int free_window(ompi_win_t *win)
     return result;
 }
 
-static int select_window(ompi_win_t *win, void **base, size_t size, int unit,
+static int select_window(ompi_win_t *win, void **base, size_t size, tern_host_osc_unit_t unit,
                          ompi_communicator_t *comm, opal_info_t *info, int flavor, int *model)
 {
     ompi_communicator_t *own_comm;
@@ -91,8 +91,8 @@ static int select_window(ompi_win_t *win, void **base, size_t size, int unit,
 }
 
 /* A window of shared memory has no traffic to carry, and stays with the host's osc/sm. */
-static int query(ompi_win_t *win, void **base, size_t size, int unit, ompi_communicator_t *comm,
-                 opal_info_t *info, int flavor)
+static int query(ompi_win_t *win, void **base, size_t size, tern_host_osc_unit_t unit,
+                 ompi_communicator_t *comm, opal_info_t *info, int flavor)
 {
     (void)win, (void)base, (void)size, (void)unit, (void)comm, (void)info;
     if (flavor == MPI_WIN_FLAVOR_SHARED)
@@ -108,7 +108,7 @@ static int finalize(void)
 void tern_osc_register(void)
 {
     static ompi_osc_base_component_t component = {
-        .osc_version = {OMPI_OSC_BASE_VERSION_3_0_0, TERN_HOST_COMPONENT("tern")},
+        .osc_version = {TERN_HOST_OSC_VERSION, TERN_HOST_COMPONENT("tern")},
         .osc_query = query,
         .osc_select = select_window,
         .osc_finalize = finalize};

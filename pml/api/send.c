@@ -91,20 +91,15 @@ static void start(const send_t *send, tern_request_t *request, void (*free_copy)
                       send->mode == MCA_PML_BASE_SEND_SYNCHRONOUS, free_copy);
 }
 
-static void return_to_attached_buffer(void *copy)
-{
-    mca_pml_base_bsend_request_free(copy);
-}
-
 /* The copy travels as a request that nobody waits for. */
 static int send_buffered(const send_t *send)
 {
     size_t size = send->count * send->datatype->super.size;
-    void (*free_copy)(void *) = return_to_attached_buffer;
+    void (*free_copy)(void *) = tern_host_bsend_free;
     /* Each failure polls, and a finished send may need a few polls to give its room back. */
     void *copy = NULL;
     for (int attempt = 0; size && !copy && attempt < 16; attempt++)
-        copy = mca_pml_base_bsend_request_alloc_buf(size);
+        copy = tern_host_bsend_alloc(send->comm, size);
     if (!copy) {
         /* A message of one packet usually needs no room, so programs come to rely on that. */
         const tern_peer_t *peer =

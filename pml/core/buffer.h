@@ -13,7 +13,7 @@ typedef struct tern_buffer {
 
 TERN_INLINE bool tern_is_contiguous(const ompi_datatype_t *datatype, size_t count)
 {
-    uint16_t flags = datatype->super.flags;
+    unsigned flags = datatype->super.flags;
     return TERN_LIKELY(flags & OPAL_DATATYPE_FLAG_NO_GAPS) ||
            (count == 1 && flags & OPAL_DATATYPE_FLAG_CONTIGUOUS) || !count || !datatype->super.size;
 }

@@ -193,7 +193,11 @@ static void assertions(void)
         char value[16];
         int found;
         MPI_Comm_get_info(comm, &info);
+#if MPI_VERSION >= 4
+        MPI_Info_get_string(info, promises[i].key, &(int){sizeof value}, value, &found);
+#else
         MPI_Info_get(info, promises[i].key, sizeof value - 1, value, &found);
+#endif
         EXPECT(found && !strcmp(value, "true"), "%s", promises[i].key);
         MPI_Info_free(&info);
         in_order(comm, 7, promises[i].allowed_wildcards);

@@ -55,7 +55,11 @@ static void huge(size_t size)
              &status);
     if (rank == RECEIVER) {
         MPI_Count bytes;
+#if MPI_VERSION >= 4
+        MPI_Get_elements_c(&status, MPI_BYTE, &bytes);
+#else
         MPI_Get_elements_x(&status, MPI_BYTE, &bytes);
+#endif
         EXPECT(bytes == (MPI_Count)size, "%lld bytes", (long long)bytes);
         for (int i = 0; i < words; i++)
             EXPECT(to[i] == (uint32_t)i + 1, "word %d", i);
