@@ -41,6 +41,13 @@ ENVIRONMENT = {
     "UBSAN_OPTIONS": "halt_on_error=1:print_stacktrace=1",
 }
 
+# The mpirun of Open MPI 6.0 prints a warning for each of the former names.
+RENAMED_IN_6 = {
+    "OMPI_MCA_oob_tcp_if_include": "PRTE_MCA_prte_if_include",
+    "PRTE_MCA_rmaps_default_mapping_policy": "PRTE_MCA_mapby",
+    "PRTE_MCA_hwloc_default_binding_policy": "PRTE_MCA_bindto",
+}
+
 # Two mpiruns that make and remove the same directory for their sessions can fail to start, so each
 # of pytest's processes has its own.
 SESSIONS = tempfile.mkdtemp(prefix="tern-")
@@ -96,6 +103,10 @@ class Build:
         return re.search(rf"^{name} = ?(.*)$", (self.folder / "Makefile").read_text(), re.M)[1]
 
     @property
+    def is_open_mpi_6(self):
+        return self.configured("MPI_VERSION").startswith("6.")
+
+    @property
     def mpirun(self):
         return self.configured("MPIRUN")
 
@@ -120,9 +131,11 @@ class Build:
 
     def start(self, command, env=None, **options):
         """Standard error is joined to standard output."""
+        variables = os.environ | ENVIRONMENT | {"TMPDIR": SESSIONS} | (env or {})
+        renamed = RENAMED_IN_6 if self.is_open_mpi_6 else {}
         return subprocess.Popen(
             [str(word) for word in command],
-            env=os.environ | ENVIRONMENT | {"TMPDIR": SESSIONS} | (env or {}),
+            env={renamed.get(name, name): value for name, value in variables.items()},
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
