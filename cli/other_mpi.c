@@ -12,7 +12,8 @@
 #include "cli/files.h"
 
 #define BUILT_FOR "Open MPI " TERN_MPI_VERSION
-#define REBUILD "build tern for the Open MPI 4.1 or 5.0 that you use (./configure --with-mpi=DIR)"
+#define REBUILD                                                                                    \
+    "build tern for the Open MPI 4.1, 5.0 or 6.0 that you use (./configure --with-mpi=DIR)"
 
 static bool has_stamp(const char *path, const char *stamp)
 {
@@ -151,6 +152,15 @@ void tern_check_own_mpirun(void)
                     name);
 }
 
+static bool names_mpi_library(const char *line)
+{
+    static const char *const names[] = {"\tlibmpi.so", "\tlibmpi_abi.so", "\tlibmpich.so"};
+    for (size_t i = 0; i < sizeof names / sizeof *names; i++)
+        if (strncmp(line, names[i], strlen(names[i])) == 0)
+            return true;
+    return false;
+}
+
 /* The loader prints lines of "\tNAME => PATH (ADDRESS)". The first MPI is the one that counts. */
 static char *mpi_library_of(const char *program)
 {
@@ -158,8 +168,7 @@ static char *mpi_library_of(const char *program)
     for (char *rest = listing; rest;) {
         const char *line = strsep(&rest, "\n");
         const char *arrow = strstr(line, " => "), *end = strrchr(line, '(');
-        if (arrow && end > arrow + strlen(" => ") &&
-            (strstr(line, "\tlibmpi.so") == line || strstr(line, "\tlibmpich.so") == line)) {
+        if (arrow && end > arrow + strlen(" => ") && names_mpi_library(line)) {
             arrow += strlen(" => ");
             return tern_format("%.*s", (int)(end - 1 - arrow), arrow);
         }
