@@ -38,7 +38,8 @@ def assert_on_tern(output):
     assert output.count("runs on tern") == 2 and "another PML" not in output, output
 
 
-# The release whose mpirun takes it or None for both, the line, the files, and who is blamed.
+# The release whose mpirun takes it or None for all, the line, the files, and who is blamed.
+# The mpirun of 6.0 counts as that of 5.0.
 ROUTES_TO_OB1 = [
     (None, "--tune t", {"t": f"-x {OB1}"}, "-x in t"),
     (None, "--tune t", {"t": "-x A=b -x OMPI_MCA_ompi_pml = ob1"}, "-x in t"),
@@ -81,7 +82,7 @@ ROUTES_TO_OB1 = [
 
 @pytest.mark.parametrize(("only", "line", "files", "origin"), ROUTES_TO_OB1)
 def test_route_to_ob1_is_refused_by_name(run, release, only, line, files, origin):
-    if only not in (None, release):
+    if only not in (None, min(release, 5)):
         pytest.skip(f"this is for the mpirun of Open MPI {only}")
     output = run(line, files, ok=False)
     assert f'{origin} sets pml to "ob1"' in output

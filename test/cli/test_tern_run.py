@@ -65,7 +65,7 @@ def test_help(tern, option):
 
 
 def test_version(tern):
-    assert re.fullmatch(r"tern [\d.]+, for Open MPI [\d.]+\n", tern_run(tern, "--version"))
+    assert re.fullmatch(r"tern [\d.]+, for Open MPI [\d.]+(rc\d+)?\n", tern_run(tern, "--version"))
 
 
 def test_arguments_after_the_program_reach_it_untouched(tern):
