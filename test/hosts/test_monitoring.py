@@ -2,11 +2,25 @@
 
 import re
 
+import pytest
+
 MONITORING = {
     "pml": "tern,monitoring",
     "pml_monitoring_enable": 2,
     "pml_monitoring_enable_output": 3,
 }
+
+
+@pytest.fixture(autouse=True, scope="module")
+def working_monitoring(tern):
+    if not tern.is_open_mpi_6:
+        return
+    on_ob1 = tern.mca_words({"pml": "ob1,monitoring", "pml_monitoring_enable": 2})
+    command = ["timeout", 60, tern.mpirun, *on_ob1, "-np", 2, tern.program("monitored")]
+    with tern.start(command) as process:
+        output = process.communicate()[0]
+    if "Segmentation fault" in output and "mca_common_monitoring_add_procs" in output:
+        pytest.skip("this Open MPI's monitoring crashes in MPI_Init, also around ob1")
 
 
 def test_counts_what_tern_carries(tern, tmp_path):
