@@ -7,6 +7,12 @@ def open_mpi_5(tern):
         pytest.skip("Open MPI 4.1 lacks this: run scripts/debian-root scripts/check")
 
 
+@pytest.fixture
+def open_mpi_6(tern):
+    if not tern.is_open_mpi_6:
+        pytest.skip("needs Open MPI 6.0: run scripts/debian-root --release 14 scripts/check")
+
+
 @pytest.fixture(params=["shm", "ofi", "tcp"])
 def between_ranks(request, tern):
     """Options for a job on one transport."""
