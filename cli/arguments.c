@@ -17,15 +17,19 @@ static const char takes_value[] =
     " max-restarts max-vm-size memory-alloc-kinds npernode npersocket ompi-server output"
     " output-directory output-filename path personality ppr prefix preload-files pset rank-by"
     " report-events report-pid report-uri rf rankfile runtime-options spawn-timeout sstore-load"
-    " stdin stream-buffering timeout tmpdir tune wd wdir with-ft x xml-file xterm ";
+    " stdin stream-buffering timeout tmpdir tune wd wdir with-ft x xml-file xterm"
+    /* These are new in 6.0. */
+    " app-pmix-prefix bindto gpu-support mapby rankby rtos set-env unset-env ";
 
 /* These set Open MPI's parameters, and the others those of its launcher. */
 static const char sets_parameter[] = " mca gmca omca gomca ";
 static const char sets_other_parameter[] = " prtemca pmixmca gpmixmca ";
+static const char extends_variable[] = " append-env prepend-env ";
 
 static int values_of(const char *option)
 {
-    if (tern_is_among(sets_parameter, option) || tern_is_among(sets_other_parameter, option))
+    if (tern_is_among(sets_parameter, option) || tern_is_among(sets_other_parameter, option) ||
+        tern_is_among(extends_variable, option))
         return 2;
     return tern_is_among(takes_value, option);
 }
@@ -50,7 +54,8 @@ static char *option_of(const char *word)
         return name;
     const char *full = NULL;
     if (tern_is_open_mpi_5()) {
-        const char *const lists[] = {takes_value, sets_parameter, sets_other_parameter};
+        const char *const lists[] = {takes_value, sets_parameter, sets_other_parameter,
+                                     extends_variable};
         TERN_SCOPED char *beginning = tern_format(" %s", name);
         for (size_t i = 0; !full && i < sizeof lists / sizeof *lists; i++)
             full = strstr(lists[i], beginning);
@@ -148,7 +153,7 @@ static char *note_value(tern_arguments_t *arguments, const char *option, const c
 {
     if (strcmp(option, "app") == 0)
         return note_app_file(arguments, value, place);
-    if (strcmp(option, "x") == 0)
+    if (tern_is_among(" x set-env ", option))
         tern_note_variable(&arguments->settings, value, place.origin, TERN_FORCED);
     if (!tern_is_among(" tune am amca ", option))
         return NULL;

@@ -39,7 +39,7 @@ def assert_on_tern(output):
 
 
 # The release whose mpirun takes it or None for all, the line, the files, and who is blamed.
-# The mpirun of 6.0 counts as that of 5.0.
+# The mpirun of 6.0 takes those of 5.0 too.
 ROUTES_TO_OB1 = [
     (None, "--tune t", {"t": f"-x {OB1}"}, "-x in t"),
     (None, "--tune t", {"t": "-x A=b -x OMPI_MCA_ompi_pml = ob1"}, "-x in t"),
@@ -77,12 +77,15 @@ ROUTES_TO_OB1 = [
     (5, "--app=a", {"a": f"-np 2 -x {OB1} APP"}, "a"),
     (5, "--map core --mca pml ob1", {}, "the command line"),
     (5, "--spawn-timeout 60 --mca pml ob1", {}, "the command line"),
+    (6, f"--set-env {OB1}", {}, "the command line"),
+    (6, "--mapby core --rankby slot --bindto none --mca pml ob1", {}, "the command line"),
+    (6, "--append-env A[:] b --unset-env B --mca pml ob1", {}, "the command line"),
 ]
 
 
 @pytest.mark.parametrize(("only", "line", "files", "origin"), ROUTES_TO_OB1)
 def test_route_to_ob1_is_refused_by_name(run, release, only, line, files, origin):
-    if only not in (None, min(release, 5)):
+    if only not in (None, release, min(release, 5)):
         pytest.skip(f"this is for the mpirun of Open MPI {only}")
     output = run(line, files, ok=False)
     assert f'{origin} sets pml to "ob1"' in output
