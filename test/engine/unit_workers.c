@@ -122,14 +122,15 @@ TEST(a_session_inherits_nothing_from_the_one_before)
     exchange_all_sizes(0);
 }
 
+/* It asks for one page at a time, because beneath an emulator the kernel's pages may be smaller. */
 static size_t resident_pages(void *memory, size_t size)
 {
-    size_t page = (size_t)getpagesize(), pages = (size + page - 1) / page, count = 0;
-    unsigned char *states = tern_malloc(pages);
-    assert_int_equal(mincore(memory, size, states), 0);
-    for (size_t i = 0; i < pages; i++)
-        count += states[i] & 1;
-    free(states);
+    size_t count = 0;
+    for (size_t at = 0; at < size; at += (size_t)getpagesize()) {
+        unsigned char state;
+        assert_int_equal(mincore((char *)memory + at, 1, &state), 0);
+        count += state & 1;
+    }
     return count;
 }
 
