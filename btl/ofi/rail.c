@@ -6,7 +6,6 @@
 #include "util/memory.h"
 
 enum {
-    PAGE = 4096,
     MULTI_BUFFERS = 4,
     PACKETS_IN_MULTI_BUFFER = 32, /* of the largest */
     SINGLE_BUFFERS = 64,
@@ -140,14 +139,16 @@ static const char *open_endpoint(tern_ofi_rail_t *rail, int *error)
     return NULL;
 }
 
+/* They get pages of their own, since registration takes whole pages. */
 static int make_buffers(tern_ofi_rail_t *rail)
 {
+    size_t page = (size_t)getpagesize();
     size_t send_stride = tern_round_up(rail->address.packet_size, TERN_CACHE_LINE);
     size_t receive_stride = tern_round_up(rail->receive_size, TERN_CACHE_LINE);
     size_t size = tern_round_up(
-        rail->operation_count * send_stride + rail->receive_count * receive_stride, PAGE);
+        rail->operation_count * send_stride + rail->receive_count * receive_stride, page);
     size_t count = rail->operation_count + rail->receive_count;
-    char *buffer = rail->memory = tern_allocated(aligned_alloc(PAGE, size), size);
+    char *buffer = rail->memory = tern_allocated(aligned_alloc(page, size), size);
     rail->operations = tern_calloc(count, sizeof *rail->operations);
     for (size_t i = 0; i < count; i++) {
         bool receives = i >= rail->operation_count;

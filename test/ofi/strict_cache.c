@@ -1,9 +1,10 @@
 /* libfabric's cache of registrations, and the memory monitor that a user may import for it. */
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include "test/ofi/strict.h"
 
-enum { ENTRIES = 256, PAGE = 4096 };
+enum { ENTRIES = 256 };
 
 static struct fid_mem_monitor *imported;
 static size_t users;
@@ -66,10 +67,11 @@ bool cache_look_up(const void *base, size_t size)
         return true;
     if (!is_on() || (imported && imported->export_ops->subscribe(imported, base, size)))
         return false;
+    size_t page = (size_t)getpagesize();
     while (atomic_flag_test_and_set(&lock))
         continue;
     entries[next_entry++ % ENTRIES] = (struct entry){
-        (uintptr_t)base / PAGE * PAGE, ((uintptr_t)base + size - 1) / PAGE * PAGE + PAGE};
+        (uintptr_t)base / page * page, ((uintptr_t)base + size - 1) / page * page + page};
     atomic_flag_clear(&lock);
     return false;
 }
@@ -78,12 +80,13 @@ bool cache_look_up(const void *base, size_t size)
 static void check_monitor(void)
 {
     const int flags = MAP_PRIVATE | MAP_ANONYMOUS;
-    void *page = mmap(NULL, PAGE, PROT_NONE, flags, -1, 0);
-    cache_look_up(page, PAGE);
-    RULE(mmap(page, PAGE, PROT_NONE, flags | MAP_FIXED, -1, 0) == page && !holds(page, PAGE),
+    size_t size = (size_t)getpagesize();
+    void *page = mmap(NULL, size, PROT_NONE, flags, -1, 0);
+    cache_look_up(page, size);
+    RULE(mmap(page, size, PROT_NONE, flags | MAP_FIXED, -1, 0) == page && !holds(page, size),
          "the cache keeps memory that has been replaced");
-    cache_look_up(page, PAGE);
-    RULE(!munmap(page, PAGE) && !holds(page, PAGE), "the cache keeps memory that is unmapped");
+    cache_look_up(page, size);
+    RULE(!munmap(page, size) && !holds(page, size), "the cache keeps memory that is unmapped");
 }
 
 bool cache_open(void)

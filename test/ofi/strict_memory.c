@@ -1,4 +1,6 @@
 /* Registered memory, and the checks on every access to it. */
+#include <unistd.h>
+
 #include "test/ofi/strict.h"
 
 static region_t *region_with_key(device_t *device, uint64_t key)
@@ -54,6 +56,9 @@ static int region_open(struct fid *fid, const void *base, size_t size, uint64_t 
                                   .control = region_control};
     ENTER(DEVICE_OF(fid, domain));
     RULE(size && !offset && !flags, "a registration is empty, or has an offset or flags");
+    /* Where a provider supports fork, a child lacks every page that a region touches. */
+    RULE(!(access & FI_RECV) || ((uintptr_t)base | size) % (size_t)getpagesize() == 0,
+         "the packet buffers share a page with other memory");
     /* Without its packet buffers a rail could not even open. */
     if (!(access & FI_RECV) && by_chance(device, strict.unregistered_percent)) {
         device->tally.failed_registrations++;
