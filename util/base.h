@@ -20,6 +20,7 @@
 #define TERN_MIB ((size_t)1 << 20)
 #define TERN_GIB ((size_t)1 << 30)
 
+/* This is the unit of tern's layouts. Where a processor's lines differ, only the speed does. */
 enum { TERN_CACHE_LINE = 64 };
 
 /* This goes into a loop that spins. It leaves the core to its other hardware thread, and a line to
@@ -29,7 +30,7 @@ TERN_INLINE void tern_pause(void)
 #if defined(__x86_64__)
     __builtin_ia32_pause();
 #elif defined(__aarch64__)
-    __asm__ volatile("yield");
+    __asm__ volatile("isb"); /* `yield` takes no time on a core with one hardware thread */
 #endif
 }
 
