@@ -42,6 +42,14 @@ TERN_INLINE bool tern_enter(tern_lock_t *lock)
 #define tern_note_takeover (void)
 #endif
 
+/* This goes before an OBJ_RELEASE, whose decrement orders nothing on Arm. Without it, this thread's
+ * last accesses to the object could take effect after another thread has freed it. */
+TERN_INLINE void tern_finish_accesses(void)
+{
+    if (tern_threaded())
+        atomic_thread_fence(memory_order_release);
+}
+
 typedef _Atomic int64_t tern_count_t;
 
 TERN_INLINE int64_t tern_count_get(const tern_count_t *count)
