@@ -17,8 +17,10 @@ static void destroy(ompi_request_t *handle)
     persistent_t *persistent = (persistent_t *)handle;
     OMPI_REQUEST_FINI(handle);
     OBJ_DESTRUCT(handle);
-    if (!ompi_datatype_is_predefined(persistent->base.req_datatype))
+    if (!ompi_datatype_is_predefined(persistent->base.req_datatype)) {
+        tern_finish_accesses();
         OBJ_RELEASE(persistent->base.req_datatype);
+    }
     tern_comm_release(persistent->base.req_comm);
     free(persistent);
 }

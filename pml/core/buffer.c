@@ -44,6 +44,7 @@ void tern_layout_release(tern_layout_t *layout)
     }
     walk_t *walk = (walk_t *)layout;
     tern_cursor_destruct(&walk->cursor);
+    tern_finish_accesses();
     OBJ_RELEASE(walk->datatype);
     tern_table_destruct(&walk->early);
     free(walk);

@@ -63,8 +63,10 @@ TERN_INLINE void tern_comm_retain(ompi_communicator_t *comm)
 
 TERN_INLINE void tern_comm_release(ompi_communicator_t *comm)
 {
-    if (!OMPI_COMM_IS_INTRINSIC(comm))
-        OBJ_RELEASE(comm);
+    if (OMPI_COMM_IS_INTRINSIC(comm))
+        return;
+    tern_finish_accesses();
+    OBJ_RELEASE(comm);
 }
 
 TERN_INLINE bool tern_is_complete(const ompi_request_t *request)

@@ -47,6 +47,8 @@ static void drop_messages(tern_context_t *context)
 
 void tern_communicator_delete(ompi_communicator_t *comm)
 {
+    /* This pairs with tern_finish_accesses in the threads that have released it earlier. */
+    atomic_thread_fence(memory_order_acquire);
     if (tern_context_of(comm))
         tern_context_close(tern_context_of(comm), drop_messages);
     comm->c_pml_comm = NULL;
