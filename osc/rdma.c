@@ -105,6 +105,9 @@ uint64_t tern_osc_rdma_update(tern_osc_window_t *window, tern_osc_target_t *targ
     uint64_t old = 0, remote = address->state + offset;
     tern_osc_operation_t *operation = tern_osc_operation_new(window, target);
     tern_osc_operation_retain(operation);
+    /* This may release a lock that guards loads from this rank's own memory. On Arm, the barrier
+     * before a device's doorbell orders only stores. */
+    atomic_thread_fence(memory_order_release);
     tern_waiter_t waiter = {0};
     int result;
     do
