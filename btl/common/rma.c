@@ -92,7 +92,8 @@ int tern_rma_start(tern_btl_t *btl, tern_rma_t rma,
                    const mca_btl_base_registration_handle_t *remote_handle)
 {
     if (rma.kind == TERN_RMA_ATOMIC) {
-        if (!tern_atomic_is_supported(&rma.atomic))
+        /* Arm and the devices need the word aligned. Otherwise the caller takes a lock. */
+        if (!tern_atomic_is_supported(&rma.atomic) || rma.remote % rma.atomic.width)
             return OPAL_ERR_NOT_SUPPORTED;
         rma.size = rma.atomic.width;
     }
@@ -181,7 +182,7 @@ static void on_request(tern_btl_t *btl, const tern_receive_descriptor_t *arrival
     char *target = tern_rma_locate(btl, request.key, request.address, request.size, &region);
 
     bool is_atomic = request.kind == TERN_RMA_ATOMIC && tern_atomic_is_supported(&request.atomic) &&
-                     request.size == request.atomic.width;
+                     request.size == request.atomic.width && request.address % request.size == 0;
     if (is_atomic && region->owner->relays_atomics && region->pinned &&
         tern_atomic_is_basic(&request.atomic)) {
         relay(btl, arrival->endpoint, &request, region);
