@@ -257,6 +257,12 @@ def run():
     return run_cases
 
 
+@pytest.fixture(scope="session")
+def cma_allowed(run, tern):
+    if run(tern, "cma", "probe_system")["refused_calls"]:
+        pytest.skip("this system refuses cross-memory attach, or lacks it as qemu-user does")
+
+
 @pytest.fixture(params=["tern", "sanitized"])
 def each_build(request):
     return request.getfixturevalue(request.param)

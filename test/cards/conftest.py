@@ -190,7 +190,8 @@ class Link:
 
 
 @pytest.fixture(scope="session")
-def cards(tern):
+def cards(tern, cma_allowed):
+    """The stand-in moves all data by cross-memory attach."""
     return Cards(tern)
 
 
