@@ -7,12 +7,6 @@ WAYS["ob1"] = {"pml": "ob1"}
 NOTICE = "cross-memory attach is refused"
 
 
-@pytest.fixture(scope="module")
-def cma_allowed(run, tern):
-    if run(tern, "cma", "probe_system")["refused_calls"]:
-        pytest.skip("this system refuses cross-memory attach to everyone")
-
-
 @pytest.mark.usefixtures("cma_allowed")
 @pytest.mark.parametrize("way", WAYS)
 def test_used_where_allowed(run, tern, way):
