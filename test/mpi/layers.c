@@ -124,12 +124,30 @@ static void unsigned_maximum(void)
     EXPECT(old == 1 && value == high, "%#x, and before it %#x", value, old);
 }
 
+static void odd_address(void)
+{
+    _Alignas(64) char memory[128] = {0};
+    enum { PLACE = 61 };
+    int64_t first = 5, second = 7, before_sum, before_swap, last;
+    int target = (rank + 1) % ranks;
+    MPI_Win window;
+    MPI_Win_create(memory, sizeof memory, 1, MPI_INFO_NULL, WORLD, &window);
+    MPI_Win_lock_all(0, window);
+    MPI_Fetch_and_op(&first, &before_sum, MPI_INT64_T, target, PLACE, MPI_SUM, window);
+    MPI_Win_flush(target, window);
+    MPI_Compare_and_swap(&second, &first, &before_swap, MPI_INT64_T, target, PLACE, window);
+    MPI_Win_unlock_all(window);
+    MPI_Win_free(&window);
+    memcpy(&last, memory + PLACE, sizeof last);
+    EXPECT(before_sum == 0 && before_swap == first && last == second, "%ld, %ld and %ld",
+           before_sum, before_swap, last);
+}
+
 int main(int argc, char **argv)
 {
-    static const test_case_t cases[] = {{"collectives", collectives},
-                                        {"file", file},
-                                        {"one_sided", one_sided},
-                                        {"unsigned_maximum", unsigned_maximum},
-                                        {0}};
+    static const test_case_t cases[] = {
+        {"collectives", collectives}, {"file", file},
+        {"one_sided", one_sided},     {"unsigned_maximum", unsigned_maximum},
+        {"odd_address", odd_address}, {0}};
     return run_cases(argc, argv, MPI_THREAD_SINGLE, cases);
 }

@@ -49,3 +49,11 @@ def test_unsigned_maximum_under_ob1(tern):
     """osc/rdma hands MPI_MIN and MPI_MAX to any BTL that offers them, without the sign."""
     mca = {"pml": "ob1", "btl": "tern_self,tern_shm", "osc": "rdma"}
     tern.plain_job("layers", "unsigned_maximum", mca=mca)
+
+
+@pytest.mark.parametrize(
+    "mca", [{"pml": "tern"}, {"pml": "ob1", "osc": "rdma"}], ids=["tern", "ob1"]
+)
+def test_atomics_at_an_odd_address(tern, mca):
+    """x86-64 allows an atomic instruction there, but on Arm it is a bus error."""
+    tern.plain_job("layers", "odd_address", mca=mca | {"btl": "tern_self,tern_shm"})
