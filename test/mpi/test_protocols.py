@@ -25,6 +25,11 @@ def around(*limits):
     return [limit + step for limit in limits for step in (-1, 0, 1)]
 
 
+def need_zero_copy(request, link):
+    if link.packets == "btl_tern_shm_packets":
+        request.getfixturevalue("cma_allowed")
+
+
 def check_protocols(tern, link, mca, sizes, protocol_of):
     names = [f"pml_tern_{name}" for name in COUNTERS] + ([link.packets] if link.packets else [])
     env = {"COUNTERS": " ".join(names), "SIZES": " ".join(map(str, sizes))}
@@ -68,7 +73,9 @@ def check_protocols(tern, link, mca, sizes, protocol_of):
             assert receiver["packets"] >= MESSAGES * max(least, 1), context
 
 
-def test_thresholds(tern, link):
+def test_thresholds(request, tern, link):
+    need_zero_copy(request, link)
+
     def protocol_of(size):
         if size <= MEDIUM:
             return "eager" if size <= EAGER else "medium"
@@ -79,7 +86,10 @@ def test_thresholds(tern, link):
 
 
 @pytest.mark.parametrize("protocol", ["medium", "copy", "get", "put", "split", "runt"])
-def test_forced_protocol(tern, link, protocol):
+def test_forced_protocol(request, tern, link, protocol):
+    if protocol not in ("medium", "copy"):
+        need_zero_copy(request, link)
+
     def protocol_of(size):
         if size <= EAGER:
             return "eager"

@@ -35,6 +35,7 @@ def test_refusal_under_sanitizers(run, sanitized):
     assert outcome["refused_calls"] == 2
 
 
+@pytest.mark.usefixtures("cma_allowed")
 def test_switched_off_it_is_neither_tried_nor_mentioned(run, tern):
     mca = WAYS["split"] | {"btl_tern_shm_cma": "false"}
     outcome = run(tern, "cma", "exchange", mca=mca, env={"REFUSE_AT_START": "0"})

@@ -82,6 +82,8 @@ def test_killed_rank_is_named(tern, tmp_path, moment, transports):
 def test_another_user_cannot_attach(tern):
     if os.geteuid():
         pytest.skip("only root can act as another user")
+    if Path("/proc/self/uid_map").read_text().split()[2:] == ["1"]:
+        pytest.skip("this user namespace has no other user")
     attach = "import ctypes, os, sys; libc = ctypes.CDLL(None, use_errno=True)\n"
     attach += "os.setgid(int(sys.argv[2])); os.setuid(int(sys.argv[2]))\n"
     attach += "libc.shmat(int(sys.argv[1]), None, 0o10000); print(os.strerror(ctypes.get_errno()))"

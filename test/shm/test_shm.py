@@ -1,7 +1,5 @@
 """How shm shares out its rings and its memory."""
 
-import platform
-
 import pytest
 
 
@@ -33,12 +31,13 @@ def test_memory_of_128_ranks(run, tern):
     assert 0 < outcome["rings_opened"] <= 128 * 64
 
 
-@pytest.mark.skipif(platform.machine() != "x86_64", reason="only x86-64 has streaming stores")
 @pytest.mark.parametrize("streaming", ["always", "never"])
 @pytest.mark.parametrize(
     "cases", [["mixed_sizes", "odd_kilobytes"], ["columns"]], ids=["bytes", "columns"]
 )
 def test_streaming_at_odd_sizes(run, tern, streaming, cases):
+    if tern.configured("host_cpu") != "x86_64":
+        pytest.skip("only x86-64 has streaming stores")
     mca = {"btl_tern_shm_streaming": streaming}
     outcome = run(tern, "traffic", *cases, mca=mca)
     assert (outcome["streamed_packets"] > 0) == (streaming == "always")
