@@ -38,7 +38,11 @@ AS_CASE([$host_cpu], [x86_64], [ARCH_CFLAGS=-mcx16])
 AC_SUBST([ARCH_CFLAGS])
 
 AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat warnings as errors])])
-AS_IF([test "$enable_werror" = yes], [WARNING_CFLAGS='-Wall -Wextra -Werror'])
+AS_IF([test "$enable_werror" = yes], [
+    WARNING_CFLAGS='-Wall -Wextra -Werror'
+    # Before 11, gcc overlooks the designators of an initializer that has a compound literal in it.
+    AS_CASE([`$CC -dumpversion`], [8|9|10],
+        [WARNING_CFLAGS="$WARNING_CFLAGS -Wno-missing-field-initializers"])])
 AC_SUBST([WARNING_CFLAGS])
 
 # Not a config header: its PACKAGE_ names would collide with those in Open MPI's.

@@ -63,12 +63,10 @@ static signedness_t signedness_of(uint8_t primitive)
     case OMPI_DATATYPE_MPI_UINT16_T:
     case OMPI_DATATYPE_MPI_UINT32_T:
     case OMPI_DATATYPE_MPI_UINT64_T:
-#ifdef OMPI_DATATYPE_MPI_UNSIGNED_LONG
-    case OMPI_DATATYPE_MPI_UNSIGNED_LONG:
-#endif
         return UNSIGNED;
     default:
-        return NO_INTEGER;
+        /* It is no case, because before 4.1.2 it has the number of one of those above. */
+        return primitive == OMPI_DATATYPE_MPI_UNSIGNED_LONG ? UNSIGNED : NO_INTEGER;
     }
 }
 

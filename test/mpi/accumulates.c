@@ -362,6 +362,13 @@ static void every_type(void)
         FORTRAN_TYPE(MPI_AINT, SIGNED, sizeof(MPI_Aint)),
         FORTRAN_TYPE(MPI_OFFSET, SIGNED, sizeof(MPI_Offset)),
         FORTRAN_TYPE(MPI_COUNT, SIGNED, sizeof(MPI_Count)),
+        PAIR(MPI_SHORT_INT, SIGNED, short, SIGNED, int),
+        PAIR(MPI_2INT, SIGNED, int, SIGNED, int),
+        PAIR(MPI_LONG_INT, SIGNED, long, SIGNED, int),
+        PAIR(MPI_FLOAT_INT, REAL, float, SIGNED, int),
+        PAIR(MPI_DOUBLE_INT, REAL, double, SIGNED, int),
+        PAIR(MPI_LONG_DOUBLE_INT, REAL, long double, SIGNED, int),
+#ifdef MPI_INTEGER4 /* Open MPI can be built without Fortran. */
         FORTRAN_TYPE(MPI_INTEGER, SIGNED, 4),
         FORTRAN_TYPE(MPI_INTEGER1, SIGNED, 1),
         FORTRAN_TYPE(MPI_INTEGER2, SIGNED, 2),
@@ -377,15 +384,10 @@ static void every_type(void)
         FORTRAN_TYPE(MPI_DOUBLE_COMPLEX, COMPLEX, 16),
         FORTRAN_TYPE(MPI_LOGICAL, LOGICAL, 4),
         FORTRAN_TYPE(MPI_CHARACTER, CHARACTER, 1),
-        PAIR(MPI_SHORT_INT, SIGNED, short, SIGNED, int),
-        PAIR(MPI_2INT, SIGNED, int, SIGNED, int),
-        PAIR(MPI_LONG_INT, SIGNED, long, SIGNED, int),
-        PAIR(MPI_FLOAT_INT, REAL, float, SIGNED, int),
-        PAIR(MPI_DOUBLE_INT, REAL, double, SIGNED, int),
-        PAIR(MPI_LONG_DOUBLE_INT, REAL, long double, SIGNED, int),
         PAIR(MPI_2INTEGER, SIGNED, int, SIGNED, int),
         PAIR(MPI_2REAL, REAL, float, REAL, float),
         PAIR(MPI_2DOUBLE_PRECISION, REAL, double, REAL, double),
+#endif
     };
     /* With TYPE_STEP, each kind of window and epoch gets another part of the types. */
     int step = (int)number_in("TYPE_STEP", 1);
