@@ -184,11 +184,11 @@ TEST(a_type_whose_plan_would_be_too_large_does_without)
 
 TEST(all_plans_together_are_bounded)
 {
-    enum { TYPES = 600 };
+    enum { TYPES = 900 };
     static MPI_Datatype types[TYPES];
     for (int i = 0; i < TYPES; i++) {
         tern_buffer_t buffer;
-        tern_buffer_construct(&buffer, NULL, 1, types[i] = cube(40));
+        tern_buffer_construct(&buffer, NULL, 1, types[i] = cube(30));
         tern_buffer_destruct(&buffer);
     }
     assert_in_range(tern_plans_bytes, 63 << 20, (64 << 20) + 1024);
