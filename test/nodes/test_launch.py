@@ -30,6 +30,8 @@ def test_settings_reach_every_node(on_nodes, tern, tmp_path, request, programs):
     else:
         request.getfixturevalue("several_programs")
         command += ["--host", "node-a", "-np", 1, *show, "first", *program, ":"]
+        # The mpirun of 6.0 gives a tune file to one program only, with any PML.
+        command += ["--tune", "tuning"] if tern.is_open_mpi_6 else []
         command += ["--host", "node-b", "-np", 1, *show, "second", *program]
     output = on_nodes(
         *command, layout=(), transports=None, rails="rail0,rail1", env={"HOME": str(tmp_path)}
