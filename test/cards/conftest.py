@@ -78,7 +78,15 @@ def namespace_maker():
     return None
 
 
-def placement(nodes, ranks):
+# The daemons of Open MPI 6.0 do not start with loopback alone, so they get a network of their own.
+OWN_NETWORK = (
+    "ip link set lo up && ip link add name launch0 up type veth peer name launch1"
+    " && ip link set launch1 up && ip address add 192.0.2.1/24 dev launch0"
+    ' && exec env PRTE_MCA_prte_if_include=launch0 "$@"'
+)
+
+
+def placement(build, nodes, ranks):
     """Returns words for before and after the launcher. Ranks fill the nodes in order."""
     if namespace_maker() is None:
         pytest.skip("needs the privilege to make namespaces")
@@ -88,7 +96,8 @@ def placement(nodes, ranks):
     mca |= {"if_base_do_not_resolve": 1, "hwloc_base_binding_policy": "none"}
     mca |= {"plm_rsh_no_tree_spawn": 1, "mpi_yield_when_idle": int(ranks > 2)}
     hosts = ",".join(f"node{node}:{count}" for node, count in enumerate(nodes))
-    return namespace_maker(), mca, ["--host", hosts, "--map-by", "slot"]
+    network = ["unshare", "--net", "sh", "-c", OWN_NETWORK, "sh"] if build.is_open_mpi_6 else []
+    return namespace_maker() + network, mca, ["--host", hosts, "--map-by", "slot"]
 
 
 def variables(card):
@@ -157,7 +166,7 @@ class Cards:
         own tallies must show that a job that succeeds has used them.
         """
         ranks = len(each) if each else sum(nodes) if isinstance(nodes, list) else ranks
-        before, placing, after = placement(nodes, ranks) if nodes else ([], {}, [])
+        before, placing, after = placement(build, nodes, ranks) if nodes else ([], {}, [])
         words = [*before, build.tern_run, *(["--transports", transports] if transports else [])]
         words += [*build.mca_words(placing | (mca or {})), *after, "-np", ranks]
         words += [*(build.by_rank(each) if each else []), *self.preload(preload_from or build)]

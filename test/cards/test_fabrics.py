@@ -60,7 +60,9 @@ def test_eight_rails_of_which_the_nearest_four_do_not_meet(mixed):
     assert len(used) == 4 and not lines(outcome)
 
 
-def test_no_pair_answers_and_the_next_transport_follows(mixed):
+def test_no_pair_answers_and_the_next_transport_follows(tern, mixed):
+    if tern.is_open_mpi_6:
+        pytest.skip("Open MPI 6.0's tcp joins no nodes that share their addresses, for ob1 either")
     options = {"transports": None, "mca": IMPATIENT, "env": NO_LIBFABRIC, "carries": False}
     outcome = mixed(each=APART, nodes=2, moved=["pml_tern_messages_on_tcp"], **options)
     (line,) = lines(outcome)
@@ -145,7 +147,7 @@ def test_each_rail_registers_only_its_stripe(tern, cards):
 
 
 def test_fabric_check(tern, cards):
-    before, mca, after = cards.placement(3, 3)
+    before, mca, after = cards.placement(tern, 3, 3)
     words = [*before, tern.tern_run, *tern.mca_words(mca), *after, "-np", 3]
     words += [*cards.preload(tern), tern.folder / "prefix/bin/tern-check", "--all"]
     outcome = cards.command(tern, words, card={"cards": 2}, env=NO_LIBFABRIC)
