@@ -8,7 +8,7 @@ AM_CFLAGS = -std=gnu11 -fvisibility=hidden -fno-plt -fno-tree-slp-vectorize -pth
 
 # Open MPI unloads components one by one, so each has its own copy of the shared code.
 COMPONENT_LDFLAGS = -module -avoid-version -shared -Wl,--as-needed -Wl,-z,nodelete
-HOST_LIBS = $(MPI_INTERNAL_LIBS) $(HWLOC_LIBS) $(PMIX_LIBS) -ldl
+HOST_LIBS = $(MPI_INTERNAL_LIBS) $(HWLOC_LIBS) $(PMIX_LIBS)
 
 componentdir = $(libdir)/tern
 component_LTLIBRARIES = mca_pml_tern.la mca_btl_tern_self.la mca_btl_tern_shm.la

@@ -12,6 +12,7 @@ AC_PROG_CC
 AM_PROG_AR
 LT_INIT([disable-static])
 AC_CANONICAL_HOST
+AC_SEARCH_LIBS([dlopen], [dl])
 
 m4_ifndef([PKG_PROG_PKG_CONFIG], [m4_fatal([pkg-config is missing: install the package pkg-config])])
 PKG_PROG_PKG_CONFIG
