@@ -8,7 +8,11 @@ enum { MEMBERS = 100000, MOST_BYTES = 16 };
 
 static size_t allocated(void)
 {
+#if __GLIBC_PREREQ(2, 33)
     struct mallinfo2 heap = mallinfo2();
+#else
+    struct mallinfo heap = mallinfo();
+#endif
     return heap.uordblks + heap.hblkhd;
 }
 
