@@ -13,6 +13,9 @@ test_packages=("${plain_test_packages[@]}" spin valgrind
 # shellcheck disable=SC2034 # for scripts/lint
 lint_packages=("${test_packages[@]}" clang-format clang-tidy libclang-rt-dev shellcheck mypy)
 
+# The tests need Python 3.11 and pytest 7.
+python=${TERN_PYTHON:-/usr/bin/python3}
+
 export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
 # The mpirun of Open MPI 6.0 warns of the first if it lacks the prefix orte_.
 export OMPI_MCA_orte_oob_tcp_if_include=lo OMPI_MCA_btl_tcp_if_include=lo FI_TCP_IFACE=lo
@@ -92,8 +95,6 @@ make_build() {
 
 # run_tests NAME [ARGUMENT...]: becomes pytest, on build/NAME.
 run_tests() {
-    local pytest=(/usr/bin/python3 -m pytest -c test/pytest.ini --rootdir=. -o testpaths=test -n 2)
-    # Debian 11's xdist has no groups, which only keep the tests of one cluster or VM together.
-    [[ $(/usr/bin/python3 -m pytest --noconftest --help) != *loadgroup* ]] || pytest+=(--dist loadgroup)
-    TERN_BUILD=$PWD/build/$1 exec "${pytest[@]}" "${@:2}"
+    TERN_BUILD=$PWD/build/$1 exec "$python" -m pytest -c test/pytest.ini --rootdir=. \
+        -o testpaths=test -n 2 --dist loadgroup "${@:2}"
 }

@@ -5,7 +5,6 @@ TERN_BUILD/prefix. TERN_SANITIZED_BUILD is the same under ASan and UBSan, and
 TERN_RACE_CHECKED_BUILD has the programs with threads under TSan.
 """
 
-import atexit
 import os
 import re
 import shlex
@@ -50,8 +49,7 @@ RENAMED_IN_6 = {
 
 # Two mpiruns that make and remove the same directory for their sessions can fail to start, so each
 # of pytest's processes has its own.
-SESSIONS = tempfile.mkdtemp(prefix="tern-")
-atexit.register(shutil.rmtree, SESSIONS, ignore_errors=True)
+SESSIONS = tempfile.TemporaryDirectory(prefix="tern-", ignore_cleanup_errors=True)
 
 
 def stuck_launchers(pid):
@@ -131,7 +129,7 @@ class Build:
 
     def start(self, command, env=None, **options):
         """Standard error is joined to standard output."""
-        variables = os.environ | ENVIRONMENT | {"TMPDIR": SESSIONS} | (env or {})
+        variables = os.environ | ENVIRONMENT | {"TMPDIR": SESSIONS.name} | (env or {})
         renamed = RENAMED_IN_6 if self.is_open_mpi_6 else {}
         return subprocess.Popen(
             [str(word) for word in command],

@@ -11,7 +11,6 @@ import os
 import re
 import subprocess
 from dataclasses import dataclass, field
-from typing import Optional
 
 import pytest
 
@@ -45,9 +44,9 @@ class Link:
     name: str
     transports: str
     pair: int  # ranks in a job of one sender and one receiver
-    packets: Optional[str]  # the counter of the packets that it carries
+    packets: str | None  # the counter of the packets that it carries
     has_get: bool
-    provider: Optional[str] = None
+    provider: str | None = None
     env: dict = field(default_factory=dict)
     notifies: bool = True  # whether a write may carry its own completion
 
