@@ -108,7 +108,7 @@ static bool holds_message(const void *buffer, int tag)
  * and must get their own room back. */
 static void precedence(void)
 {
-    void *buffers[OWNERS];
+    void *buffers[OWNERS] = {0};
     begin();
     for (owner_t owner = 0; rank == SENDER && owner < OWNERS; owner++) {
         attach(owner, buffers[owner] = zeroed(ROOM), ROOM);
