@@ -57,7 +57,9 @@ static struct fi_ops_mem_monitor calls = {.size = sizeof calls,
                                           .valid = is_valid};
 static struct fid_mem_monitor shared = {.fid.fclass = FI_CLASS_MEM_MONITOR, .export_ops = &calls};
 
-static void on_release(void *base, size_t size, void *data, bool from_allocator)
+/* glibc releases the stack of an ending thread after ThreadSanitizer has dropped that thread. */
+__attribute__((no_sanitize_thread)) static void on_release(void *base, size_t size, void *data,
+                                                           bool from_allocator)
 {
     (void)data, (void)from_allocator;
     if (base == probed)
