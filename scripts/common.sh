@@ -17,8 +17,7 @@ lint_packages=("${test_packages[@]}" clang-format clang-tidy libclang-rt-dev she
 python=${TERN_PYTHON:-/usr/bin/python3}
 
 export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
-# The mpirun of Open MPI 6.0 warns of the first if it lacks the prefix orte_.
-export OMPI_MCA_orte_oob_tcp_if_include=lo OMPI_MCA_btl_tcp_if_include=lo FI_TCP_IFACE=lo
+export OMPI_MCA_oob_tcp_if_include=lo OMPI_MCA_btl_tcp_if_include=lo FI_TCP_IFACE=lo
 export PRTE_MCA_if_include=lo
 
 say() {

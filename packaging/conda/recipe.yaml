@@ -17,7 +17,7 @@ build:
     - ./autogen.sh
     - >-
       ./configure --prefix="$PREFIX" --with-mpi="$PREFIX" --with-mpi-source=open-mpi-source
-      --with-libfabric --with-verbs
+      --with-libfabric=${{ with_libfabric }} --with-verbs
     - make -j "$CPU_COUNT" install
 
 requirements:
@@ -33,7 +33,8 @@ requirements:
     - pkg-config
   host:
     - openmpi ${{ openmpi }}.*
-    - libfabric >=1.17
+    - if: with_libfabric == "yes"
+      then: libfabric-devel >=1.17
     - rdma-core >=35
   run:
     # Another build of the same release may have other structures.

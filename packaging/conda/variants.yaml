@@ -8,5 +8,6 @@ openmpi_url:
 openmpi_sha256:
   - f740994485516deb63b5311af122c265179f5328a0d857a567b85db00b11e415
   - 0acecc4fc218e5debdbcb8a41d182c6b0f1d29393015ed763b2a91d5d7374cc6
+with_libfabric: ["yes"]
 c_stdlib: [sysroot]
 c_stdlib_version: ["2.28"]
