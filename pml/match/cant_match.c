@@ -79,21 +79,23 @@ tern_fifo_t tern_cant_match_take_all(tern_cant_match_t *list)
     return all;
 }
 
-typedef struct visitor {
+/* twalk passes nothing on, and the C library of RHEL 8 has no twalk_r. */
+static _Thread_local struct visitor {
     void (*visit)(uint32_t first, uint32_t last, void *data);
     void *data;
-} visitor_t;
+} visitor;
 
-static void visit_node(const void *node, VISIT when, void *data)
+static void visit_node(const void *node, VISIT when, int depth)
 {
+    (void)depth;
     const range_t *range = *(range_t *const *)node;
-    const visitor_t *visitor = data;
     if (when == postorder || when == leaf)
-        visitor->visit(range->first, range->last, visitor->data);
+        visitor.visit(range->first, range->last, visitor.data);
 }
 
 void tern_cant_match_visit(const tern_cant_match_t *list,
                            void (*visit)(uint32_t first, uint32_t last, void *data), void *data)
 {
-    twalk_r(list->ranges, visit_node, &(visitor_t){visit, data});
+    visitor = (struct visitor){visit, data};
+    twalk(list->ranges, visit_node);
 }
