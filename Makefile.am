@@ -46,7 +46,7 @@ tern-parameters.7: man/parameters.awk docs/parameters.md Makefile
 	$(AM_V_GEN)$(AWK) -v version=$(VERSION) -f $(srcdir)/man/parameters.awk \
 		$(srcdir)/docs/parameters.md >$@.new && mv $@.new $@
 
-CLEANFILES = check-build.stamp help_topics.c tern-parameters.7
+CLEANFILES = help_topics.c tern-parameters.7
 
 DISTCLEANFILES = ompi_info.txt open-mpi-headers.log
 distclean-local:

@@ -94,7 +94,7 @@ def test_hook_needs_nothing_of_the_host(tern):
 
 def test_build_ends_with_the_same_check(tern, tmp_path):
     check = tern.folder / "check-build"
-    assert (tern.folder / "check-build.stamp").exists()
+    assert "./check-build .libs/" in tern.run(["make", "-C", tern.folder, "--dry-run"])
     other = tmp_path / "check-build"
     other.write_bytes(check.read_bytes().replace(b"Open MPI v", b"Open MPI w"))
     other.chmod(0o755)

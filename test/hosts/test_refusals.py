@@ -44,3 +44,17 @@ def test_device_memory(tern):
     assert 'accelerator "pretend"' in output
     assert '"--mca accelerator null"' in output
     tern.plain_job("monitored", mca=mca | {"accelerator": "null"}, **options)
+
+
+def test_device_memory_on_open_mpi_4(tern, tmp_path):
+    """Any library will do for the driver's, since tern only looks whether it is there."""
+    facts = (tern.folder / "ompi_info.txt").read_text()
+    if "ompi:version:full:4." not in facts or "built_with_cuda_support:value:true" not in facts:
+        pytest.skip("needs an Open MPI 4.1 with CUDA: run scripts/check-hosts conda-4.1.4")
+    tern.job("monitored", mca={"opal_cuda_support": 1}, timeout=60)
+    (tmp_path / "libcuda.so.1").symlink_to(tern.folder / "test/cli/.libs/other_mpi.so")
+    options = {"env": {"LD_LIBRARY_PATH": str(tmp_path)}, "timeout": 60}
+    output = tern.job("monitored", mca={"opal_cuda_support": 1}, ok=False, **options)
+    assert output.count("tern does not support device memory yet") == 1
+    assert '"--mca opal_cuda_support 0"' in output
+    tern.job("monitored", mca={"opal_cuda_support": 0}, **options)
