@@ -59,9 +59,9 @@ static const tern_btl_component_t *load(const char *components, const char *name
     const mca_base_component_t *base = library ? dlsym(library, symbol) : NULL;
     const tern_btl_component_t *component = base ? tern_btl_component_of(base) : NULL;
     if (access(file, F_OK) != 0) {
-        *availability =
-            (tern_availability_t){.cause = "this build of tern has left it out",
-                                  .remedy = "Install its library with the headers, and build tern again."};
+        *availability = (tern_availability_t){
+            .cause = "this build of tern has left it out",
+            .remedy = "Install its library with the headers, and build tern again."};
     } else if (!library) {
         *availability = (tern_availability_t){.remedy = "Install the library that it needs."};
         snprintf(availability->cause, sizeof availability->cause, "it cannot be loaded (%s)",
