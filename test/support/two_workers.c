@@ -170,7 +170,12 @@ static tern_endpoint_t *new_shard(tern_endpoint_t *endpoint)
 static uint64_t version_of(tern_endpoint_t *endpoint)
 {
     (void)endpoint;
-    return TERN_WIRE_VERSION;
+    const tern_version_t version = {
+        TERN_WIRE_VERSION,
+        .release = {TERN_VERSION_MAJOR, TERN_VERSION_MINOR, TERN_VERSION_RELEASE}};
+    uint64_t word;
+    memcpy(&word, &version, sizeof word);
+    return word;
 }
 
 static const tern_btl_inject_t inject = {
