@@ -1,9 +1,8 @@
 """What configure says, and what `make install` leaves."""
 
+import re
 import shutil
 from pathlib import Path
-
-import pytest
 
 CONFIGURE = Path(__file__).resolve().parents[2] / "configure"
 
@@ -53,33 +52,19 @@ def test_configure_names_the_package_of_open_mpi(tern, tmp_path):
     assert "install the package libopenmpi-dev" in output
 
 
-@pytest.mark.parametrize(
-    ("found", "package"),
-    [({}, "libhwloc-dev"), ({"HWLOC_CFLAGS": "-I.", "HWLOC_LIBS": "-lhwloc"}, "libpmix-dev")],
-)
-def test_configure_names_the_package_of_a_library(tern, tmp_path, found, package):
-    env = {"PKG_CONFIG_LIBDIR": str(tmp_path), "PKG_CONFIG_PATH": ""} | found
-    output = tern.run([CONFIGURE, "-q"], env=env, cwd=tmp_path, ok=False)
-    assert f"install the package {package}" in output
+def test_configure_names_the_package_of_hwloc(tern, tmp_path):
+    """Open MPI loads a copy of the library, and no headers lie beside that."""
+    library = re.search(r"/\S*/libhwloc\.so\S*", tern.run(["ldd", tern.ompi_info]))[0]
+    folder = tmp_path / "hwloc/lib"
+    folder.mkdir(parents=True)
+    shutil.copy(library, folder)
+    output = tern.run([CONFIGURE, "-q"], {"LD_LIBRARY_PATH": str(folder)}, cwd=tmp_path, ok=False)
+    assert f"the headers of {folder}/libhwloc.so" in output
+    assert "install the package libhwloc-dev" in output
 
 
-def test_network_libraries_are_needed_unless_they_are_left_out(tern, tmp_path):
-    env = {"PKG_CONFIG_LIBDIR": str(tmp_path), "PKG_CONFIG_PATH": ""}
-    env |= {"HWLOC_CFLAGS": "-I.", "HWLOC_LIBS": "-lhwloc"}
-    env |= {"PMIX_CFLAGS": "-I.", "PMIX_LIBS": "-lpmix"}
-    configure = [CONFIGURE, "-q", "--config-cache"]
-    output = tern.run(configure, env=env, cwd=tmp_path, ok=False)
-    assert "install the package libfabric-dev" in output
-    assert "--without-libfabric" in output
-
-    configure.append("--without-libfabric")
-    output = tern.run(configure, env=env, cwd=tmp_path, ok=False)
-    assert "install the packages libibverbs-dev and librdmacm-dev" in output
-    assert "--without-verbs" in output
-
-    tern.run([*configure, "--without-verbs"], env=env, cwd=tmp_path)
-    show = ["make", "--eval", "show: ; @echo $(component_LTLIBRARIES)", "show"]
-    components = tern.run(show, cwd=tmp_path)
-    assert "mca_btl_tern_shm" in components
-    assert "mca_btl_tern_ofi" not in components
-    assert "mca_btl_tern_verbs" not in components
+def test_configure_names_the_packages_that_the_internal_headers_need(tern, tmp_path):
+    for header in "event.h", "pmix.h":
+        (tmp_path / header).write_text("#error This header is not installed.\n")
+    output = tern.run([CONFIGURE, "-q", f"CPPFLAGS=-I{tmp_path}"], cwd=tmp_path, ok=False)
+    assert re.search("packages is missing: libevent-dev .*libpmix-dev", output)

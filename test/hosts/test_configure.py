@@ -69,8 +69,18 @@ def test_host_that_loads_no_components(configure):
     assert "cannot load components, because it was built with --disable-dlopen" in output
 
 
-def test_missing_library_is_an_error_only_if_it_was_asked_for(configure):
+def test_missing_library_is_left_out(tern, configure, tmp_path):
     output = configure("--without-verbs")
     assert re.search(r"ofi: +no, libfabric 1.17 or later is missing: install", output)
     assert re.search(r"verbs: +no, as asked", output)
-    assert "error: rdma-core 35 or later is missing" in configure("--with-verbs", ok=False)
+    show = ["make", "--eval", "show: ; @echo $(component_LTLIBRARIES)", "show"]
+    assert re.findall(r"mca_btl_tern_(\w+)", tern.run(show, cwd=tmp_path)) == ["self", "shm"]
+
+
+@pytest.mark.parametrize(
+    ("library", "packages"),
+    [("libfabric", "libfabric-dev"), ("verbs", "libibverbs-dev and librdmacm-dev")],
+)
+def test_missing_library_is_an_error_if_it_was_asked_for(configure, library, packages):
+    output = configure(f"--with-{library}", ok=False)
+    assert re.search(f"error: .* is missing: install .*{packages}.*--without-{library}", output)
