@@ -24,6 +24,18 @@ bool tern_is_first_on_node(const char *subject)
     return true;
 }
 
+/* Where the server names the latest publisher, a rank that stalls before it publishes is named
+ * after another has been. Whoever is named first therefore leaves a second name. */
+static bool claim(const char *subject)
+{
+    char key[NAME_MAX];
+    snprintf(key, sizeof key, "tern.%s.claimed", subject);
+    if (tern_host_lookup_name(key) != TERN_NO_PUBLISHER)
+        return false;
+    tern_host_publish_name(key);
+    return true;
+}
+
 bool tern_is_first_in_job(const char *subject, bool is_repeat)
 {
     if (!tern_is_first_on_node(subject))
@@ -39,7 +51,7 @@ bool tern_is_first_in_job(const char *subject, bool is_repeat)
         usleep(RACE_MICROSECONDS);
         tern_publisher_t first = tern_host_lookup_name(key);
         if (first != TERN_SEVERAL_RANKS)
-            return first == TERN_NO_PUBLISHER ? !is_repeat : first == TERN_THIS_RANK;
+            return first == TERN_NO_PUBLISHER ? !is_repeat : first == TERN_THIS_RANK && claim(subject);
         tern_host_unpublish_name(key);
         usleep(tern_mix(round << 32 | rank) % RACE_MICROSECONDS);
     }

@@ -2,14 +2,6 @@
 #include "host/name_service.h"
 #include "host/release.h"
 
-#include <semaphore.h>
-#include <unistd.h>
-
-typedef struct lookup {
-    tern_publisher_t publisher;
-    sem_t done;
-} lookup_t;
-
 static opal_value_t *append(opal_list_t *info, const char *key, opal_data_type_t type)
 {
     opal_value_t *value = OBJ_NEW(opal_value_t);
@@ -44,28 +36,22 @@ void tern_host_unpublish_name(char *key)
     OPAL_LIST_DESTRUCT(&info);
 }
 
-static void on_found(int status, opal_list_t *found, void *data)
-{
-    lookup_t *lookup = data;
-    if (status == OPAL_SUCCESS && found && !opal_list_is_empty(found)) {
-        const opal_value_t *value = &((opal_pmix_pdata_t *)opal_list_get_first(found))->value;
-        bool is_own = value->data.uint32 == tern_host_self()->proc_name.vpid;
-        if (value->type == OPAL_UINT32)
-            lookup->publisher = is_own ? TERN_THIS_RANK : TERN_ANOTHER_RANK;
-    }
-    sem_post(&lookup->done);
-}
-
+/* lookup_nb would list every publisher, but it answers with a status that it has never set. */
 tern_publisher_t tern_host_lookup_name(char *key)
 {
-    opal_list_t info;
+    opal_list_t info, wanted;
     construct_range(&info);
-    lookup_t lookup = {.publisher = TERN_NO_PUBLISHER};
-    sem_init(&lookup.done, 0, 0);
-    if (opal_pmix.lookup_nb &&
-        opal_pmix.lookup_nb((char *[]){key, NULL}, &info, on_found, &lookup) == OPAL_SUCCESS)
-        TEMP_FAILURE_RETRY(sem_wait(&lookup.done));
-    sem_destroy(&lookup.done);
+    OBJ_CONSTRUCT(&wanted, opal_list_t);
+    opal_pmix_pdata_t *found = OBJ_NEW(opal_pmix_pdata_t);
+    found->value.key = strdup(key);
+    opal_list_append(&wanted, &found->super);
+    tern_publisher_t publisher = TERN_NO_PUBLISHER;
+    if (opal_pmix.lookup && opal_pmix.lookup(&wanted, &info) == OPAL_SUCCESS &&
+        found->value.type == OPAL_UINT32) {
+        bool is_own = found->value.data.uint32 == tern_host_self()->proc_name.vpid;
+        publisher = is_own ? TERN_THIS_RANK : TERN_ANOTHER_RANK;
+    }
+    OPAL_LIST_DESTRUCT(&wanted);
     OPAL_LIST_DESTRUCT(&info);
-    return lookup.publisher;
+    return publisher;
 }

@@ -106,6 +106,18 @@ def test_launcher_without_a_name_service(exchange, tern):
     assert "on node-a, btl_tern_verbs_if_include leaves no port" in line
 
 
+def test_one_line_whatever_new_memory_holds(exchange):
+    """Open MPI 4.1's nonblocking lookup answers with a status from such memory."""
+    dirty = "GLIBC_TUNABLES=glibc.malloc.perturb=165:glibc.malloc.tcache_count=0"
+    assert len(notices(exchange("env", dirty, "unshare", "--ipc"))) == 1
+
+
+def test_one_line_though_a_rank_stalls_while_they_agree(exchange, tern):
+    late = ["env", "LATE_SECONDS=1", *only_on("node-b", "LATE_SECONDS=3")]
+    preload = f"LD_PRELOAD={tern.folder}/test/cli/.libs/late_publisher.so"
+    assert len(notices(exchange(*late, "unshare", "--ipc", "env", preload))) == 1
+
+
 def test_under_ob1(exchange):
     (line,) = notices(exchange("env", NO_PORT, "OMPI_MCA_pml=ob1"))
     assert re.match(
