@@ -51,7 +51,8 @@ bool tern_is_first_in_job(const char *subject, bool is_repeat)
         usleep(RACE_MICROSECONDS);
         tern_publisher_t first = tern_host_lookup_name(key);
         if (first != TERN_SEVERAL_RANKS)
-            return first == TERN_NO_PUBLISHER ? !is_repeat : first == TERN_THIS_RANK && claim(subject);
+            return first == TERN_NO_PUBLISHER ? !is_repeat
+                                              : first == TERN_THIS_RANK && claim(subject);
         tern_host_unpublish_name(key);
         usleep(tern_mix(round << 32 | rank) % RACE_MICROSECONDS);
     }

@@ -71,8 +71,9 @@ AC_SUBST([MPI_LIBS], ["$MPI_INTERNAL_LIBS -lmpi"])
 AC_DEFUN([TERN_OPEN_MPI_DEPENDENCY], [
 AC_MSG_CHECKING([which $2 Open MPI uses])
 $1_LIBS= $1_prefix= $1_CFLAGS=
-$1_library=`LD_TRACE_LOADED_OBJECTS=1 "$OMPI_INFO" |
-    sed -n 's|^[[[:space:]]]*$2[[-._]][[^ ]]* => \(/.*\) (0x.*|\1|p' | sed 1q`
+# ldd would not see through an ompi_info that is a site's wrapper script.
+$1_library=`OMPI_MCA_mca_base_component_disable_dlopen=1 LD_DEBUG=libs "$OMPI_INFO" --version 2>&1 |
+    sed -n 's|.*calling init: \(/.*/$2[[-._]][[^/]]*\)$|\1|p' | sed 1q`
 AS_IF([test -n "$$1_library"], [
     dir=`realpath "$$1_library"`
     dir=${dir%/*}

@@ -69,6 +69,13 @@ def test_host_that_loads_no_components(configure):
     assert "cannot load components, because it was built with --disable-dlopen" in output
 
 
+def test_libraries_behind_a_wrapper_script(tern, configure, tmp_path):
+    configure()
+    makefile = (tmp_path / "Makefile").read_text()
+    for name in "HWLOC_LIBS", "EVENT_LIBS", "PMIX_LIBS":
+        assert re.search(f"^{name} =(.*)", makefile, re.M)[1].strip() == tern.configured(name)
+
+
 def test_missing_library_is_left_out(tern, configure, tmp_path):
     output = configure("--without-verbs")
     assert re.search(r"ofi: +no, libfabric 1.17 or later is missing: install", output)
