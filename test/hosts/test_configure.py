@@ -3,6 +3,7 @@ ompi_info that says something else. scripts/check-hosts has real ones."""
 
 import re
 import shlex
+import shutil
 import tarfile
 from pathlib import Path
 
@@ -15,6 +16,15 @@ NO_HEADERS = "s|^path:pkgincludedir:.*|path:pkgincludedir:/nowhere|"
 def script(path, line):
     path.write_text(f"#!/bin/sh\n{line}\n")
     path.chmod(0o755)
+
+
+def reuse_derived_headers(tern, folder):
+    """Returns the options that this Open MPI needs, with which configure finds that work done."""
+    derived = tern.folder / "open-mpi-headers"
+    if not derived.exists():
+        return []
+    shutil.copytree(derived, folder / derived.name)
+    return [f"--with-mpi-source={(derived / 'inputs').read_text().split()[0]}"]
 
 
 @pytest.fixture(scope="module")
@@ -37,6 +47,8 @@ def configure(tern, tmp_path, cache):
             cache.write_text(re.sub(r".*cv_(path|env)_.*\n", "", cache.read_text()))
         command = [CONFIGURE, f"--cache-file={cache}", "--disable-dependency-tracking"]
         command += ["--with-mpi=~/mpi/", *options]
+        if edit != NO_HEADERS:
+            command += reuse_derived_headers(tern, tmp_path)
         env = {"HOME": str(tmp_path), "PKG_CONFIG": str(tmp_path / "pkg-config")}
         return tern.run(command, env=env, cwd=tmp_path, timeout=300, **outcome)
 
