@@ -94,8 +94,8 @@ static const tern_btl_entries_t entries = {
     .inject = &(const tern_btl_inject_t){TERN_BTL_CONTRACT(tern_btl_inject_t), tern_btl_lock_of,
                                          tern_shm_send, tern_shm_reserve, tern_shm_commit,
                                          shm_new_shard, tern_shm_has_room},
-    .wait =
-        &(const tern_btl_wait_t){TERN_BTL_CONTRACT(tern_btl_wait_t), shm_doorbell, tern_shm_await},
+    .wait = &(const tern_btl_wait_t){TERN_BTL_CONTRACT(tern_btl_wait_t), .doorbell = shm_doorbell,
+                                     .await = tern_shm_await},
     .peer_state =
         &(const tern_btl_peer_state_t){TERN_BTL_CONTRACT(tern_btl_peer_state_t), shm_set_version,
                                        shm_version_of, shm_wait_state_of},

@@ -9,7 +9,7 @@
 #include "tern/doorbell.h"
 #include "tern/lock.h"
 
-enum { TERN_BTL_MAJOR = 2, TERN_BTL_MINOR = 1 };
+enum { TERN_BTL_MAJOR = 2, TERN_BTL_MINOR = 2 };
 
 /* Initializes the `contract` of any table in this file or in component.h. */
 #define TERN_BTL_CONTRACT(table) .contract = {TERN_BTL_MAJOR, TERN_BTL_MINOR, sizeof(table)}
@@ -54,7 +54,7 @@ typedef struct tern_btl_inject {
 /* Returns whether it has taken the packet, which is aligned to 8 bytes. It calls no BTL. */
 typedef bool (*tern_taker_t)(uint8_t tag, const void *packet, size_t size, void *data);
 
-/* A transport has this if it has better ways to wait than `poll`. Either member may be null. */
+/* A transport has this if it has better ways to wait than `poll`. Any member may be null. */
 typedef struct tern_btl_wait {
     tern_contract_t contract;
     /* The BTL rings this bell after each arrival. One that polls and has none prevents sleep. */
@@ -62,6 +62,14 @@ typedef struct tern_btl_wait {
     /* Looks for work so many times, and returns at the first. If that is a packet, it
      * may hand it to `take`. It returns true if that took it, and leaves all else to `poll`. */
     bool (*await)(unsigned spins, size_t likely_size, tern_taker_t take, void *data);
+    /* A transport without a doorbell has these two if the kernel can tell of its arrivals. The
+     * descriptor serves all the component's modules for as long as they last. Once `arm` has
+     * returned true, it polls as readable when `poll` has work. False means "poll again first". */
+    int (*descriptor)(void);
+    bool (*arm)(void);
+    /* The BTL keeps this set while it has work to finish, or has lately sent or received. At other
+     * times a wait may poll it on only some of its turns. */
+    const atomic_bool *is_active;
 } tern_btl_wait_t;
 
 /* This is what a process shows of the call that it is blocked in. Only the PML interprets it. */
