@@ -33,6 +33,7 @@ mca_btl_tern_self_la_LDFLAGS = $(COMPONENT_LDFLAGS)
 mca_btl_tern_self_la_LIBADD = libbtl.la $(HOST_LIBS)
 
 include btl/shm/shm.am
+include btl/tcp/tcp.am
 include btl/ofi/ofi.am
 include btl/verbs/verbs.am
 include cli/cli.am

@@ -22,7 +22,7 @@ static bool takes_auto(const tern_param_t *param)
     return strcmp(param->default_text, "auto") == 0;
 }
 
-static char **split_list(const char *text)
+char **tern_list_split(const char *text)
 {
     static const char separators[] = ", \t\r\n";
     char **names = NULL, *copy = tern_allocated(strdup(text), strlen(text)), *rest;
@@ -36,7 +36,7 @@ static char **split_list(const char *text)
 static bool parse(const tern_param_t *param, const char *text)
 {
     if (param->kind == TERN_PARAM_LIST) {
-        *(char ***)param->value = split_list(text);
+        *(char ***)param->value = tern_list_split(text);
         return true;
     }
     if (param->kind == TERN_PARAM_TEXT) {

@@ -52,6 +52,9 @@ static inline size_t tern_unless_auto(size_t setting, size_t automatic)
     return setting == TERN_AUTO ? automatic : setting;
 }
 
+/* Returns the names between commas or spaces, for opal_argv_free, or null for none. */
+char **tern_list_split(const char *text);
+
 /* The text is for a message with which the job ends, and is never freed. */
 static inline const char *tern_list_text(char **names)
 {

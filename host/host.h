@@ -127,6 +127,11 @@ static inline uint64_t tern_host_key_of(opal_process_name_t name)
     return (uint64_t)name.jobid << 32 | name.vpid;
 }
 
+static inline opal_process_name_t tern_host_name_of(uint64_t key)
+{
+    return (opal_process_name_t){.jobid = key >> 32, .vpid = (uint32_t)key};
+}
+
 static inline opal_process_name_t tern_host_name_of_rank(size_t rank)
 {
     return (opal_process_name_t){.jobid = tern_host_self()->proc_name.jobid, .vpid = rank};

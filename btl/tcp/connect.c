@@ -1,0 +1,379 @@
+/* The connecting side of a handshake. An attempt tries a peer's addresses one after another, round
+ * after round and with ever more patience, until the peer itself answers on one. */
+#include <errno.h>
+#include <poll.h>
+#include <sys/epoll.h>
+
+#include "btl/tcp/proof.h"
+#include "btl/tcp/tcp.h"
+#include "util/clock.h"
+#include "util/memory.h"
+
+enum {
+    /* These are in milliseconds, and for the first round. */
+    CONNECT_PATIENCE = 250,
+    ANSWER_PATIENCE = 2000,
+    PAUSE = 4,
+    LONGEST_PAUSE = 250,
+    MILLISECOND = 1000000,
+    MOST_DOUBLINGS = 16,
+};
+
+/* These stand beside the values of errno. */
+enum { ANOTHER_PROCESS = -1, NO_ANSWER = -2 };
+
+typedef struct attempt {
+    tern_tcp_watched_t super;
+    tern_fifo_item_t link;
+    tern_tcp_endpoint_t *endpoint;
+    enum { PAUSED, CONNECTING, GREETING, OVER } state;
+    bool is_for_rail; /* it has one route, and its failure does no harm */
+    int64_t deadline;
+    int64_t last_sign_of_life;
+    unsigned round, pauses;
+    tern_tcp_hello_t hello;
+    tern_tcp_answer_t answer;
+    size_t filled;
+    size_t position, count;
+    struct candidate {
+        tern_tcp_route_t route;
+        int error;
+    } candidates[];
+} attempt_t;
+
+static tern_fifo_t attempts;
+
+/* An address of this node's that has failed for one peer is tried last for the next. */
+static atomic_bool has_failed[TERN_TCP_MAX_ADDRESSES];
+
+static void on_event(tern_tcp_watched_t *watched, uint32_t events);
+
+static void start(tern_tcp_endpoint_t *endpoint, const tern_tcp_route_t *routes, size_t count,
+                  bool is_for_rail)
+{
+    attempt_t *attempt = tern_calloc(1, sizeof *attempt + count * sizeof *attempt->candidates);
+    attempt->super = (tern_tcp_watched_t){-1, on_event};
+    attempt->endpoint = endpoint;
+    attempt->is_for_rail = is_for_rail;
+    attempt->last_sign_of_life = tern_now();
+    bool is_last[TERN_TCP_MAX_ROUTES];
+    for (size_t i = 0; i < count; i++)
+        is_last[i] = routes[i].local != TERN_TCP_ROUTED && has_failed[routes[i].local];
+    for (int pass = 0; pass < 2; pass++)
+        for (size_t i = 0; i < count; i++)
+            if (is_last[i] == pass)
+                attempt->candidates[attempt->count++].route = routes[i];
+    tern_tcp_hand_over(&tern_tcp.attempts, &attempt->link);
+    tern_tcp_wake_thread();
+}
+
+static size_t routes_to(const tern_tcp_endpoint_t *endpoint, tern_tcp_route_t *routes)
+{
+    const tern_tcp_modex_t *peer = endpoint->modex;
+    return peer ? tern_tcp_routes(&tern_tcp.modex, tern_tcp.local, tern_tcp.local_count, peer,
+                                  routes)
+                : 0;
+}
+
+void tern_tcp_connect(tern_tcp_endpoint_t *endpoint)
+{
+    tern_tcp_route_t routes[TERN_TCP_MAX_ROUTES];
+    start(endpoint, routes, routes_to(endpoint, routes), false);
+}
+
+static unsigned bit_of_link(const tern_tcp_modex_t *modex, const tern_tcp_address_t *address)
+{
+    for (size_t i = 0; i < modex->count; i++)
+        if (tern_tcp_address_equals(&modex->addresses[i], address))
+            return 1U << modex->addresses[i].link % TERN_TCP_MAX_ADDRESSES;
+    return 0;
+}
+
+/* A further rail is as fast as the first, and shares no interface with another on either side. */
+void tern_tcp_connect_rails(tern_tcp_endpoint_t *endpoint)
+{
+    const tern_tcp_connection_t *first = tern_tcp_first_open(endpoint);
+    const tern_tcp_modex_t *own = &tern_tcp.modex, *peer = endpoint->modex;
+    if (!first || !peer)
+        return;
+    endpoint->has_asked_for_rails = true;
+    unsigned own_links = 0, peer_links = 0, rails = 0;
+    for (const tern_tcp_connection_t *each = first; each; each = each->sibling, rails++) {
+        own_links |= bit_of_link(own, &each->local);
+        peer_links |= bit_of_link(peer, &each->remote);
+    }
+    tern_tcp_route_t routes[TERN_TCP_MAX_ROUTES];
+    size_t count = routes_to(endpoint, routes);
+    for (size_t i = 0; i < count && rails < TERN_TCP_MAX_RAILS; i++) {
+        if (routes[i].local == TERN_TCP_ROUTED || routes[i].speed != first->route.speed)
+            continue;
+        unsigned from = bit_of_link(own, &own->addresses[routes[i].local]);
+        unsigned to = bit_of_link(peer, &peer->addresses[routes[i].remote]);
+        /* No rail is worth another peer's connection. */
+        if (from & own_links || to & peer_links ||
+            tern_tcp.slots >= tern_tcp.connection_limit / 2 || !tern_tcp_slot_take())
+            continue;
+        own_links |= from, peer_links |= to, rails++;
+        start(endpoint, &routes[i], 1, true);
+    }
+}
+
+static void wait_for(attempt_t *attempt, int64_t milliseconds)
+{
+    attempt->deadline = tern_now() + milliseconds * MILLISECOND;
+}
+
+static int64_t patience(const attempt_t *attempt, int64_t first)
+{
+    return first << tern_min(attempt->round, MOST_DOUBLINGS);
+}
+
+static void close_socket(attempt_t *attempt)
+{
+    if (attempt->super.socket >= 0)
+        close(tern_tcp_unwatch(&attempt->super));
+    attempt->state = PAUSED;
+}
+
+/* Its length varies, so that two ranks that have turned each other away do not meet again. */
+static void pause_briefly(attempt_t *attempt)
+{
+    size_t most = tern_min(PAUSE << tern_min(attempt->pauses++, MOST_DOUBLINGS), LONGEST_PAUSE);
+    wait_for(attempt, (int64_t)(most / 2 + tern_tcp_nonce() % (most / 2)));
+}
+
+static void end(attempt_t *attempt, bool is_lost)
+{
+    tern_tcp_endpoint_t *endpoint = attempt->endpoint;
+    attempt->state = OVER;
+    if (attempt->is_for_rail)
+        return;
+    tern_lock_acquire(&endpoint->lock);
+    endpoint->is_connecting = false;
+    endpoint->is_lost = is_lost;
+    tern_tcp_flush_unaided(endpoint);
+    tern_lock_release(&endpoint->lock);
+}
+
+static const char *cause_of(int error)
+{
+    return error == ANOTHER_PROCESS ? "another process answers there"
+           : error == NO_ANSWER     ? "nothing answers on the connection"
+                                    : strerror(error);
+}
+
+static bool is_connected(tern_tcp_endpoint_t *endpoint)
+{
+    tern_lock_acquire(&endpoint->lock);
+    bool is_open = tern_tcp_first_open(endpoint);
+    tern_lock_release(&endpoint->lock);
+    return is_open;
+}
+
+static void give_up(attempt_t *attempt, bool was_refused)
+{
+    char details[TERN_TCP_MAX_ROUTES * 192] = "  No address of it is known.\n";
+    const tern_tcp_modex_t *peer = attempt->endpoint->modex;
+    for (size_t i = 0, length = 0; i < attempt->count; i++) {
+        tern_tcp_route_t route = attempt->candidates[i].route;
+        tern_tcp_address_t from = tern_tcp.modex.addresses[route.local % TERN_TCP_MAX_ADDRESSES];
+        from.port = 0;
+        bool is_routed = route.local == TERN_TCP_ROUTED;
+        length +=
+            snprintf(details + length, sizeof details - length, "  %s%s%s: %.64s\n",
+                     tern_tcp_address_text(&peer->addresses[route.remote]).text,
+                     is_routed ? "" : " from ", is_routed ? "" : tern_tcp_address_text(&from).text,
+                     cause_of(attempt->candidates[i].error));
+    }
+    /* Behind a firewall that works one way, the peer may have connected meanwhile. */
+    bool is_lost = !attempt->is_for_rail && !is_connected(attempt->endpoint);
+    if (is_lost)
+        tern_tcp_fail_to_connect(attempt->endpoint, was_refused, details);
+    end(attempt, is_lost);
+    tern_tcp_slot_release();
+}
+
+static int64_t time_left(const attempt_t *attempt)
+{
+    return attempt->last_sign_of_life + (int64_t)tern_tcp_settings.timeout * TERN_SECOND -
+           tern_now();
+}
+
+static void end_round(attempt_t *attempt)
+{
+    bool is_refused = true, is_slow = false;
+    for (size_t i = 0; i < attempt->count; i++) {
+        int error = attempt->candidates[i].error;
+        is_refused &= error == ECONNREFUSED || error == ANOTHER_PROCESS;
+        is_slow |= error == ETIMEDOUT || error == NO_ANSWER;
+    }
+    attempt->position = 0;
+    attempt->round += is_slow;
+    if (is_refused || time_left(attempt) <= 0)
+        give_up(attempt, is_refused);
+    else
+        pause_briefly(attempt);
+}
+
+static void try_next(attempt_t *attempt, int error)
+{
+    close_socket(attempt);
+    struct candidate *candidate = &attempt->candidates[attempt->position];
+    candidate->error = error;
+    tern_tcp_count(&tern_tcp_counters.unusable_addresses, 1);
+    if (candidate->route.local != TERN_TCP_ROUTED)
+        has_failed[candidate->route.local] = true;
+    /* The kernel of a process that has been stopped still accepts connections. */
+    if (error == NO_ANSWER && !attempt->is_for_rail)
+        attempt->last_sign_of_life = tern_now();
+    attempt->deadline = 0;
+    if (++attempt->position == attempt->count)
+        end_round(attempt);
+}
+
+/* Returns zero or the error. */
+static int open_socket(attempt_t *attempt, tern_tcp_route_t route)
+{
+    const tern_tcp_address_t *remote = &attempt->endpoint->modex->addresses[route.remote];
+    int socket = attempt->super.socket = tern_tcp_socket(remote);
+    if (socket < 0)
+        return errno;
+    tern_tcp_socket_address_t address;
+    if (route.local != TERN_TCP_ROUTED) {
+        tern_tcp_address_t local = tern_tcp.modex.addresses[route.local];
+        local.port = 0;
+        /* Otherwise each connection would need a port that no other on this node has. */
+        setsockopt(socket, IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT, &(int){1}, sizeof(int));
+        if (bind(socket, &address.any, tern_tcp_socket_address_of(&local, &address)))
+            return errno;
+    }
+    bool has_begun = !connect(socket, &address.any, tern_tcp_socket_address_of(remote, &address));
+    return has_begun || errno == EINPROGRESS ? 0 : errno;
+}
+
+static void begin_connecting(attempt_t *attempt)
+{
+    int error = open_socket(attempt, attempt->candidates[attempt->position].route);
+    if (error) {
+        if (error == EMFILE)
+            tern_tcp.wants_room = true;
+        try_next(attempt, error);
+        return;
+    }
+    attempt->state = CONNECTING;
+    /* The last round does not run far past the timeout. */
+    int64_t left = time_left(attempt) / MILLISECOND / (int64_t)attempt->count;
+    wait_for(attempt, (int64_t)tern_min(patience(attempt, CONNECT_PATIENCE),
+                                        left > CONNECT_PATIENCE ? left : CONNECT_PATIENCE));
+    tern_tcp_watch(&attempt->super, EPOLLOUT);
+}
+
+static void say_hello(attempt_t *attempt)
+{
+    tern_tcp_route_t route = attempt->candidates[attempt->position].route;
+    tern_tcp_hello_t *hello = &attempt->hello;
+    *hello = (tern_tcp_hello_t){.magic = TERN_TCP_MAGIC,
+                                .layout = TERN_TCP_LAYOUT,
+                                .speed = route.speed,
+                                .order = route.order,
+                                .from = tern_tcp.name,
+                                .to = attempt->endpoint->name,
+                                .nonce = tern_tcp_nonce()};
+    hello->proof = tern_tcp_proof(attempt->endpoint->modex->key, TERN_TCP_HELLO, hello, NULL);
+    /* This also fetches the error of a connect that has failed. */
+    errno = ENOBUFS;
+    if (send(attempt->super.socket, hello, sizeof *hello, MSG_NOSIGNAL) != sizeof *hello) {
+        try_next(attempt, errno);
+        return;
+    }
+    attempt->state = GREETING;
+    attempt->filled = 0;
+    wait_for(attempt, patience(attempt, ANSWER_PATIENCE));
+    tern_tcp_watch(&attempt->super, EPOLLIN);
+}
+
+/* The peer uses the connection only once it has the confirmation, so until then it may be dropped.
+ */
+static void confirm(attempt_t *attempt)
+{
+    tern_tcp_route_t route = attempt->candidates[attempt->position].route;
+    uint64_t proof = tern_tcp_proof(attempt->endpoint->modex->key, TERN_TCP_CONFIRMATION,
+                                    &attempt->hello, &attempt->answer);
+    errno = ENOBUFS;
+    if (send(attempt->super.socket, &proof, sizeof proof, MSG_NOSIGNAL) != sizeof proof) {
+        try_next(attempt, errno);
+        return;
+    }
+    if (route.local != TERN_TCP_ROUTED)
+        has_failed[route.local] = false;
+    tern_tcp_connection_add(attempt->endpoint, tern_tcp_unwatch(&attempt->super), route, true);
+    end(attempt, false);
+}
+
+static void read_answer(attempt_t *attempt)
+{
+    tern_tcp_answer_t *answer = &attempt->answer;
+    int error = tern_tcp_read_part(attempt->super.socket, answer, sizeof *answer, &attempt->filled);
+    if (error == EAGAIN)
+        return;
+    if (error || answer->proof != tern_tcp_proof(attempt->endpoint->modex->key, TERN_TCP_ANSWER,
+                                                 &attempt->hello, answer)) {
+        try_next(attempt, error ? error : ANOTHER_PROCESS);
+    } else if (answer->verdict == TERN_TCP_ACCEPTED) {
+        confirm(attempt);
+    } else if (attempt->is_for_rail) {
+        try_next(attempt, ECONNREFUSED);
+    } else {
+        close_socket(attempt);
+        attempt->last_sign_of_life = tern_now();
+        pause_briefly(attempt);
+    }
+}
+
+static void on_event(tern_tcp_watched_t *watched, uint32_t events)
+{
+    (void)events;
+    attempt_t *attempt = (attempt_t *)watched;
+    (attempt->state == CONNECTING ? say_hello : read_answer)(attempt);
+}
+
+static void on_deadline(attempt_t *attempt)
+{
+    if (attempt->state != PAUSED) {
+        try_next(attempt, attempt->state == CONNECTING ? ETIMEDOUT : NO_ANSWER);
+    } else if (!attempt->count || (!attempt->is_for_rail && is_connected(attempt->endpoint))) {
+        give_up(attempt, false);
+    } else {
+        begin_connecting(attempt);
+    }
+}
+
+/* A thread that was kept from running must not take its own delay for the peer's. */
+static bool has_event(const attempt_t *attempt)
+{
+    struct pollfd watched = {attempt->super.socket, attempt->state == CONNECTING ? POLLOUT : POLLIN,
+                             0};
+    return attempt->state != PAUSED && poll(&watched, 1, 0) > 0;
+}
+
+int64_t tern_tcp_attempts_advance(int64_t time)
+{
+    int64_t next = INT64_MAX;
+    tern_fifo_t old = tern_fifo_take_all(&attempts), new = tern_tcp_take_over(&tern_tcp.attempts);
+    for (tern_fifo_item_t *link; (link = tern_fifo_pop(old.first ? &old : &new));) {
+        attempt_t *attempt = TERN_CONTAINER_OF(link, attempt_t, link);
+        if (attempt->is_for_rail && attempt->state != OVER && tern_tcp.is_finalizing) {
+            close_socket(attempt);
+            give_up(attempt, false);
+        }
+        if (attempt->state != OVER && attempt->deadline <= time && !has_event(attempt))
+            on_deadline(attempt);
+        if (attempt->state == OVER) {
+            free(attempt);
+            continue;
+        }
+        next = attempt->deadline < next ? attempt->deadline : next;
+        tern_fifo_push(&attempts, link);
+    }
+    return next;
+}
