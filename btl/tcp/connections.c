@@ -55,13 +55,25 @@ void tern_tcp_keep_alive(int socket)
     set_option(socket, IPPROTO_TCP, TCP_KEEPCNT, tern_max(probes, 2));
 }
 
+void tern_tcp_connection_watch(tern_tcp_connection_t *connection)
+{
+    uint32_t events = EPOLLET | EPOLLRDHUP | (connection->awaits_room ? EPOLLOUT : 0);
+    bool is_spared =
+        connection->is_favourite && connection->state == TERN_TCP_OPEN && !connection->awaits_room;
+    tern_tcp_watch(&connection->super, is_spared ? 0 : events);
+}
+
 /* The endpoint is locked. */
 static void begin_ending(tern_tcp_connection_t *connection)
 {
-    connections.ending += !connection->is_ending;
+    if (connection->is_ending)
+        return;
+    connections.ending++;
     connection->is_ending = true;
     if (connection->state == TERN_TCP_OPEN)
         connection->state = TERN_TCP_CLOSING;
+    if (connection->is_favourite)
+        tern_tcp_connection_watch(connection);
     if (!tern_tcp_first_open(connection->endpoint))
         connection->endpoint->has_asked_for_rails = false;
 }
@@ -80,9 +92,10 @@ static void on_event(tern_tcp_watched_t *watched, uint32_t events)
     tern_tcp_connection_t *connection = (tern_tcp_connection_t *)watched;
     tern_tcp_endpoint_t *endpoint = connection->endpoint;
     tern_lock_acquire(&endpoint->lock);
-    if (connection->awaits_room)
-        tern_tcp_watch(watched, EPOLLET | EPOLLRDHUP);
-    connection->awaits_room = false;
+    if (connection->awaits_room) {
+        connection->awaits_room = false;
+        tern_tcp_connection_watch(connection);
+    }
     if (events & (EPOLLRDHUP | EPOLLHUP | EPOLLERR))
         begin_ending(connection);
     tern_tcp_flush_unaided(endpoint);
@@ -135,9 +148,9 @@ void tern_tcp_connection_add(tern_tcp_endpoint_t *endpoint, int socket, tern_tcp
     connections.all[connections.count++] = connection;
     tern_tcp_count(&tern_tcp_counters.connections, 1);
     tern_tcp_count(&tern_tcp_counters.open_connections, 1);
-    tern_tcp_watch(&connection->super, EPOLLET | EPOLLRDHUP);
 
     tern_lock_acquire(&endpoint->lock);
+    tern_tcp_connection_watch(connection);
     tern_tcp_connection_t **link = &endpoint->connections;
     while (*link && !tern_tcp_route_is_better(route, (*link)->route))
         link = &(*link)->sibling;
@@ -247,21 +260,24 @@ static int64_t make_room(int64_t time)
 
 /* Keepalives cover only an idle connection. TCP_USER_TIMEOUT would cover the others, but also ends
  * one whose receiver only computes. That one's host still answers what it is sent. */
-static bool is_silent(const tern_tcp_connection_t *connection)
+static bool is_silent(struct tcp_info info)
 {
-    struct tcp_info info = info_of(connection);
     bool is_unanswered =
         (info.tcpi_retransmits && info.tcpi_last_data_sent < info.tcpi_last_ack_recv) ||
         info.tcpi_probes > 1;
     return is_unanswered && info.tcpi_last_ack_recv / 1000 + 1 >= tern_tcp_settings.timeout;
 }
 
-static void look_for_silence(void)
+static void look_at_all(void)
 {
     for (size_t i = 0; i < connections.count; i++) {
         tern_tcp_connection_t *connection = connections.all[i];
         bool was_silent = connection->was_silent;
-        connection->was_silent = is_silent(connection);
+        struct tcp_info info = info_of(connection);
+        /* The favourite is not watched, and the application may have stopped reading it. */
+        if (info.tcpi_state != TCP_ESTABLISHED && !connection->is_ending)
+            end(connection);
+        connection->was_silent = is_silent(info);
         /* At a single look, the answer may just be on its way. */
         if (!was_silent || !connection->was_silent)
             continue;
@@ -278,7 +294,7 @@ int64_t tern_tcp_connections_advance(int64_t time)
         if (!connections.all[i]->is_ending)
             end(connections.all[i]);
     if (time >= connections.next_look) {
-        look_for_silence();
+        look_at_all();
         connections.next_look = time + TERN_SECOND;
     }
     release_drained();

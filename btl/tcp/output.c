@@ -1,7 +1,6 @@
 /* Writes an endpoint's packets and transfers to its connections. What does not go at once is
  * written by the next poll or, if a timer runs out before that, by the thread. */
 #include <errno.h>
-#include <sys/epoll.h>
 #include <sys/timerfd.h>
 
 #include "btl/tcp/tcp.h"
@@ -69,10 +68,12 @@ void tern_tcp_shut(tern_tcp_connection_t *connection, int error)
 size_t tern_tcp_write(tern_tcp_connection_t *connection, struct iovec *parts, size_t count)
 {
     int socket = connection->super.socket;
-    ssize_t written = count == 1
-                          ? send(socket, parts->iov_base, parts->iov_len, MSG_NOSIGNAL)
-                          : sendmsg(socket, &(struct msghdr){.msg_iov = parts, .msg_iovlen = count},
-                                    MSG_NOSIGNAL);
+    /* The C library's calls would let the thread be cancelled here, and take time for that. */
+    ssize_t written =
+        count == 1
+            ? syscall(SYS_sendto, socket, parts->iov_base, parts->iov_len, MSG_NOSIGNAL, NULL, 0)
+            : syscall(SYS_sendmsg, socket, &(struct msghdr){.msg_iov = parts, .msg_iovlen = count},
+                      MSG_NOSIGNAL);
     if (written > 0) {
         tern_tcp_count(&tern_tcp_counters.writes, 1);
         tern_tcp_note_use(connection);
@@ -275,7 +276,7 @@ void tern_tcp_flush_unaided(tern_tcp_endpoint_t *endpoint)
     for (tern_tcp_connection_t *each = endpoint->connections; each; each = each->sibling)
         if (has_output(each) && !each->awaits_room) {
             each->awaits_room = true;
-            tern_tcp_watch(&each->super, EPOLLET | EPOLLRDHUP | EPOLLOUT);
+            tern_tcp_connection_watch(each);
         }
     list_if_pending(endpoint);
 }

@@ -5,13 +5,14 @@
 
 #include "btl/tcp/tcp.h"
 #include "util/clock.h"
+#include "util/memory.h"
 
 enum {
     READ_LIMIT = 128 << 10,
     SHORT_READ = 4 << 10, /* so that little of a long payload takes the way through the buffer */
     MOST_EVENTS = 32,
-    FAVOURITE_AFTER = 4, /* reads in a row from one connection */
-    QUIET_AFTER = 512,   /* empty polls */
+    FAVOURITE_AFTER = 16, /* reads in a row from one connection */
+    QUIET_AFTER = 512,    /* empty polls */
     /* The other connections get a look after so many nanoseconds, if the favourite has nothing or
      * has something. */
     LOOK_WHEN_IDLE = 2000,
@@ -22,7 +23,7 @@ static struct reader {
     tern_lock_t polling;
     /* While one connection has all the traffic, a read is its poll, and a message one system call.
      */
-    tern_tcp_connection_t *last;
+    tern_tcp_connection_t *favourite, *last;
     unsigned streak, empty_polls;
     int64_t last_look;
     _Alignas(TERN_CACHE_LINE) char buffer[READ_LIMIT + 8];
@@ -64,6 +65,40 @@ static void take(tern_tcp_stream_t *stream, const tern_tcp_header_t *header, con
     }
 }
 
+/* Each epoll descriptor that has a socket delays every arrival on it. With threads the favourite
+ * stays in them, since one may sleep while another polls. */
+static void set_watched(tern_tcp_connection_t *connection, bool is_watched)
+{
+    if (tern_threaded())
+        return;
+    tern_lock_acquire(&connection->endpoint->lock);
+    connection->is_favourite = !is_watched;
+    tern_tcp_connection_watch(connection);
+    tern_lock_release(&connection->endpoint->lock);
+    if (epoll_ctl(tern_tcp.arrivals, is_watched ? EPOLL_CTL_ADD : EPOLL_CTL_DEL,
+                  connection->super.socket, &(struct epoll_event){EPOLLIN, {.ptr = connection}}))
+        tern_out_of_memory(sizeof(struct epoll_event));
+}
+
+static void drop_favourite(void)
+{
+    if (reader.favourite)
+        set_watched(reader.favourite, true);
+    reader.favourite = reader.last = NULL;
+}
+
+static void note_read(tern_tcp_connection_t *connection)
+{
+    tern_tcp_note_use(connection);
+    if (connection != reader.last) {
+        drop_favourite();
+        reader.last = connection;
+        reader.streak = 0;
+    } else if (!reader.favourite && ++reader.streak == FAVOURITE_AFTER) {
+        set_watched(reader.favourite = connection, false);
+    }
+}
+
 /* From here on the connection is the thread's. */
 static TERN_COLD void end_of_stream(tern_tcp_connection_t *connection, int error)
 {
@@ -77,10 +112,10 @@ static TERN_COLD void end_of_stream(tern_tcp_connection_t *connection, int error
     if (connection->error)
         tern_tcp_fail(connection, strerror(connection->error));
     tern_lock_release(&endpoint->lock);
+    if (reader.last == connection)
+        drop_favourite();
     epoll_ctl(tern_tcp.arrivals, EPOLL_CTL_DEL, connection->super.socket, NULL);
     tern_tcp_chunk_free(connection->partial);
-    if (reader.last == connection)
-        reader.last = NULL;
     tern_tcp_hand_over(&tern_tcp.drained, &connection->drained_link);
     tern_tcp_wake_thread();
 }
@@ -92,8 +127,9 @@ static ssize_t read_into(const tern_tcp_connection_t *connection, char *buffer)
         parts[1].iov_len = SHORT_READ;
     int socket = connection->super.socket;
     return parts[0].iov_len
-               ? recvmsg(socket, &(struct msghdr){.msg_iov = parts, .msg_iovlen = 2}, 0)
-               : recv(socket, buffer, parts[1].iov_len, 0);
+               ? syscall(SYS_recvmsg, socket, &(struct msghdr){.msg_iov = parts, .msg_iovlen = 2},
+                         0)
+               : syscall(SYS_recvfrom, socket, buffer, parts[1].iov_len, 0, NULL, NULL);
 }
 
 /* Returns whether anything has happened. */
@@ -108,9 +144,7 @@ static bool read_from(tern_tcp_connection_t *connection)
         end_of_stream(connection, size ? errno : 0);
         return true;
     }
-    reader.streak = connection == reader.last ? tern_min(reader.streak + 1, FAVOURITE_AFTER) : 1;
-    reader.last = connection;
-    tern_tcp_note_use(connection);
+    note_read(connection);
     const char *fault = tern_tcp_stream_parse(&connection->stream, &consumer, buffer, (size_t)size);
     if (fault)
         tern_malformed(&tern_tcp.btl.module.super, fault);
@@ -137,11 +171,11 @@ static int read_ready(bool (*read_one)(tern_tcp_connection_t *connection), int t
 
 static int read_all(void)
 {
-    if (!reader.last || reader.streak < FAVOURITE_AFTER)
+    if (!reader.favourite)
         return read_ready(read_from, 0);
     bool is_alone = tern_count_get(&tern_tcp_counters.open_connections) == 1;
     int64_t time = is_alone ? reader.last_look : tern_now();
-    int count = read_from(reader.last);
+    int count = read_from(reader.favourite);
     if (time - reader.last_look < (count ? LOOK_WHEN_BUSY : LOOK_WHEN_IDLE))
         return count;
     reader.last_look = time;
@@ -194,6 +228,8 @@ static int descriptor(void)
 
 static bool arm(void)
 {
+    if (!tern_threaded())
+        drop_favourite();
     return !is_set(&tern_tcp.is_in_use) ||
            !(take_wake_up() || tern_tcp.has_news || tern_tcp.has_failures);
 }
@@ -212,6 +248,7 @@ static bool drop_from(tern_tcp_connection_t *connection)
 /* A socket that is closed with unread bytes is reset, and loses what it had still to send. */
 void tern_tcp_drain(void)
 {
+    drop_favourite();
     while (!tern_tcp.has_ended)
         read_ready(drop_from, -1);
     take_news();

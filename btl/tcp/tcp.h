@@ -63,7 +63,8 @@ typedef struct tern_tcp_connection {
     struct tern_tcp_connection *sibling;
     tern_tcp_state_t state;
     int error;
-    bool awaits_room; /* the thread hears when the socket has some */
+    bool awaits_room;  /* the thread hears when the socket has some */
+    bool is_favourite; /* the poll reads it without asking, and nobody else watches it */
     struct tern_tcp_output {
         size_t size, written;
         tern_tcp_chunk_t *chunk; /* or else it is one frame: */
@@ -280,9 +281,10 @@ void tern_tcp_thread_stop(void);
 void tern_tcp_wake_thread(void);
 void tern_tcp_wake_application(void);
 
-/* The rest is for the thread alone. */
-
+/* With no events, it does not hear of errors either. */
 void tern_tcp_watch(tern_tcp_watched_t *watched, uint32_t events);
+
+/* The rest is for the thread alone. */
 
 /* Takes the socket out of the thread's sight, and returns it. */
 int tern_tcp_unwatch(tern_tcp_watched_t *watched);
@@ -305,7 +307,10 @@ int64_t tern_tcp_attempts_advance(int64_t time);
 void tern_tcp_on_listener(tern_tcp_watched_t *listener, uint32_t events);
 int64_t tern_tcp_greetings_advance(int64_t time);
 
-/* connections.c. Any thread may call the first two. */
+/* connections.c. Any thread may call the first three. */
+
+/* Has the thread watch for what the connection's state calls for. Its endpoint is locked. */
+void tern_tcp_connection_watch(tern_tcp_connection_t *connection);
 
 /* A failure has the thread make room. */
 bool tern_tcp_slot_take(void);

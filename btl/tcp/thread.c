@@ -34,8 +34,10 @@ void tern_tcp_wake_application(void)
 void tern_tcp_watch(tern_tcp_watched_t *watched, uint32_t events)
 {
     struct epoll_event event = {events, {.ptr = watched}};
-    if (epoll_ctl(thread.events, EPOLL_CTL_MOD, watched->socket, &event) &&
-        epoll_ctl(thread.events, EPOLL_CTL_ADD, watched->socket, &event))
+    if (!events)
+        epoll_ctl(thread.events, EPOLL_CTL_DEL, watched->socket, NULL);
+    else if (epoll_ctl(thread.events, EPOLL_CTL_MOD, watched->socket, &event) &&
+             epoll_ctl(thread.events, EPOLL_CTL_ADD, watched->socket, &event))
         tern_out_of_memory(sizeof event);
 }
 
@@ -43,7 +45,7 @@ void tern_tcp_watch(tern_tcp_watched_t *watched, uint32_t events)
 int tern_tcp_unwatch(tern_tcp_watched_t *watched)
 {
     int socket = watched->socket;
-    epoll_ctl(thread.events, EPOLL_CTL_DEL, socket, NULL);
+    tern_tcp_watch(watched, 0);
     watched->socket = -1;
     return socket;
 }
