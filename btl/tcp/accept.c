@@ -122,7 +122,7 @@ void tern_tcp_on_listener(tern_tcp_watched_t *listener, uint32_t events)
     for (int i = 0; i < ACCEPTS_PER_TURN; i++) {
         int socket = accept4(listener->socket, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
         if (socket < 0 && errno != EAGAIN && errno != ECONNABORTED) {
-            tern_tcp.wants_room = true;
+            tern_tcp_make_room();
             greetings.resting_until = tern_now() + REST;
             watch_listeners(0);
         }

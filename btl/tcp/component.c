@@ -86,7 +86,7 @@ static void construct_module(void)
 }
 
 /* The application keeps an eighth of the descriptors that are free now. */
-static int64_t connections_within_limit(void)
+static size_t connections_within_limit(void)
 {
     struct rlimit limit = {0};
     getrlimit(RLIMIT_NOFILE, &limit);
@@ -121,7 +121,7 @@ static void start(void)
     tern_tcp_modex_t *modex = &tern_tcp.modex;
     tern_tcp.name = tern_host_key_of(tern_host_self()->proc_name);
     tern_tcp.connection_limit =
-        (int64_t)tern_unless_auto(tern_tcp_settings.connections, connections_within_limit());
+        tern_unless_auto(tern_tcp_settings.connections, connections_within_limit());
     modex->layout = TERN_TCP_LAYOUT;
     modex->network_namespace = network_namespace();
     const char *failed =

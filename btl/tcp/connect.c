@@ -26,10 +26,10 @@ typedef struct attempt {
     tern_tcp_watched_t super;
     tern_fifo_item_t link;
     tern_tcp_endpoint_t *endpoint;
-    enum { PAUSED, CONNECTING, GREETING, OVER } state;
-    bool is_for_rail; /* it has one route, and its failure does no harm */
-    int64_t deadline;
-    int64_t last_sign_of_life;
+    enum { PAUSED, CONNECTING, GREETING, OVER } state; /* the two in the middle have a slot */
+    bool is_for_rail;        /* it has one route, and its failure does no harm */
+    int64_t since, deadline; /* of the present state */
+    int64_t silence;         /* spent on tries and pauses since the peer's last sign of life */
     unsigned round, pauses;
     tern_tcp_hello_t hello;
     tern_tcp_answer_t answer;
@@ -41,7 +41,10 @@ typedef struct attempt {
     } candidates[];
 } attempt_t;
 
-static tern_fifo_t attempts;
+static struct attempts {
+    tern_fifo_t under_way, without_slot;
+    size_t slots;
+} attempts;
 
 /* An address of this node's that has failed for one peer is tried last for the next. */
 static atomic_bool has_failed[TERN_TCP_MAX_ADDRESSES];
@@ -55,7 +58,6 @@ static void start(tern_tcp_endpoint_t *endpoint, const tern_tcp_route_t *routes,
     attempt->super = (tern_tcp_watched_t){-1, on_event};
     attempt->endpoint = endpoint;
     attempt->is_for_rail = is_for_rail;
-    attempt->last_sign_of_life = tern_now();
     bool is_last[TERN_TCP_MAX_ROUTES];
     for (size_t i = 0; i < count; i++)
         is_last[i] = routes[i].local != TERN_TCP_ROUTED && has_failed[routes[i].local];
@@ -63,6 +65,7 @@ static void start(tern_tcp_endpoint_t *endpoint, const tern_tcp_route_t *routes,
         for (size_t i = 0; i < count; i++)
             if (is_last[i] == pass)
                 attempt->candidates[attempt->count++].route = routes[i];
+    tern_tcp.is_in_use = true;
     tern_tcp_hand_over(&tern_tcp.attempts, &attempt->link);
     tern_tcp_wake_thread();
 }
@@ -109,18 +112,20 @@ void tern_tcp_connect_rails(tern_tcp_endpoint_t *endpoint)
             continue;
         unsigned from = bit_of_link(own, &own->addresses[routes[i].local]);
         unsigned to = bit_of_link(peer, &peer->addresses[routes[i].remote]);
-        /* No rail is worth another peer's connection. */
-        if (from & own_links || to & peer_links ||
-            tern_tcp.slots >= tern_tcp.connection_limit / 2 || !tern_tcp_slot_take())
+        if (from & own_links || to & peer_links)
             continue;
         own_links |= from, peer_links |= to, rails++;
         start(endpoint, &routes[i], 1, true);
     }
 }
 
+/* A process that has been stopped for a while does not count that time against its peer. */
 static void wait_for(attempt_t *attempt, int64_t milliseconds)
 {
-    attempt->deadline = tern_now() + milliseconds * MILLISECOND;
+    int64_t time = tern_now();
+    attempt->silence += (time < attempt->deadline ? time : attempt->deadline) - attempt->since;
+    attempt->since = time;
+    attempt->deadline = time + milliseconds * MILLISECOND;
 }
 
 static int64_t patience(const attempt_t *attempt, int64_t first)
@@ -132,7 +137,10 @@ static void close_socket(attempt_t *attempt)
 {
     if (attempt->super.socket >= 0)
         close(tern_tcp_unwatch(&attempt->super));
+    tern_tcp_slot_release();
+    attempts.slots--;
     attempt->state = PAUSED;
+    wait_for(attempt, 0);
 }
 
 /* Its length varies, so that two ranks that have turned each other away do not meet again. */
@@ -190,13 +198,11 @@ static void give_up(attempt_t *attempt, bool was_refused)
     if (is_lost)
         tern_tcp_fail_to_connect(attempt->endpoint, was_refused, details);
     end(attempt, is_lost);
-    tern_tcp_slot_release();
 }
 
 static int64_t time_left(const attempt_t *attempt)
 {
-    return attempt->last_sign_of_life + (int64_t)tern_tcp_settings.timeout * TERN_SECOND -
-           tern_now();
+    return (int64_t)tern_tcp_settings.timeout * TERN_SECOND - attempt->silence;
 }
 
 static void end_round(attempt_t *attempt)
@@ -223,10 +229,9 @@ static void try_next(attempt_t *attempt, int error)
     tern_tcp_count(&tern_tcp_counters.unusable_addresses, 1);
     if (candidate->route.local != TERN_TCP_ROUTED)
         has_failed[candidate->route.local] = true;
-    /* The kernel of a process that has been stopped still accepts connections. */
+    /* The kernel of a process that has been stopped still takes a hello. */
     if (error == NO_ANSWER && !attempt->is_for_rail)
-        attempt->last_sign_of_life = tern_now();
-    attempt->deadline = 0;
+        attempt->silence = 0;
     if (++attempt->position == attempt->count)
         end_round(attempt);
 }
@@ -256,7 +261,7 @@ static void begin_connecting(attempt_t *attempt)
     int error = open_socket(attempt, attempt->candidates[attempt->position].route);
     if (error) {
         if (error == EMFILE)
-            tern_tcp.wants_room = true;
+            tern_tcp_make_room();
         try_next(attempt, error);
         return;
     }
@@ -306,6 +311,7 @@ static void confirm(attempt_t *attempt)
     }
     if (route.local != TERN_TCP_ROUTED)
         has_failed[route.local] = false;
+    attempts.slots--;
     tern_tcp_connection_add(attempt->endpoint, tern_tcp_unwatch(&attempt->super), route, true);
     end(attempt, false);
 }
@@ -325,7 +331,7 @@ static void read_answer(attempt_t *attempt)
         try_next(attempt, ECONNREFUSED);
     } else {
         close_socket(attempt);
-        attempt->last_sign_of_life = tern_now();
+        attempt->silence = 0;
         pause_briefly(attempt);
     }
 }
@@ -337,43 +343,88 @@ static void on_event(tern_tcp_watched_t *watched, uint32_t events)
     (attempt->state == CONNECTING ? say_hello : read_answer)(attempt);
 }
 
-static void on_deadline(attempt_t *attempt)
-{
-    if (attempt->state != PAUSED) {
-        try_next(attempt, attempt->state == CONNECTING ? ETIMEDOUT : NO_ANSWER);
-    } else if (!attempt->count || (!attempt->is_for_rail && is_connected(attempt->endpoint))) {
-        give_up(attempt, false);
-    } else {
-        begin_connecting(attempt);
-    }
-}
-
 /* A thread that was kept from running must not take its own delay for the peer's. */
 static bool has_event(const attempt_t *attempt)
 {
     struct pollfd watched = {attempt->super.socket, attempt->state == CONNECTING ? POLLOUT : POLLIN,
                              0};
-    return attempt->state != PAUSED && poll(&watched, 1, 0) > 0;
+    return poll(&watched, 1, 0) > 0;
+}
+
+static attempt_t *pop(tern_fifo_t *queue)
+{
+    tern_fifo_item_t *link = tern_fifo_pop(queue);
+    return link ? TERN_CONTAINER_OF(link, attempt_t, link) : NULL;
+}
+
+/* No rail is worth another peer's connection. */
+static bool is_needed(const attempt_t *attempt)
+{
+    if (attempt->is_for_rail)
+        return !tern_tcp.is_finalizing && tern_tcp_slots_taken() < tern_tcp.connection_limit / 2;
+    return attempt->count && !is_connected(attempt->endpoint);
+}
+
+/* Half of the slots are left for the peers' attempts, or ranks could turn each other away for ever.
+ */
+static void begin_while_there_is_room(void)
+{
+    for (attempt_t *attempt; (attempt = pop(&attempts.without_slot));) {
+        if (!is_needed(attempt)) {
+            give_up(attempt, false);
+        } else if (attempts.slots < tern_tcp.connection_limit / 2 && tern_tcp_slot_take()) {
+            attempts.slots++;
+            begin_connecting(attempt);
+        } else {
+            tern_fifo_push_front(&attempts.without_slot, &attempt->link);
+            return;
+        }
+        tern_fifo_push(&attempts.under_way, &attempt->link);
+    }
+}
+
+static void expire(attempt_t *attempt)
+{
+    if (attempt->is_for_rail && tern_tcp.is_finalizing)
+        try_next(attempt, ECONNREFUSED);
+    else if (attempt->deadline <= tern_now() && !has_event(attempt))
+        try_next(attempt,
+                 attempt->state == GREETING && tern_tcp_is_acknowledged(attempt->super.socket)
+                     ? NO_ANSWER
+                     : ETIMEDOUT);
 }
 
 int64_t tern_tcp_attempts_advance(int64_t time)
 {
+    tern_fifo_t all = tern_tcp_take_over(&tern_tcp.attempts);
+    for (attempt_t *attempt; (attempt = pop(&all));)
+        tern_fifo_push(&attempts.without_slot, &attempt->link);
+    begin_while_there_is_room();
+
     int64_t next = INT64_MAX;
-    tern_fifo_t old = tern_fifo_take_all(&attempts), new = tern_tcp_take_over(&tern_tcp.attempts);
-    for (tern_fifo_item_t *link; (link = tern_fifo_pop(old.first ? &old : &new));) {
-        attempt_t *attempt = TERN_CONTAINER_OF(link, attempt_t, link);
-        if (attempt->is_for_rail && attempt->state != OVER && tern_tcp.is_finalizing) {
-            close_socket(attempt);
-            give_up(attempt, false);
+    all = tern_fifo_take_all(&attempts.under_way);
+    for (attempt_t *attempt; (attempt = pop(&all));) {
+        if (attempt->state == CONNECTING || attempt->state == GREETING) {
+            expire(attempt);
+            /* Another attempt may be waiting for its slot. */
+            if (attempt->super.socket < 0)
+                next = time;
         }
-        if (attempt->state != OVER && attempt->deadline <= time && !has_event(attempt))
-            on_deadline(attempt);
         if (attempt->state == OVER) {
             free(attempt);
             continue;
         }
         next = attempt->deadline < next ? attempt->deadline : next;
-        tern_fifo_push(&attempts, link);
+        bool is_due = attempt->state == PAUSED && attempt->deadline <= time;
+        tern_fifo_push(is_due ? &attempts.without_slot : &attempts.under_way, &attempt->link);
     }
     return next;
+}
+
+bool tern_tcp_has_attempts(void)
+{
+    tern_lock_acquire(&tern_tcp.lock);
+    bool has_new = tern_tcp.attempts.first;
+    tern_lock_release(&tern_tcp.lock);
+    return has_new || attempts.under_way.first || attempts.without_slot.first;
 }

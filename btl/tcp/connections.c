@@ -4,10 +4,8 @@
  * half. The other side's thread then does the same, and each reads on to the end. So closing loses
  * nothing, and serves for a crossing, for the limit on descriptors and for finalizing alike. */
 #include <errno.h>
-#include <linux/sockios.h>
 #include <netinet/tcp.h>
 #include <sys/epoll.h>
-#include <sys/ioctl.h>
 
 #include "btl/tcp/tcp.h"
 #include "util/clock.h"
@@ -16,48 +14,44 @@
 /* While there is no slot, a further connection is ended after so many nanoseconds. */
 enum { EVICTION_GAP = 5000000 };
 
+enum { READ_STEP = 64 << 10 };
+
 static struct connections {
     tern_tcp_connection_t **all;
     size_t count, capacity;
-    size_t ending;
+    size_t ending, slots;
+    bool wants_room;
     tern_fifo_t drained; /* they are read to the end, and wait for their last bytes to leave */
     int64_t next_look, next_eviction;
 } connections;
 
 bool tern_tcp_slot_take(void)
 {
-    tern_tcp.is_in_use = true;
-    if (atomic_fetch_add(&tern_tcp.slots, 1) < tern_tcp.connection_limit)
-        return true;
-    atomic_fetch_sub(&tern_tcp.slots, 1);
-    if (!atomic_exchange(&tern_tcp.wants_room, true))
-        tern_tcp_wake_thread();
-    return false;
+    bool has_room = connections.slots < tern_tcp.connection_limit;
+    connections.slots += has_room;
+    connections.wants_room |= !has_room;
+    return has_room;
 }
 
 void tern_tcp_slot_release(void)
 {
-    if (atomic_fetch_sub(&tern_tcp.slots, 1) >= tern_tcp.connection_limit)
-        tern_tcp_wake_application();
+    connections.slots--;
 }
 
-static void set_option(int socket, int level, int option, size_t value)
+void tern_tcp_make_room(void)
 {
-    setsockopt(socket, level, option, &(int){(int)value}, sizeof(int));
+    connections.wants_room = true;
 }
 
-void tern_tcp_keep_alive(int socket)
+size_t tern_tcp_slots_taken(void)
 {
-    size_t timeout = tern_tcp_settings.timeout, probes = tern_min((timeout + 1) / 2, 5);
-    set_option(socket, SOL_SOCKET, SO_KEEPALIVE, 1);
-    set_option(socket, IPPROTO_TCP, TCP_KEEPIDLE, tern_max(timeout / 2, 1));
-    set_option(socket, IPPROTO_TCP, TCP_KEEPINTVL, (timeout + 1) / 2 / probes);
-    set_option(socket, IPPROTO_TCP, TCP_KEEPCNT, tern_max(probes, 2));
+    return connections.slots;
 }
 
 void tern_tcp_connection_watch(tern_tcp_connection_t *connection)
 {
-    uint32_t events = EPOLLET | EPOLLRDHUP | (connection->awaits_room ? EPOLLOUT : 0);
+    uint32_t events = EPOLLET | EPOLLRDHUP | (connection->awaits_room ? EPOLLOUT : 0) |
+                      (connection->is_reading ? EPOLLIN : 0);
     bool is_spared =
         connection->is_favourite && connection->state == TERN_TCP_OPEN && !connection->awaits_room;
     tern_tcp_watch(&connection->super, is_spared ? 0 : events);
@@ -87,6 +81,25 @@ static void end(tern_tcp_connection_t *connection)
     tern_lock_release(&endpoint->lock);
 }
 
+/* The endpoint is locked. */
+static void read_on(tern_tcp_connection_t *connection)
+{
+    ssize_t size;
+    do {
+        connection->unread = tern_realloc(connection->unread, connection->unread_size + READ_STEP);
+        size = recv(connection->super.socket, connection->unread + connection->unread_size,
+                    READ_STEP, 0);
+        connection->unread_size += size > 0 ? (size_t)size : 0;
+    } while (size > 0);
+    if (size && errno == EAGAIN)
+        return;
+    if (size)
+        tern_tcp_shut(connection, errno);
+    connection->unread = tern_realloc(connection->unread, connection->unread_size + 1);
+    connection->is_reading = false;
+    tern_fifo_push(&connections.drained, &connection->drained_link);
+}
+
 static void on_event(tern_tcp_watched_t *watched, uint32_t events)
 {
     tern_tcp_connection_t *connection = (tern_tcp_connection_t *)watched;
@@ -98,6 +111,8 @@ static void on_event(tern_tcp_watched_t *watched, uint32_t events)
     }
     if (events & (EPOLLRDHUP | EPOLLHUP | EPOLLERR))
         begin_ending(connection);
+    if (connection->is_reading)
+        read_on(connection);
     tern_tcp_flush_unaided(endpoint);
     tern_lock_release(&endpoint->lock);
 }
@@ -129,7 +144,8 @@ static void settle_crossing(tern_tcp_connection_t *new)
 void tern_tcp_connection_add(tern_tcp_endpoint_t *endpoint, int socket, tern_tcp_route_t route,
                              bool is_outgoing)
 {
-    set_option(socket, IPPROTO_TCP, TCP_NODELAY, 1);
+    tern_tcp.is_in_use = true;
+    tern_tcp_set_option(socket, IPPROTO_TCP, TCP_NODELAY, 1);
     tern_tcp_keep_alive(socket);
     tern_tcp_connection_t *connection = tern_malloc(sizeof *connection);
     *connection = (tern_tcp_connection_t){.super = {socket, on_event},
@@ -156,6 +172,7 @@ void tern_tcp_connection_add(tern_tcp_endpoint_t *endpoint, int socket, tern_tcp
         link = &(*link)->sibling;
     connection->sibling = *link;
     *link = connection;
+    endpoint->was_connected = true;
     settle_crossing(connection);
     if (!endpoint->has_asked_for_rails && endpoint->transfers.first)
         tern_tcp_connect_rails(endpoint);
@@ -168,29 +185,20 @@ void tern_tcp_connection_add(tern_tcp_endpoint_t *endpoint, int socket, tern_tcp
         tern_out_of_memory(sizeof(struct epoll_event));
 }
 
-static struct tcp_info info_of(const tern_tcp_connection_t *connection)
-{
-    struct tcp_info info = {0};
-    socklen_t size = sizeof info;
-    getsockopt(connection->super.socket, IPPROTO_TCP, TCP_INFO, &info, &size);
-    return info;
-}
-
 /* The kernel would give up on the last bytes of a closed socket while their receiver computes. */
 static bool has_finished(tern_tcp_connection_t *connection)
 {
     tern_lock_acquire(&connection->endpoint->lock);
     bool is_shut = connection->state == TERN_TCP_SHUT;
-    int error = connection->error, unsent = 0;
+    int error = connection->error;
     tern_lock_release(&connection->endpoint->lock);
     if (!is_shut)
         return false;
-    ioctl(connection->super.socket, SIOCOUTQ, &unsent);
-    if (!error && unsent && info_of(connection).tcpi_state != TCP_CLOSE)
+    int socket = connection->super.socket;
+    if (!error && !tern_tcp_is_acknowledged(socket) && tern_tcp_socket_state(socket) != TCP_CLOSE)
         return false;
     if (!error)
-        getsockopt(connection->super.socket, SOL_SOCKET, SO_ERROR, &error,
-                   &(socklen_t){sizeof error});
+        getsockopt(socket, SOL_SOCKET, SO_ERROR, &error, &(socklen_t){sizeof error});
     /* The poll has stopped reading, and so would miss what went wrong since. */
     if (error)
         tern_tcp_fail(connection, strerror(error));
@@ -203,7 +211,13 @@ static void release(tern_tcp_connection_t *connection)
     tern_tcp_connection_t *moved = connections.all[--connections.count];
     connections.all[moved->position = connection->position] = moved;
     connections.ending--;
-    free(connection);
+    if (connection->unread) {
+        tern_tcp_hand_over(&tern_tcp.unread, &connection->drained_link);
+        tern_tcp.has_news = true;
+        tern_tcp_wake_application();
+    } else {
+        free(connection);
+    }
     if (!connections.count) {
         free(connections.all);
         connections.all = NULL;
@@ -242,49 +256,63 @@ static void evict_least_used(void)
     end(least);
 }
 
+/* A socket can be closed only when it has been read to its end, and the application may be away.
+ * Once the peer has this side's goodbye, that end is about to come. */
+static bool read_in_place_of_application(void)
+{
+    bool has_begun = false;
+    for (size_t i = 0; i < connections.count; i++) {
+        tern_tcp_connection_t *connection = connections.all[i];
+        if (!connection->is_ending || connection->unread)
+            continue;
+        int state = tern_tcp_socket_state(connection->super.socket);
+        if ((state != TCP_FIN_WAIT2 && state != TCP_CLOSE) || !tern_tcp_stop_reading(connection))
+            continue;
+        tern_lock_acquire(&connection->endpoint->lock);
+        connection->is_reading = true;
+        tern_tcp_connection_watch(connection);
+        read_on(connection);
+        tern_lock_release(&connection->endpoint->lock);
+        has_begun = true;
+    }
+    return has_begun;
+}
+
 /* Several end at once, since each takes a round trip. More follow if those are held up. */
 static int64_t make_room(int64_t time)
 {
-    if (!tern_tcp.wants_room)
+    if (!connections.wants_room)
         return INT64_MAX;
-    size_t wanted = tern_min((size_t)tern_tcp.connection_limit / 8 + 1, connections.count);
-    if (connections.ending >= wanted && time < connections.next_eviction)
-        return connections.next_eviction;
-    tern_tcp.wants_room = false;
-    connections.next_eviction = time + EVICTION_GAP;
-    do
+    connections.wants_room = false;
+    size_t wanted = tern_min(tern_tcp.connection_limit / 8 + 1, connections.count);
+    if (connections.ending >= wanted) {
+        if (time < connections.next_eviction)
+            return connections.next_eviction;
+        if (!read_in_place_of_application())
+            evict_least_used();
+    }
+    while (connections.ending < wanted)
         evict_least_used();
-    while (connections.ending < wanted);
-    return INT64_MAX;
-}
-
-/* Keepalives cover only an idle connection. TCP_USER_TIMEOUT would cover the others, but also ends
- * one whose receiver only computes. That one's host still answers what it is sent. */
-static bool is_silent(struct tcp_info info)
-{
-    bool is_unanswered =
-        (info.tcpi_retransmits && info.tcpi_last_data_sent < info.tcpi_last_ack_recv) ||
-        info.tcpi_probes > 1;
-    return is_unanswered && info.tcpi_last_ack_recv / 1000 + 1 >= tern_tcp_settings.timeout;
+    return connections.next_eviction = time + EVICTION_GAP;
 }
 
 static void look_at_all(void)
 {
     for (size_t i = 0; i < connections.count; i++) {
         tern_tcp_connection_t *connection = connections.all[i];
-        bool was_silent = connection->was_silent;
-        struct tcp_info info = info_of(connection);
+        int socket = connection->super.socket;
         /* The favourite is not watched, and the application may have stopped reading it. */
-        if (info.tcpi_state != TCP_ESTABLISHED && !connection->is_ending)
+        if (!connection->is_ending && tern_tcp_socket_state(socket) != TCP_ESTABLISHED)
             end(connection);
-        connection->was_silent = is_silent(info);
+        bool was_silent = connection->was_silent;
+        connection->was_silent = tern_tcp_is_silent(socket);
         /* At a single look, the answer may just be on its way. */
         if (!was_silent || !connection->was_silent)
             continue;
         tern_lock_acquire(&connection->endpoint->lock);
         tern_tcp_shut(connection, ETIMEDOUT);
         tern_lock_release(&connection->endpoint->lock);
-        shutdown(connection->super.socket, SHUT_RDWR);
+        shutdown(socket, SHUT_RDWR);
     }
 }
 
@@ -297,7 +325,11 @@ int64_t tern_tcp_connections_advance(int64_t time)
         look_at_all();
         connections.next_look = time + TERN_SECOND;
     }
-    release_drained();
     int64_t next = make_room(time);
+    size_t slots = connections.slots;
+    release_drained();
+    /* An attempt may be waiting for one of those slots. */
+    if (connections.slots < slots)
+        return time;
     return connections.count && connections.next_look < next ? connections.next_look : next;
 }

@@ -24,6 +24,7 @@ typedef struct choice {
     const char *links[TERN_TCP_MAX_ADDRESSES];
     int error; /* of the last address on which it could not listen */
     tern_tcp_address_t failed;
+    char full_range[64]; /* the ports of which none was free, or empty */
 } choice_t;
 
 static bool is_ip(const struct ifaddrs *each)
@@ -160,7 +161,7 @@ static int port_setting(const char *v4_name, const char *v6_name, bool is_v4)
     return is_v4 ? for_v4 : tern_host_stock_number("tcp", v6_name, for_v4);
 }
 
-static int listen_in_range(tern_tcp_address_t *address)
+static int listen_in_range(choice_t *choice, tern_tcp_address_t *address)
 {
     bool is_v4 = tern_tcp_address_is_v4(address);
     int first = port_setting("port_min_v4", "port_min_v6", is_v4);
@@ -168,16 +169,15 @@ static int listen_in_range(tern_tcp_address_t *address)
     if (!first && !count)
         return listen_at(address);
     first = first ? first : FIRST_FREE_PORT;
-    count = first < 0 || first >= PORTS      ? 0
-            : count && count < PORTS - first ? count
-                                             : PORTS - first;
-    errno = EINVAL;
-    for (int i = 0; i < count; i++) {
+    for (int i = 0; first > 0 && first + i < PORTS && (!count || i < count); i++) {
         address->port = (uint16_t)(first + i);
         int socket = listen_at(address);
         if (socket >= 0 || (errno != EADDRINUSE && errno != EACCES))
             return socket;
     }
+    snprintf(choice->full_range, sizeof choice->full_range, "from %d to %ld", first,
+             count ? (long)first + count - 1 : PORTS - 1);
+    errno = EADDRINUSE;
     return -1;
 }
 
@@ -185,7 +185,7 @@ static const char *add_address(choice_t *choice, const struct ifaddrs *each)
 {
     tern_tcp_modex_t *modex = &tern_tcp.modex;
     tern_tcp_address_t address = address_of(each);
-    int socket = listen_in_range(&address);
+    int socket = listen_in_range(choice, &address);
     if (socket < 0) {
         choice->error = errno;
         choice->failed = address_of(each);
@@ -254,11 +254,16 @@ static tern_availability_t open_chosen(choice_t *choice, tern_info_t *list)
     choose(choice, list);
     freeifaddrs(choice->all);
     /* A rank that went on with the addresses that had a port left would only fail later. */
-    if (choice->error == EADDRINUSE || choice->error == EINVAL ||
-        (choice->error && !tern_tcp.modex.count))
+    if (choice->full_range[0])
+        return tern_availability(
+            TERN_FAULTY,
+            "btl_tcp_port_min_v4 and btl_tcp_port_range_v4 must leave a port below 65536 "
+            "for each rank of a node.",
+            "no port %s is free", choice->full_range);
+    if (choice->error && !tern_tcp.modex.count)
         return tern_availability(TERN_FAULTY,
-                                 "btl_tcp_port_min_v4 and btl_tcp_port_range_v4 must leave a port "
-                                 "for each rank of a node.",
+                                 "Check the limit on open files (ulimit -n), or choose another "
+                                 "interface with btl_tcp_if_include.",
                                  "it cannot listen on %s (%s)",
                                  tern_tcp_address_text(&choice->failed).text,
                                  strerror(choice->error));

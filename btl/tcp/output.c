@@ -1,6 +1,7 @@
 /* Writes an endpoint's packets and transfers to its connections. What does not go at once is
  * written by the next poll or, if a timer runs out before that, by the thread. */
 #include <errno.h>
+#include <netinet/tcp.h>
 #include <sys/timerfd.h>
 
 #include "btl/tcp/tcp.h"
@@ -12,27 +13,15 @@ enum { ABSENT_AFTER = 2000000 };
 /* Rails share a transfer in slices of at least so many bytes. */
 enum { LEAST_SLICE = 64 << 10 };
 
+/* A shallow socket holds so many unsent bytes. */
+enum { SHALLOW = 64 << 10, SHALLOW_ABOVE = 256 << 10 };
+
 tern_tcp_connection_t *tern_tcp_first_open(const tern_tcp_endpoint_t *endpoint)
 {
     tern_tcp_connection_t *connection = endpoint->connections;
     while (connection && connection->state != TERN_TCP_OPEN)
         connection = connection->sibling;
     return connection;
-}
-
-static bool is_gone(const tern_tcp_endpoint_t *endpoint)
-{
-    return endpoint->is_lost || endpoint->has_left;
-}
-
-bool tern_tcp_ask_for_connection(tern_tcp_endpoint_t *endpoint)
-{
-    if (endpoint->is_connecting || is_gone(endpoint))
-        return true;
-    endpoint->is_connecting = tern_tcp_slot_take();
-    if (endpoint->is_connecting)
-        tern_tcp_connect(endpoint);
-    return endpoint->is_connecting;
 }
 
 static void end_output(tern_tcp_connection_t *connection)
@@ -105,6 +94,17 @@ static bool is_rail(const tern_tcp_connection_t *connection, const tern_tcp_conn
     return connection->state == TERN_TCP_OPEN && connection->route.speed == first->route.speed;
 }
 
+/* A long transfer is faster if the socket takes it only as it is sent: the kernel's buffers stay in
+ * the cache, and packets do not queue behind megabytes. That needs a writer who is there all the
+ * time, and a receiver who is. Whenever either is not, the socket takes all that it can. */
+static void set_shallow(tern_tcp_connection_t *connection, bool is_shallow)
+{
+    if (connection->is_shallow != is_shallow)
+        tern_tcp_set_option(connection->super.socket, IPPROTO_TCP, TCP_NOTSENT_LOWAT,
+                            is_shallow ? SHALLOW : 0);
+    connection->is_shallow = is_shallow;
+}
+
 static void take_slice(tern_tcp_connection_t *connection, const tern_tcp_connection_t *first)
 {
     tern_fifo_t *transfers = &connection->endpoint->transfers;
@@ -114,6 +114,8 @@ static void take_slice(tern_tcp_connection_t *connection, const tern_tcp_connect
         rails += is_rail(other, first);
     size_t share = tern_round_up(transfer->header.range.length / rails + 1, LEAST_SLICE);
     size_t size = tern_min(transfer->untaken, tern_min(share, TERN_TCP_SLICE_LIMIT));
+    if (size > SHALLOW_ABOVE && !connection->endpoint->is_unaided)
+        set_shallow(connection, true);
     transfer->header.frame.size = size;
     take_frame(connection, transfer->header);
     connection->output.payload = transfer->data;
@@ -187,10 +189,15 @@ static bool flush_connection(tern_tcp_connection_t *connection)
 }
 
 /* What is sent to a process that has finalized can only be the late answer to something. */
-static void discard(tern_tcp_endpoint_t *endpoint)
+static void connect_or_discard(tern_tcp_endpoint_t *endpoint)
 {
-    tern_tcp_chunk_free(endpoint->packets);
-    endpoint->packets = NULL;
+    if (endpoint->is_lost || endpoint->has_left) {
+        tern_tcp_chunk_free(endpoint->packets);
+        endpoint->packets = NULL;
+    } else if (!endpoint->is_connecting) {
+        endpoint->is_connecting = true;
+        tern_tcp_connect(endpoint);
+    }
 }
 
 bool tern_tcp_flush(tern_tcp_endpoint_t *endpoint)
@@ -205,12 +212,8 @@ bool tern_tcp_flush(tern_tcp_endpoint_t *endpoint)
         next = each->sibling;
         has_written |= flush_connection(each);
     }
-    if ((endpoint->packets || endpoint->transfers.first) && !tern_tcp_first_open(endpoint)) {
-        if (is_gone(endpoint))
-            discard(endpoint);
-        else
-            tern_tcp_ask_for_connection(endpoint);
-    }
+    if ((endpoint->packets || endpoint->transfers.first) && !tern_tcp_first_open(endpoint))
+        connect_or_discard(endpoint);
     return has_written;
 }
 
@@ -270,8 +273,13 @@ void tern_tcp_follow_up(tern_tcp_endpoint_t *endpoint, bool has_written)
 void tern_tcp_flush_unaided(tern_tcp_endpoint_t *endpoint)
 {
     bool is_awaited = !endpoint->held_at;
+    for (tern_tcp_connection_t *each = endpoint->connections; each; each = each->sibling)
+        set_shallow(each, false);
+    endpoint->is_unaided = true;
+    bool has_written = tern_tcp_flush(endpoint);
+    endpoint->is_unaided = false;
     /* The application may be asleep, waiting for room or for the end of a put. */
-    if (tern_tcp_flush(endpoint) && (is_awaited || tern_tcp.has_news))
+    if (has_written && (is_awaited || tern_tcp.has_news))
         tern_tcp_wake_application();
     for (tern_tcp_connection_t *each = endpoint->connections; each; each = each->sibling)
         if (has_output(each) && !each->awaits_room) {

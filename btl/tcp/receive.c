@@ -99,25 +99,67 @@ static void note_read(tern_tcp_connection_t *connection)
     }
 }
 
-/* From here on the connection is the thread's. */
-static TERN_COLD void end_of_stream(tern_tcp_connection_t *connection, int error)
+static void stop_reading(tern_tcp_connection_t *connection)
 {
-    tern_tcp_endpoint_t *endpoint = connection->endpoint;
-    tern_lock_acquire(&endpoint->lock);
-    if (!connection->stream.has_ended && !tern_tcp.is_finalizing && !error && !connection->error)
-        tern_tcp_fail(connection, "the other side has closed it without a goodbye");
-    if (error)
-        tern_tcp_shut(connection, error);
-    /* A write takes the socket's error away from the read. */
-    if (connection->error)
-        tern_tcp_fail(connection, strerror(connection->error));
-    tern_lock_release(&endpoint->lock);
     if (reader.last == connection)
         drop_favourite();
     epoll_ctl(tern_tcp.arrivals, EPOLL_CTL_DEL, connection->super.socket, NULL);
+    connection->is_drained = true;
+}
+
+bool tern_tcp_stop_reading(tern_tcp_connection_t *connection)
+{
+    if (!tern_lock_try(&reader.polling))
+        return false;
+    bool was_drained = connection->is_drained;
+    if (!was_drained)
+        stop_reading(connection);
+    tern_lock_release(&reader.polling);
+    return !was_drained;
+}
+
+static void check_end(tern_tcp_connection_t *connection, bool has_error)
+{
+    if (!connection->stream.has_ended && !tern_tcp.is_finalizing && !has_error)
+        tern_tcp_fail(connection, "the other side has closed it without a goodbye");
     tern_tcp_chunk_free(connection->partial);
+}
+
+/* From here on the connection is the thread's, which reports its error. */
+static TERN_COLD void end_of_stream(tern_tcp_connection_t *connection, int error)
+{
+    tern_lock_acquire(&connection->endpoint->lock);
+    if (error)
+        tern_tcp_shut(connection, error);
+    /* A write takes the socket's error away from the read. */
+    check_end(connection, connection->error);
+    tern_lock_release(&connection->endpoint->lock);
+    stop_reading(connection);
     tern_tcp_hand_over(&tern_tcp.drained, &connection->drained_link);
     tern_tcp_wake_thread();
+}
+
+static void parse(tern_tcp_connection_t *connection, const char *buffer, size_t size)
+{
+    static const tern_tcp_consumer_t consumer = {place, take};
+    const char *fault = tern_tcp_stream_parse(&connection->stream, &consumer, buffer, size);
+    if (fault)
+        tern_malformed(&tern_tcp.btl.module.super, fault);
+}
+
+/* Takes the last bytes of a connection that the thread has read to its end and closed. */
+static TERN_COLD void take_unread(tern_tcp_connection_t *connection)
+{
+    for (size_t at = 0, size; at < connection->unread_size && !tern_tcp.is_finalizing; at += size) {
+        struct iovec to = tern_tcp_stream_target(&connection->stream);
+        char *buffer = reader.buffer + tern_tcp_stream_offset(&connection->stream);
+        size = tern_min(connection->unread_size - at, to.iov_len ? to.iov_len : READ_LIMIT);
+        memcpy(to.iov_len ? to.iov_base : buffer, connection->unread + at, size);
+        parse(connection, buffer, size);
+    }
+    check_end(connection, connection->error);
+    free(connection->unread);
+    free(connection);
 }
 
 static ssize_t read_into(const tern_tcp_connection_t *connection, char *buffer)
@@ -135,7 +177,6 @@ static ssize_t read_into(const tern_tcp_connection_t *connection, char *buffer)
 /* Returns whether anything has happened. */
 static bool read_from(tern_tcp_connection_t *connection)
 {
-    static const tern_tcp_consumer_t consumer = {place, take};
     char *buffer = reader.buffer + tern_tcp_stream_offset(&connection->stream);
     ssize_t size = read_into(connection, buffer);
     if (size < 0 && (errno == EAGAIN || errno == EINTR))
@@ -145,9 +186,7 @@ static bool read_from(tern_tcp_connection_t *connection)
         return true;
     }
     note_read(connection);
-    const char *fault = tern_tcp_stream_parse(&connection->stream, &consumer, buffer, (size_t)size);
-    if (fault)
-        tern_malformed(&tern_tcp.btl.module.super, fault);
+    parse(connection, buffer, (size_t)size);
     return true;
 }
 
@@ -185,7 +224,11 @@ static int read_all(void)
 static int take_news(void)
 {
     tern_tcp.has_news = false;
-    return tern_tcp_transfers_complete();
+    int count = 0;
+    tern_fifo_t unread = tern_tcp_take_over(&tern_tcp.unread);
+    for (tern_fifo_item_t *link; (link = tern_fifo_pop(&unread)); count++)
+        take_unread(TERN_CONTAINER_OF(link, tern_tcp_connection_t, drained_link));
+    return count + tern_tcp_transfers_complete();
 }
 
 TERN_INLINE bool is_set(const atomic_bool *flag)
@@ -208,7 +251,7 @@ int tern_tcp_poll(tern_until_t until)
     tern_tcp_burst_end(&tern_tcp.bursts);
     /* Nothing that is held waits for another thread's poll to end. */
     int count = is_set(&tern_tcp.has_unflushed) ? tern_tcp_flush_all() : 0;
-    if (!tern_enter(&reader.polling))
+    if (is_set(&reader.polling.held) || !tern_lock_try(&reader.polling))
         return count;
     if (is_set(&tern_tcp.has_news))
         count += take_news();
@@ -228,8 +271,12 @@ static int descriptor(void)
 
 static bool arm(void)
 {
-    if (!tern_threaded())
+    if (!tern_threaded() && is_set(&tern_tcp.is_in_use)) {
+        if (!tern_lock_try(&reader.polling))
+            return false;
         drop_favourite();
+        tern_lock_release(&reader.polling);
+    }
     return !is_set(&tern_tcp.is_in_use) ||
            !(take_wake_up() || tern_tcp.has_news || tern_tcp.has_failures);
 }
@@ -248,8 +295,10 @@ static bool drop_from(tern_tcp_connection_t *connection)
 /* A socket that is closed with unread bytes is reset, and loses what it had still to send. */
 void tern_tcp_drain(void)
 {
+    tern_lock_acquire(&reader.polling);
     drop_favourite();
     while (!tern_tcp.has_ended)
         read_ready(drop_from, -1);
     take_news();
+    tern_lock_release(&reader.polling);
 }

@@ -48,8 +48,7 @@ static bool begin(tern_tcp_endpoint_t *endpoint, size_t size)
 {
     tern_lock_acquire(&endpoint->lock);
     atomic_store_explicit(&tern_tcp.is_active, true, memory_order_relaxed);
-    if (waiting_bytes(endpoint) + room_for(size) <= TERN_TCP_CHUNK_LIMIT &&
-        (tern_tcp_first_open(endpoint) || tern_tcp_ask_for_connection(endpoint)))
+    if (waiting_bytes(endpoint) + room_for(size) <= TERN_TCP_CHUNK_LIMIT)
         return true;
     tern_lock_release(&endpoint->lock);
     return false;

@@ -2,7 +2,7 @@
  * makes and ends the connections, and writes what the application has left behind.
  *
  * That thread exists even where the host has no threads, so the locks here are always taken. It
- * reads no frame and calls nothing of the host's. An endpoint's lock comes before the shared one.
+ * parses no frame and calls nothing of the host's. An endpoint's lock comes before the shared one.
  */
 #pragma once
 
@@ -64,6 +64,7 @@ typedef struct tern_tcp_connection {
     tern_tcp_state_t state;
     int error;
     bool awaits_room;  /* the thread hears when the socket has some */
+    bool is_shallow;   /* the socket takes little more than it can send at once */
     bool is_favourite; /* the poll reads it without asking, and nobody else watches it */
     struct tern_tcp_output {
         size_t size, written;
@@ -76,11 +77,15 @@ typedef struct tern_tcp_connection {
     /* These belong to whoever polls. */
     tern_tcp_stream_t stream;
     tern_tcp_chunk_t *partial;
+    bool is_drained; /* nothing more is read here */
     tern_fifo_item_t drained_link;
 
     /* These belong to the thread. */
     size_t position; /* among all connections */
     bool is_ending, was_silent;
+    bool is_reading; /* in place of the poll, which gets these bytes at the end: */
+    char *unread;
+    size_t unread_size;
 } tern_tcp_connection_t;
 
 typedef struct tern_tcp_endpoint {
@@ -98,8 +103,9 @@ typedef struct tern_tcp_endpoint {
     int64_t held_at; /* when the last of the packets was held, or zero */
     bool is_pending; /* something has not been written yet */
     bool is_listed;  /* among the unflushed */
-    bool is_connecting, has_asked_for_rails;
-    bool is_lost; /* none of its addresses works */
+    bool is_connecting, has_asked_for_rails, was_connected;
+    bool is_unaided; /* the thread is writing */
+    bool is_lost;    /* none of its addresses works */
     tern_fifo_item_t unflushed_link;
 } tern_tcp_endpoint_t;
 
@@ -107,7 +113,13 @@ typedef struct tern_tcp_endpoint {
 typedef struct tern_tcp_failure {
     tern_fifo_item_t link;
     tern_tcp_endpoint_t *endpoint;
-    bool was_connected, was_refused;
+    int64_t time;
+    enum {
+        TERN_TCP_LOST,
+        TERN_TCP_UNREACHABLE,
+        TERN_TCP_REFUSED,
+        TERN_TCP_REFUSED_NOW /* by a peer that had a connection earlier */
+    } kind;
     char details[];
 } tern_tcp_failure_t;
 
@@ -118,21 +130,20 @@ typedef struct tern_tcp {
     tern_tcp_address_t *local; /* all of the node's addresses, used or not */
     size_t local_count;
     tern_tcp_watched_t listeners[TERN_TCP_MAX_ADDRESSES];
-    int64_t connection_limit;
+    size_t connection_limit;
     int send_buffer, receive_buffer;
 
     int arrivals; /* an epoll descriptor for all connections and for `news` */
     int news;     /* an eventfd by which the thread wakes the application */
     int timer;    /* has the thread write what the application has not */
-    atomic_bool is_in_use, is_active, has_news, has_failures, wants_room;
+    atomic_bool is_in_use, is_active, has_news, has_failures;
     atomic_bool is_finalizing, has_ended;
-    _Atomic int64_t slots;   /* connections, and those that are being made */
     _Atomic int64_t pending; /* endpoints */
     tern_tcp_bursts_t bursts;
 
     tern_lock_t lock; /* guards the rest, and nothing runs beneath it */
     tern_table_t endpoints;
-    tern_fifo_t unflushed, finished, failures, drained, attempts, spare_chunks;
+    tern_fifo_t unflushed, finished, failures, drained, unread, attempts, spare_chunks;
     size_t spare_count;
     atomic_bool has_unflushed;
     int64_t deadline; /* of the timer, or zero */
@@ -155,6 +166,11 @@ TERN_EXPORT extern tern_btl_component_t mca_btl_tern_tcp_component;
 static inline void tern_tcp_count(tern_count_t *counter, int64_t amount)
 {
     atomic_fetch_add_explicit(counter, amount, memory_order_relaxed);
+}
+
+static inline void tern_tcp_set_option(int socket, int level, int option, size_t value)
+{
+    setsockopt(socket, level, option, &(int){(int)value}, sizeof(int));
 }
 
 static inline tern_tcp_endpoint_t *tern_tcp_endpoint(tern_endpoint_t *super)
@@ -217,16 +233,13 @@ extern const tern_btl_inject_t tern_tcp_inject;
 /* Returns the connection that takes the packets, or null if none is open. */
 tern_tcp_connection_t *tern_tcp_first_open(const tern_tcp_endpoint_t *endpoint);
 
-/* Has a connection made, unless one is on its way. Returns false if there is no slot for it. */
-bool tern_tcp_ask_for_connection(tern_tcp_endpoint_t *endpoint);
-
 /* Returns the number of bytes that the socket has taken. An error shuts the connection. */
 size_t tern_tcp_write(tern_tcp_connection_t *connection, struct iovec *parts, size_t count);
 
 /* Has the connection go on with the endpoint's packets, of which it has written so many bytes. */
 void tern_tcp_take_packets(tern_tcp_connection_t *connection, size_t written);
 
-/* Writes some of what waits, and returns whether it could. */
+/* Writes some of what waits, or has a connection made for it. Returns whether it has written. */
 bool tern_tcp_flush(tern_tcp_endpoint_t *endpoint);
 
 /* This follows every change to an endpoint's output. It sees to it that the rest is written. */
@@ -258,6 +271,9 @@ void tern_tcp_transfers_free(void);
 
 int tern_tcp_poll(tern_until_t until);
 extern const tern_btl_wait_t tern_tcp_wait;
+
+/* This is for the thread. If it returns true, the poll leaves the connection alone from now on. */
+bool tern_tcp_stop_reading(tern_tcp_connection_t *connection);
 
 /* Reads and drops all that comes, until every connection has ended. */
 void tern_tcp_drain(void);
@@ -301,25 +317,37 @@ void tern_tcp_connect_rails(tern_tcp_endpoint_t *endpoint);
 
 /* This and the others of its kind do what is due, and return the time at which more will be. */
 int64_t tern_tcp_attempts_advance(int64_t time);
+bool tern_tcp_has_attempts(void);
 
 /* accept.c */
 
 void tern_tcp_on_listener(tern_tcp_watched_t *listener, uint32_t events);
 int64_t tern_tcp_greetings_advance(int64_t time);
 
-/* connections.c. Any thread may call the first three. */
+/* connections.c. Any thread may call the first. */
 
 /* Has the thread watch for what the connection's state calls for. Its endpoint is locked. */
 void tern_tcp_connection_watch(tern_tcp_connection_t *connection);
 
-/* A failure has the thread make room. */
+/* Each connection takes a slot, from its hello on. A failure has others make room. */
 bool tern_tcp_slot_take(void);
 void tern_tcp_slot_release(void);
-
-/* Has the kernel find out when the host at the other end is gone. */
-void tern_tcp_keep_alive(int socket);
+void tern_tcp_make_room(void);
+size_t tern_tcp_slots_taken(void);
 
 /* Takes over a socket whose handshake is done, and its slot. */
 void tern_tcp_connection_add(tern_tcp_endpoint_t *endpoint, int socket, tern_tcp_route_t route,
                              bool is_outgoing);
 int64_t tern_tcp_connections_advance(int64_t time);
+
+/* liveness.c */
+
+/* Has the kernel find out when the host at the other end of an idle socket is gone. */
+void tern_tcp_keep_alive(int socket);
+
+/* Tells whether the host has left what was sent to it unanswered for about the timeout. */
+bool tern_tcp_is_silent(int socket);
+
+/* Returns one of the kernel's, such as TCP_ESTABLISHED. */
+int tern_tcp_socket_state(int socket);
+bool tern_tcp_is_acknowledged(int socket);

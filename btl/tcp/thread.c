@@ -93,7 +93,7 @@ static void *serve(void *unused)
     for (;;) {
         bool is_finalizing = tern_tcp.is_finalizing;
         int timeout = advance();
-        if (is_finalizing && !tern_tcp.slots)
+        if (is_finalizing && !tern_tcp_slots_taken() && !tern_tcp_has_attempts())
             break;
         struct epoll_event events[MOST_EVENTS];
         int ready = epoll_wait(thread.events, events, MOST_EVENTS, timeout);
