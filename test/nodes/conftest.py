@@ -28,15 +28,17 @@ def on_nodes(namespaces, tern, tmp_path):
         env=None,
         timeout=50,
         ok=True,
+        build=tern,
     ):
-        """`layout` is the number of ranks on each node. mpirun's own traffic takes rail0."""
+        """`layout` is the number of ranks on each node. mpirun's own traffic takes rail0, and the
+        ranks' takes `rails`, or for None whatever they choose."""
         settings = {
             "NODES": str(len(layout) or 2),
             "FI_PROVIDER": "tcp;ofi_rxm",
             "OMPI_MCA_oob_tcp_if_include": "rail0",
             "PRTE_MCA_if_include": "rail0",
-            "OMPI_MCA_btl_tcp_if_include": rails,
-            "OMPI_MCA_btl_tern_ofi_if_include": rails,
+            "OMPI_MCA_btl_tcp_if_include": rails or "",
+            "OMPI_MCA_btl_tern_ofi_if_include": rails or "",
             # Both nodes would bind their ranks to the same cores.
             "OMPI_MCA_hwloc_base_binding_policy": "none",
             "PRTE_MCA_hwloc_default_binding_policy": "none",
@@ -46,12 +48,14 @@ def on_nodes(namespaces, tern, tmp_path):
             "PRTE_MCA_rmaps_default_mapping_policy": "slot",
         }
         # unshare ignores SIGTERM, but timeout hands it to the whole process group.
-        words = ["timeout", "--kill-after=2", 60, CLUSTER, "env", "-u", "FI_TCP_IFACE"]
-        words += [tern.tern_run, *(["--transports", transports] if transports else [])]
+        words = ["timeout", "--kill-after=2", timeout + 10, CLUSTER, "env", "-u", "FI_TCP_IFACE"]
+        if rails is None:
+            words += ["-u", "OMPI_MCA_btl_tcp_if_include"]
+        words += [build.tern_run, *(["--transports", transports] if transports else [])]
         if layout:
             hosts = ",".join(f"node-{'abc'[node]}:{ranks}" for node, ranks in enumerate(layout))
             words += ["--host", hosts, "-np", sum(layout)]
         env = settings | (env or {})
-        return tern.run([*words, *command], env=env, cwd=tmp_path, timeout=timeout, ok=ok)
+        return build.run([*words, *command], env=env, cwd=tmp_path, timeout=timeout, ok=ok)
 
     return run
