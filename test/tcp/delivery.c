@@ -1,0 +1,137 @@
+/* When the sends of rank 0 leave: in how many system calls, and without a further MPI call. */
+#include "test/tcp/counted.h"
+
+enum { BURST = 64, ROUNDS = 50 };
+
+/* The receiver is outside MPI while the sends complete, and the sender while they arrive. */
+static void hand_over(int count, int size)
+{
+    if (rank == 0) {
+        for (int i = 0; i < count; i++)
+            send_filled(1, size, i);
+        make_file("sent");
+        await_file("received");
+    } else {
+        await_file("sent");
+        for (int i = 0; i < count; i++)
+            receive_filled(0, size, i);
+        make_file("received");
+    }
+}
+
+static void one_send(void)
+{
+    hand_over(1, 8);
+}
+
+static void blocking_sends(void)
+{
+    hand_over(BURST, 200);
+}
+
+static void receive_burst(void)
+{
+    for (int i = 0; i < BURST; i++)
+        receive_filled(0, 200, i);
+}
+
+static void send_burst(void)
+{
+    MPI_Request requests[BURST];
+    char buffers[BURST][200];
+    for (int i = 0; i < BURST; i++)
+        fill(buffers[i], sizeof *buffers, i);
+    for (int i = 0; i < BURST; i++)
+        MPI_Isend(buffers[i], sizeof *buffers, MPI_BYTE, 1, 0, MPI_COMM_WORLD, &requests[i]);
+    MPI_Waitall(BURST, requests, MPI_STATUSES_IGNORE);
+}
+
+static void completed_burst(void)
+{
+    if (rank == 0) {
+        send_burst();
+        await_file("received");
+    } else {
+        receive_burst();
+        make_file("received");
+    }
+}
+
+/* Rank 0 sends until a send stays incomplete, and says how many have completed. */
+static void more_than_the_socket_takes(void)
+{
+    enum { MOST = 2000, SIZE = 1000 };
+    int completed = 0;
+    if (rank == 1) {
+        completed = (int)await_number("completed");
+        for (int i = 0; i <= completed; i++) {
+            if (i == completed)
+                make_file("received");
+            receive_filled(0, SIZE, i);
+        }
+    } else {
+        char buffer[SIZE];
+        MPI_Request request;
+        for (int done = 0;; completed++) {
+            fill(buffer, SIZE, completed);
+            MPI_Isend(buffer, SIZE, MPI_BYTE, 1, 0, MPI_COMM_WORLD, &request);
+            double deadline = MPI_Wtime() + 0.2;
+            do
+                MPI_Test(&request, &done, MPI_STATUS_IGNORE);
+            while (!done && MPI_Wtime() < deadline);
+            if (!done || completed == MOST)
+                break;
+        }
+        publish("completed", completed);
+        await_file("received");
+        MPI_Wait(&request, MPI_STATUS_IGNORE);
+    }
+    print_sum("completed_bytes", rank ? 0 : completed * SIZE);
+}
+
+static void bursts(void)
+{
+    unsigned long long before = counted(WRITES);
+    for (int round = 0; round < ROUNDS; round++) {
+        (rank ? receive_burst : send_burst)();
+        (rank ? send_filled : receive_filled)(1 - rank, 8, round);
+    }
+    print_sum("burst_writes", rank ? 0 : counted(WRITES) - before);
+}
+
+static void ping_pong(void)
+{
+    unsigned long long writes = counted(WRITES), held = counted(HELD);
+    for (int i = 0; i < 1000; i++)
+        (i % 2 == rank ? send_filled : receive_filled)(1 - rank, 8, i);
+    writes = counted(WRITES) - writes;
+    held = counted(HELD) - held;
+    print_sum("lone_writes", writes);
+    print_sum("lone_held", held);
+}
+
+/* Sends that have computing between them are no burst, although nothing is received. */
+static void spaced_sends(void)
+{
+    unsigned long long held = counted(HELD);
+    for (int i = 0; i < ROUNDS; i++) {
+        usleep(5000);
+        (rank ? receive_filled : send_filled)(1 - rank, 8, i);
+    }
+    print_sum("lone_held", counted(HELD) - held);
+}
+
+int main(int argc, char **argv)
+{
+    static const test_case_t cases[] = {{"contact", contact},
+                                        {"one_send", one_send},
+                                        {"blocking_sends", blocking_sends},
+                                        {"completed_burst", completed_burst},
+                                        {"more_than_the_socket_takes", more_than_the_socket_takes},
+                                        {"bursts", bursts},
+                                        {"ping_pong", ping_pong},
+                                        {"spaced_sends", spaced_sends},
+                                        {0}};
+    (void)argc;
+    return run_counted(argv, MPI_THREAD_SINGLE, cases);
+}

@@ -1,0 +1,45 @@
+"""A send that has completed arrives, whatever its sender does next, and in few system calls."""
+
+import pytest
+
+CONTACT = pytest.mark.parametrize("first", [[], ["contact"]], ids=["unconnected", "connected"])
+TINY_BUFFERS = {"btl_tcp_sndbuf": 4096, "btl_tcp_rcvbuf": 4096}
+
+
+@CONTACT
+@pytest.mark.parametrize("case", ["one_send", "blocking_sends", "completed_burst"])
+def test_completed_sends_arrive_while_the_sender_computes(job, first, case):
+    job("delivery", *first, case)
+
+
+@CONTACT
+def test_so_do_more_than_the_socket_takes(job, each_build, first):
+    cases = [*first, "more_than_the_socket_takes"]
+    outcome = job("delivery", *cases, mca=TINY_BUFFERS, build=each_build)
+    # The kernel doubles both sizes.
+    assert outcome["completed_bytes"] > 2 * sum(TINY_BUFFERS.values())
+
+
+def test_burst_takes_few_writes(job):
+    outcome = job("delivery", "contact", "bursts")
+    assert outcome["held"] > 0
+    # There are 50 bursts of 64 messages.
+    assert 50 <= outcome["burst_writes"] < 50 * 16
+
+
+def test_lone_message_is_one_write_and_not_held(job):
+    outcome = job("delivery", "contact", "ping_pong")
+    assert outcome["lone_held"] == 0
+    assert 1000 <= outcome["lone_writes"] < 1050
+
+
+def test_sends_with_computing_between_them_are_not_held(job):
+    assert job("delivery", "contact", "spaced_sends")["lone_held"] == 0
+
+
+@pytest.mark.parametrize("buffers", [{}, TINY_BUFFERS], ids=["plain", "tiny_buffers"])
+def test_child_that_finalizes_at_once_loses_nothing(job, buffers):
+    options = {"before": ["--host", "node-a:1,node-b:1", "-np", 1], "layout": ()}
+    mca = buffers | {"btl_tern_tcp_timeout": 2}
+    outcome = job("hasty_child", "spawn_and_receive", mca=mca, **options)
+    assert "cannot" not in outcome.output
