@@ -6,9 +6,10 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
 build_packages=(gcc libc6-dev make autoconf automake libtool pkg-config openmpi-bin libopenmpi-dev
     libhwloc-dev libpmix-dev libfabric-dev libfabric-bin libibverbs-dev librdmacm-dev
     ibverbs-providers)
-plain_test_packages=("${build_packages[@]}" python3-pytest python3-pytest-xdist libcmocka-dev iproute2)
+plain_test_packages=("${build_packages[@]}" python3-pytest python3-pytest-xdist libcmocka-dev iproute2
+    nftables)
 test_packages=("${plain_test_packages[@]}" spin valgrind
-    qemu-system-x86 busybox-static cpio kmod xz-utils nftables tcpdump ibverbs-utils chromium
+    qemu-system-x86 busybox-static cpio kmod xz-utils tcpdump ibverbs-utils chromium
     slurmctld slurmd slurm-client munge lmod man-db python3-mpi4py)
 # shellcheck disable=SC2034 # for scripts/lint
 lint_packages=("${test_packages[@]}" clang-format clang-tidy libclang-rt-dev shellcheck mypy)
