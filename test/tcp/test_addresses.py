@@ -63,6 +63,14 @@ def test_all_links_filtered(job, firewall, verdict):
     outcome.expect_both_named("192.0.2.2", "198.51.100.2")
 
 
+def test_connections_open_and_carry_nothing(job, firewall):
+    rule = firewall(f"{TO_RANKS} tcp flags & psh == psh drop")
+    outcome = job(
+        "traffic", "long_messages", mca=PORTS | IMPATIENT, on_start=rule, timeout=20, ok=False
+    )
+    outcome.expect_both_named("198.51.100.2")
+
+
 def test_ipv6_only(job, ipv6, each_build):
     options = {"on_start": f"ip -4 address flush dev rail1; {ipv6}", "build": each_build}
     outcome = job("traffic", "short_and_long", layout=(2, 2), **options)

@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-FEW = {"btl_tern_tcp_connections": 3}
+FEW = {"btl_tern_tcp_connections": 4}
 
 
 def test_crossing_connections_become_one(job, firewall, each_build):

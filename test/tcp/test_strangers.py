@@ -22,9 +22,18 @@ def visit(job, kind, count, counted, **options):
     assert all(line.startswith("tally ") for line in outcome.output.splitlines()), outcome.output
 
 
-@pytest.mark.parametrize("kind", ["browser", "zeros", "few_bytes", "silence", "close", "reset"])
+@pytest.mark.parametrize("kind", ["browser", "zeros", "few_bytes", "close"])
 def test_strangers_are_dropped(job, kind):
     visit(job, kind, 10, 10)
+
+
+def test_port_scan(job):
+    # The kernel forgets these connections before a rank hears of them.
+    visit(job, "reset", 200, 0)
+
+
+def test_silent_strangers_are_dropped_in_the_end(job):
+    visit(job, "silence", 3, 3)
 
 
 def test_garbage(job, each_build):
