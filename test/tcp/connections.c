@@ -70,7 +70,26 @@ static void all_at_once(int size, int tag)
 
 static void short_at_once(void)
 {
+    meet("start");
     all_at_once(8, 1);
+}
+
+/* Each rank starts a send to every rank of the other node before it has any connection. */
+static void across_at_once(void)
+{
+    int count = ranks / 2, first = rank < count ? count : 0;
+    MPI_Request *requests = allocate(count * sizeof(MPI_Request));
+    char out[8];
+    fill(out, sizeof out, rank);
+    for (int i = 0; i < count; i++)
+        MPI_Isend(out, sizeof out, MPI_BYTE, first + (rank + i) % count, 0, MPI_COMM_WORLD,
+                  &requests[i]);
+    meet("sent");
+    make_file("ready");
+    for (int peer = first; peer < first + count; peer++)
+        receive_filled(peer, sizeof out, peer);
+    MPI_Waitall(count, requests, MPI_STATUSES_IGNORE);
+    free(requests);
 }
 
 static void *mix_with_tag(void *tag)
@@ -139,6 +158,7 @@ int main(int argc, char **argv)
     static const test_case_t cases[] = {{"cross", cross},
                                         {"short_to_all", short_to_all},
                                         {"short_at_once", short_at_once},
+                                        {"across_at_once", across_at_once},
                                         {"mix", mix},
                                         {"mix_in_threads", mix_in_threads},
                                         {"past_computing_peers", past_computing_peers},

@@ -5,14 +5,14 @@ import os
 import pytest
 
 FEW = {"btl_tern_tcp_connections": 4}
+# No hello passes between the nodes until all ranks have begun to send.
+NO_HELLO = "iifname rail1 tcp flags & psh == psh drop"
+LIFT = "./agent node-a nft flush ruleset; nft flush ruleset"
 
 
 def test_crossing_connections_become_one(job, firewall, each_build):
-    # No hello passes between the nodes until every rank has sent to every other.
-    gate = firewall("iifname rail1 tcp flags & psh == psh drop")
-    lift = "./agent node-a nft flush ruleset; nft flush ruleset"
-    options = {"on_start": gate, "on_ready": lift, "layout": (3, 3), "build": each_build}
-    outcome = job("connections", "cross", **options)
+    options = {"on_start": firewall(NO_HELLO), "on_ready": LIFT, "layout": (3, 3)}
+    outcome = job("connections", "cross", build=each_build, **options)
     assert outcome["connections"] > outcome["open_connections"] == 6 * 5
 
 
@@ -21,6 +21,11 @@ def test_crossing_connections_become_one(job, firewall, each_build):
 def test_few_connections(job, each_build, case, rails):
     options = {"mca": FEW, "layout": (4, 4), "rails": rails, "build": each_build}
     assert job("connections", case, "keep_the_limit", **options)["evictions"] > 0
+
+
+def test_all_ranks_spend_their_limit_on_connecting(job, firewall):
+    options = {"on_start": firewall(NO_HELLO), "on_ready": LIFT, "layout": (6, 6)}
+    assert job("connections", "across_at_once", mca=FEW, timeout=30, **options)["evictions"] > 0
 
 
 def test_no_evictions_without_need(job):

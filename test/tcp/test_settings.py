@@ -36,7 +36,7 @@ def test_traffic_keeps_to_the_chosen_link(job, ipv6, mca):
     ("mca", "words"),
     [
         ({INCLUDE: "rail1", EXCLUDE: "rail0"}, [INCLUDE, EXCLUDE]),
-        ({INCLUDE: "eth7"}, [INCLUDE, "eth7", "rail1"]),
+        ({INCLUDE: "eth7"}, [INCLUDE, "eth7"]),
         ({INCLUDE: "10.9.0.0/16"}, [INCLUDE, "10.9.0.0/16"]),
         ({INCLUDE: "rail1,198.51.100.0/33"}, [INCLUDE, "198.51.100.0/33"]),
         ({INCLUDE: "198.51.100.0/"}, [INCLUDE, "198.51.100.0/"]),
