@@ -52,14 +52,15 @@ static void flood_of_lost_peer(void)
     sleep(60);
 }
 
-/* The sender is stopped right after its first send, perhaps in the middle of the handshake. */
+/* The sender is stopped once its thread has begun to connect. */
 static void stop_after_send(void)
 {
     if (rank == 0) {
         receive_filled(1, 8, 0);
     } else {
-        publish("ready", getpid());
         send_filled(0, 8, 0);
+        usleep(100000);
+        publish("ready", getpid());
         raise(SIGSTOP);
     }
     flood();
@@ -73,6 +74,12 @@ static void death(void)
     }
     await_file("dying");
     usleep(100000);
+}
+
+static void send_and_finalize(void)
+{
+    (rank ? receive_filled : send_filled)(1 - rank, 8, 0);
+    exit(MPI_Finalize());
 }
 
 static void wait_for_peer(void)
@@ -90,6 +97,7 @@ int main(int argc, char **argv)
                                         {"stop_after_send", stop_after_send},
                                         {"death", death},
                                         {"flood", flood},
+                                        {"send_and_finalize", send_and_finalize},
                                         {"wait_for_peer", wait_for_peer},
                                         {0}};
     (void)argc;

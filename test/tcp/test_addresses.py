@@ -63,6 +63,13 @@ def test_all_links_filtered(job, firewall, verdict):
     outcome.expect_both_named("192.0.2.2", "198.51.100.2")
 
 
+@VERDICTS
+def test_sender_that_is_already_finalizing_reports_it(job, firewall, verdict):
+    options = {"on_start": firewall(f"{TO_RANKS} {verdict}"), "timeout": 20, "ok": False}
+    outcome = job("silence", "send_and_finalize", mca=PORTS | IMPATIENT, **options)
+    outcome.expect_both_named("198.51.100.2")
+
+
 def test_connections_open_and_carry_nothing(job, firewall):
     rule = firewall(f"{TO_RANKS} tcp flags & psh == psh drop")
     outcome = job(

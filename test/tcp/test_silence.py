@@ -66,7 +66,7 @@ def test_short_outage_is_survived(job):
 @pytest.mark.parametrize("signal", ["CONT", "STOP"], ids=["computing", "stopped"])
 def test_absent_peer_is_not_taken_for_dead(job, tmp_path, first, signal):
     absence = f"""
-        kill -{signal} $(cat ready); touch flood; sleep 7
+        kill -{signal} $(cat ready); touch flood; sleep 6
         ! {FULL} || touch full
         kill -CONT $(cat ready)"""
     mca = IMPATIENT | SMALL_BUFFERS
@@ -75,5 +75,13 @@ def test_absent_peer_is_not_taken_for_dead(job, tmp_path, first, signal):
     assert (tmp_path / "full").exists() or (signal == "STOP" and not first)
 
 
-def test_rank_that_is_stopped_while_it_connects(job):
-    job("silence", "stop_after_send", mca=IMPATIENT, on_ready="sleep 5; kill -CONT $(cat ready)")
+def test_rank_that_is_stopped_while_it_connects(job, firewall):
+    # Its kernel connects only during the stop, and the peer drops the connection as a silent one.
+    gate = f"[ $NODE = 1 ] || {firewall('iifname rail1 meta l4proto tcp drop')}"
+    stop = """
+        nft flush ruleset
+        for state in ESTAB CLOSE-WAIT; do
+            until ss -Htn dst 198.51.100.1 | grep -q $state; do sleep 0.1; done
+        done
+        kill -CONT $(cat ready)"""
+    job("silence", "stop_after_send", mca=IMPATIENT, on_start=gate, on_ready=stop)
