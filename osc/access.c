@@ -74,7 +74,7 @@ static int measure(tern_osc_window_t *window, const call_t *call, tern_osc_acces
         return OMPI_SUCCESS;
     size_t element =
         access->kind == TERN_OSC_ACCUMULATE ? tern_osc_element_size(access->reduction) : 1;
-    if (!element || access->size % element)
+    if (!element || (element > 1 && access->size % element))
         return MPI_ERR_OP;
     bool is_inside = !__builtin_mul_overflow(call->displacement, address->unit, &access->offset) &&
                      (window->is_dynamic ? is_in_attached_memory(window, call->rank, access)
@@ -136,15 +136,18 @@ static void accumulate_alone(tern_osc_window_t *window, tern_osc_target_t *targe
 }
 
 /* A short access goes with the commands that its target has to carry out anyway: those that end an
- * active epoch, or the request for a single lock. Only a get does not wait for the former. */
+ * active epoch, or the request for a single lock. Only a get does not wait for the former. Over
+ * sockets a transfer of its own gains nothing, so all that fits a command is batched. */
 static bool goes_by_rdma(const tern_osc_window_t *window, const tern_osc_target_t *target,
                          const tern_osc_access_t *access)
 {
-    if (!window->btl || access->kind == TERN_OSC_ACCUMULATE ||
+    if (!target->endpoint || access->kind == TERN_OSC_ACCUMULATE ||
         tern_osc_is_local(window, target->rank))
         return false;
     if (works_alone(window))
         return true;
+    if (window->is_over_sockets && access->size <= TERN_OSC_PIECE)
+        return false;
     bool has_company = tern_osc_is_passive(window)
                            ? window->epoch == TERN_OSC_LOCK_EPOCH && target->may_lack_lock
                            : access->kind == TERN_OSC_PUT;
@@ -187,7 +190,8 @@ static void dispatch(tern_osc_operation_t *operation, const tern_osc_access_t *a
             tern_osc_apply(window->base, access);
         else
             tern_osc_send_access(operation, access);
-        if (operation->request)
+        /* A request's result is on its way at once, unless it is one of a burst. */
+        if (operation->request && access->result && tern_count_get(&target->outstanding) == 1)
             tern_osc_start_flush(window, target, false);
         tern_osc_unlock(window);
     }
@@ -210,6 +214,27 @@ static bool try_to_copy(const tern_osc_window_t *window, const call_t *call,
     return true;
 }
 
+static bool is_contiguous_or_absent(side_t side)
+{
+    return !side.datatype || tern_is_contiguous(side.datatype, side.count);
+}
+
+/* A short command between contiguous buffers needs no state but its place in the batch. */
+static bool try_to_batch(tern_osc_window_t *window, tern_osc_target_t *target, const call_t *call,
+                         tern_osc_access_t *access)
+{
+    if (tern_osc_is_local(window, call->rank) || !tern_osc_is_short(access) ||
+        (call->request && call->result.datatype) || !is_contiguous_or_absent(call->source) ||
+        !is_contiguous_or_absent(call->result))
+        return false;
+    access->source = call->source.datatype ? first_byte(call->source) : NULL;
+    access->result = call->result.datatype ? first_byte(call->result) : NULL;
+    tern_osc_lock(window);
+    tern_osc_send_short(window, target, NULL, access);
+    tern_osc_unlock(window);
+    return true;
+}
+
 static int perform(const call_t *call, tern_osc_access_t access)
 {
     tern_osc_window_t *window = tern_osc_window_of(call->win);
@@ -220,6 +245,8 @@ static int perform(const call_t *call, tern_osc_access_t access)
     if (result != OMPI_SUCCESS || !access.size || try_to_copy(window, call, &access))
         return result;
     route_t route = choose_route(window, target, &access);
+    if (route == BY_COMMAND && try_to_batch(window, target, call, &access))
+        return OMPI_SUCCESS;
     tern_osc_operation_t *operation = tern_osc_operation_new(window, target);
     if (call->request)
         *call->request = tern_osc_operation_request(operation, call->win);

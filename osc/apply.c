@@ -6,11 +6,6 @@
 /* An element of a predefined type lies in two blocks at most, and each may have been cut. */
 enum { BLOCKS_OF_ELEMENT = 4 };
 
-static tern_osc_reduction_t reduction_in(const tern_osc_header_t *header)
-{
-    return (tern_osc_reduction_t){header->operation, header->primitive};
-}
-
 void tern_osc_take_piece(const tern_osc_access_t *access, tern_cursor_t *cursor, size_t done,
                          tern_osc_piece_t *piece)
 {
@@ -27,18 +22,8 @@ void tern_osc_take_piece(const tern_osc_access_t *access, tern_cursor_t *cursor,
         if (count == TERN_OSC_MOST_BLOCKS - BLOCKS_OF_ELEMENT)
             wanted = tern_min(wanted, tern_round_up(size, element));
     }
-    piece->header = (tern_osc_header_t){.kind = access->kind,
-                                        .operation = access->reduction.operation,
-                                        .primitive = access->reduction.primitive,
-                                        .block_count = count,
-                                        .size = size};
-}
-
-size_t tern_osc_data_size(const tern_osc_header_t *header)
-{
-    if (header->kind == TERN_OSC_ACCUMULATE)
-        return tern_osc_operand_size(reduction_in(header), header->size);
-    return header->kind == TERN_OSC_PUT ? header->size : 0;
+    piece->header = tern_osc_header_of(access, size);
+    piece->header.block_count = count;
 }
 
 static void gather(const char *base, const tern_blocks_t *blocks, size_t count, char *to)
@@ -56,7 +41,7 @@ static void scatter(char *base, const tern_blocks_t *blocks, size_t count, const
 void tern_osc_apply_piece(char *base, const tern_osc_header_t *header, const tern_blocks_t *blocks,
                           const char *source, char *result)
 {
-    size_t count = header->block_count;
+    size_t count = tern_max(header->block_count, 1);
     if (result)
         gather(base, blocks, count, result);
     if (!tern_osc_data_size(header))
@@ -64,12 +49,12 @@ void tern_osc_apply_piece(char *base, const tern_osc_header_t *header, const ter
     if (header->kind == TERN_OSC_PUT) {
         scatter(base, blocks, count, source);
     } else if (count == 1 && blocks->count == 1) {
-        tern_osc_reduce(reduction_in(header), source, tern_displace(base, blocks->offset),
+        tern_osc_reduce(tern_osc_reduction_in(header), source, tern_displace(base, blocks->offset),
                         header->size);
     } else {
         _Alignas(TERN_OSC_ALIGNMENT) char values[TERN_OSC_PIECE];
         gather(base, blocks, count, values);
-        tern_osc_reduce(reduction_in(header), source, values, header->size);
+        tern_osc_reduce(tern_osc_reduction_in(header), source, values, header->size);
         scatter(base, blocks, count, values);
     }
 }

@@ -28,10 +28,40 @@ typedef struct tern_osc_piece {
 void tern_osc_take_piece(const tern_osc_access_t *access, tern_cursor_t *cursor, size_t done,
                          tern_osc_piece_t *piece);
 
-/* Returns the bytes that go to the target with this header. */
-size_t tern_osc_data_size(const tern_osc_header_t *header);
+static inline tern_osc_header_t tern_osc_header_of(const tern_osc_access_t *access, size_t size)
+{
+    return (tern_osc_header_t){.kind = access->kind,
+                               .operation = access->reduction.operation,
+                               .primitive = access->reduction.primitive,
+                               .size = size};
+}
 
-/* The caller keeps other accumulates out. */
+static inline tern_osc_reduction_t tern_osc_reduction_in(const tern_osc_header_t *header)
+{
+    return (tern_osc_reduction_t){header->operation, header->primitive};
+}
+
+/* Returns the bytes that go to the target with this header. */
+static inline size_t tern_osc_data_size(const tern_osc_header_t *header)
+{
+    if (header->kind == TERN_OSC_ACCUMULATE)
+        return tern_osc_operand_size(tern_osc_reduction_in(header), header->size);
+    return header->kind == TERN_OSC_PUT ? header->size : 0;
+}
+
+static inline bool tern_osc_has_offset(const tern_osc_header_t *header)
+{
+    return header->kind <= TERN_OSC_LONG_ACCUMULATE && !header->block_count;
+}
+
+static inline size_t tern_osc_command_size(const tern_osc_header_t *header)
+{
+    size_t places =
+        tern_osc_has_offset(header) ? sizeof(int64_t) : header->block_count * sizeof(tern_blocks_t);
+    return tern_round_up(sizeof *header + places + tern_osc_data_size(header), TERN_OSC_ALIGNMENT);
+}
+
+/* The caller keeps other accumulates out, and makes one block of an offset. */
 void tern_osc_apply_piece(char *base, const tern_osc_header_t *header, const tern_blocks_t *blocks,
                           const char *source, char *result);
 void tern_osc_apply(char *base, const tern_osc_access_t *access);

@@ -88,13 +88,10 @@ void tern_osc_unlock_target(tern_osc_window_t *window, tern_osc_target_t *target
     }
     target->may_lack_lock = false;
     tern_osc_lock(window);
-    if (lock_type) {
-        tern_osc_operation_t *operation = tern_osc_operation_new(window, target);
-        tern_osc_send_command(window, target, TERN_OSC_UNLOCK, target->is_dirty ? operation : NULL);
-        tern_osc_operation_release(operation);
-    } else {
+    if (lock_type)
+        tern_osc_send_command(window, target, TERN_OSC_UNLOCK, target->is_dirty);
+    else
         tern_osc_start_flush(window, target, true);
-    }
     tern_osc_unlock(window);
 }
 

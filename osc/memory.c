@@ -33,6 +33,15 @@ static bool is_network(const mca_btl_base_module_t *btl)
     return tern_btl_component_of(&btl->btl_component->btl_version)->is_network;
 }
 
+/* Only the kernel makes a packet so slow. A transport that gathers packets for one system call
+ * shows that in its latency alone. */
+static bool is_over_sockets(const mca_btl_base_module_t *btl)
+{
+    enum { OVERHEAD = 1000, LATENCY = 10 }; /* nanoseconds and microseconds */
+    return tern_transport_of(btl)->attributes.packet_overhead >= OVERHEAD ||
+           btl->btl_latency >= LATENCY;
+}
+
 /* A key is good only on the module that made it. Each rank registers with its first one, so the
  * first must lead to the first everywhere. */
 static bool reaches_all(const tern_osc_window_t *window, mca_btl_base_module_t *btl,
@@ -81,6 +90,7 @@ static vote_t choose_transport(tern_osc_window_t *window)
     mca_btl_base_module_t *btl = best_transport(window, &vote);
     reduce(window, &vote, sizeof vote / sizeof(int), MPI_INT, MPI_MIN);
     window->btl = vote.transport && vote.transport == -vote.minus_transport ? btl : NULL;
+    window->is_over_sockets = window->btl && is_over_sockets(btl);
     return vote;
 }
 

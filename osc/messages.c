@@ -1,9 +1,13 @@
 /* Collects an origin's commands in batches, sends them and receives the replies. */
 #include "osc/messages.h"
 
+#include "osc/fetches.h"
 #include "osc/server.h"
 #include "pml/api/persistent.h"
 #include "util/memory.h"
+
+/* Most batches have a few short commands, and a rank may have one for every other. */
+enum { FIRST_CAPACITY = 1024 };
 
 /* A persistent request is the only kind whose callback can be set before it may complete. */
 void tern_osc_transfer(tern_osc_window_t *window, bool sends, void *buffer, size_t size, int rank,
@@ -24,6 +28,8 @@ static int on_transferred(ompi_request_t *request)
 {
     tern_osc_operation_t *operation = request->req_complete_cb_data;
     int result = tern_osc_transfer_end(request);
+    if (operation->fetches)
+        tern_osc_fetches_deliver(operation->fetches);
     tern_osc_operation_release(operation);
     return result;
 }
@@ -36,48 +42,19 @@ static void transfer_for(tern_osc_operation_t *operation, bool sends, void *buff
                       on_transferred, operation);
 }
 
-static void send_batch(tern_osc_window_t *window, tern_osc_target_t *target)
+/* Returns the place of a command in the batch, which the caller has seen to have room. */
+static char *append(tern_osc_target_t *target, const tern_osc_header_t *header)
 {
-    if (!target->batch)
-        return;
-    tern_osc_operation_t *operation = tern_osc_operation_new(window, target);
-    operation->source_copy = target->batch;
-    transfer_for(operation, true, target->batch, target->batch_size, TERN_ONE_SIDED_TAG);
-    tern_osc_operation_release(operation);
-    target->batch = NULL;
-    target->batch_size = 0;
-}
-
-static void append(tern_osc_window_t *window, tern_osc_target_t *target,
-                   const tern_osc_header_t *header, const tern_blocks_t *blocks, const char *data)
-{
-    size_t blocks_size = header->block_count * sizeof *blocks, size = tern_osc_data_size(header);
-    size_t room = sizeof *header + blocks_size + tern_round_up(size, TERN_OSC_ALIGNMENT);
-    if (target->batch_size + room > TERN_OSC_BATCH)
-        send_batch(window, target);
-    if (!target->batch)
-        target->batch = tern_malloc(TERN_OSC_BATCH);
-    char *at = target->batch + target->batch_size;
-    target->batch_size += room;
-    memset(at + room - TERN_OSC_ALIGNMENT, 0, TERN_OSC_ALIGNMENT);
-    memcpy(at, header, sizeof *header);
-    if (blocks)
-        tern_copy(at + sizeof *header, blocks, blocks_size);
-    if (data)
-        tern_copy(at + sizeof *header + blocks_size, data, size);
-}
-
-/* The target carries out commands in order, so a reply speaks for those before it too. */
-static void note_access(tern_osc_window_t *window, tern_osc_target_t *target, bool has_reply)
-{
-    target->is_dirty = !has_reply;
-    atomic_store_explicit(&target->has_commands, true, memory_order_relaxed);
-    if (!target->is_in_dirty_list)
-        tern_fifo_push(&window->dirty, &target->dirty_link);
-    target->is_in_dirty_list = true;
-    if (!window->will_send)
-        tern_osc_send_at_next_poll(window);
-    window->will_send = true;
+    size_t size = tern_osc_command_size(header), end = target->batch_size + size;
+    if (TERN_UNLIKELY(end > target->batch_capacity)) {
+        target->batch_capacity = tern_min(tern_max(4 * end, FIRST_CAPACITY), TERN_OSC_BATCH);
+        target->batch = tern_realloc(target->batch, target->batch_capacity);
+    }
+    char *command = target->batch + target->batch_size;
+    target->batch_size = end;
+    memset(command + size - TERN_OSC_ALIGNMENT, 0, TERN_OSC_ALIGNMENT);
+    memcpy(command, header, sizeof *header);
+    return command;
 }
 
 /* Returns its tag, which is even and not zero. */
@@ -89,72 +66,172 @@ static int32_t expect_reply(tern_osc_operation_t *operation, void *buffer, size_
     return (int32_t)window->last_tag;
 }
 
+/* The target carries out commands in order, so the reply to the last speaks for all. */
+static void end_batch(tern_osc_window_t *window, tern_osc_target_t *target, tern_osc_kind_t kind,
+                      bool has_reply)
+{
+    tern_osc_header_t header = {.kind = kind};
+    if (has_reply || target->fetches) {
+        tern_osc_operation_t *operation = tern_osc_operation_new(window, target);
+        tern_osc_fetches_t *fetches = operation->fetches = target->fetches;
+        header.tag = fetches
+                         ? expect_reply(operation, tern_osc_fetches_close(fetches), fetches->size)
+                         : expect_reply(operation, NULL, 0);
+        tern_osc_operation_release(operation);
+        target->fetches = NULL;
+        target->is_dirty = false;
+    }
+    append(target, &header);
+}
+
+static void send_batch(tern_osc_window_t *window, tern_osc_target_t *target)
+{
+    if (!target->batch)
+        return;
+    if (target->fetches)
+        end_batch(window, target, TERN_OSC_FLUSH, true);
+    tern_osc_operation_t *operation = tern_osc_operation_new(window, target);
+    operation->source_copy = target->batch;
+    transfer_for(operation, true, target->batch, target->batch_size, TERN_ONE_SIDED_TAG);
+    tern_osc_operation_release(operation);
+    target->batch = NULL;
+    target->batch_size = target->batch_capacity = 0;
+}
+
+/* The command that ends the batch always finds room. */
+static void make_room(tern_osc_window_t *window, tern_osc_target_t *target,
+                      const tern_osc_header_t *header)
+{
+    if (target->batch_size + tern_osc_command_size(header) + sizeof *header > TERN_OSC_BATCH ||
+        (header->tag == TERN_OSC_SHARED_REPLY && target->fetches &&
+         target->fetches->size + header->size > TERN_OSC_BATCH))
+        send_batch(window, target);
+}
+
+static void note_command(tern_osc_window_t *window, tern_osc_target_t *target)
+{
+    target->is_dirty = true;
+    atomic_store_explicit(&target->has_commands, true, memory_order_relaxed);
+    if (!target->is_in_dirty_list)
+        tern_fifo_push(&window->dirty, &target->dirty_link);
+    target->is_in_dirty_list = true;
+    if (!window->will_send)
+        tern_osc_send_at_next_poll(window);
+    window->will_send = true;
+}
+
+/* Adds the part of an access that begins after `done` bytes, and returns its command. */
+static char *add_part(tern_osc_window_t *window, tern_osc_target_t *target,
+                      tern_osc_operation_t *operation, const tern_osc_access_t *access, size_t done,
+                      tern_osc_header_t header)
+{
+    header.tag = access->result ? TERN_OSC_SHARED_REPLY : 0;
+    make_room(window, target, &header);
+    if (access->result)
+        target->fetches = tern_osc_fetches_add(
+            target->fetches, (tern_osc_fetch_t){access->result + done, header.size, operation});
+    char *command = append(target, &header);
+    if (access->source)
+        tern_copy(command + sizeof header + header.block_count * sizeof(tern_blocks_t),
+                  access->source + done, tern_osc_data_size(&header));
+    note_command(window, target);
+    return command;
+}
+
+static void end_with_offset(tern_osc_target_t *target, const tern_osc_access_t *access)
+{
+    int64_t offset = access->offset + access->datatype->super.true_lb;
+    memcpy(target->batch + target->batch_size - sizeof offset, &offset, sizeof offset);
+}
+
 /* The data of a put or get goes as a message of its own, straight between the two buffers. */
 static void send_long(tern_osc_operation_t *operation, const tern_osc_access_t *access)
 {
     bool puts = access->kind == TERN_OSC_PUT;
-    tern_osc_header_t header = {
-        .kind = puts ? TERN_OSC_LONG_PUT : TERN_OSC_GET,
-        .block_count = 1,
-        .tag = expect_reply(operation, access->result, puts ? 0 : access->size),
-        .size = access->size};
-    tern_blocks_t block = {access->offset + access->datatype->super.true_lb, 0, access->size, 1};
-    append(operation->window, operation->target, &header, &block, NULL);
+    tern_osc_header_t header = {.kind = puts ? TERN_OSC_LONG_PUT : TERN_OSC_GET,
+                                .size = access->size};
+    make_room(operation->window, operation->target, &header);
+    header.tag = expect_reply(operation, access->result, puts ? 0 : access->size);
+    append(operation->target, &header);
+    end_with_offset(operation->target, access);
     send_batch(operation->window, operation->target);
     if (puts)
         transfer_for(operation, true, (void *)access->source, access->size, header.tag + 1);
     operation->target->is_dirty = false;
 }
 
-void tern_osc_send_access(tern_osc_operation_t *operation, const tern_osc_access_t *access)
+/* The operands follow the batch with its tag, which keeps the order and needs no copy here. */
+static void send_long_accumulate(tern_osc_operation_t *operation, const tern_osc_access_t *access)
 {
-    if (access->size > TERN_OSC_PIECE && access->kind != TERN_OSC_ACCUMULATE &&
-        tern_is_contiguous(access->datatype, access->count)) {
-        send_long(operation, access);
-        return;
-    }
+    tern_osc_header_t header = tern_osc_header_of(access, access->size);
+    header.kind = TERN_OSC_LONG_ACCUMULATE;
+    make_room(operation->window, operation->target, &header);
+    append(operation->target, &header);
+    end_with_offset(operation->target, access);
+    send_batch(operation->window, operation->target);
+    size_t element = tern_osc_element_size(access->reduction),
+           most = TERN_OSC_BATCH / element * element;
+    for (size_t done = 0; done < access->size; done += most)
+        transfer_for(operation, true, (char *)access->source + done,
+                     tern_min(access->size - done, most), TERN_ONE_SIDED_TAG);
+    note_command(operation->window, operation->target);
+}
+
+void tern_osc_send_short(tern_osc_window_t *window, tern_osc_target_t *target,
+                         tern_osc_operation_t *operation, const tern_osc_access_t *access)
+{
+    add_part(window, target, operation, access, 0, tern_osc_header_of(access, access->size));
+    end_with_offset(target, access);
+}
+
+static void send_pieces(tern_osc_operation_t *operation, const tern_osc_access_t *access)
+{
     tern_cursor_t cursor;
     tern_osc_piece_t piece;
     tern_cursor_construct(&cursor, access->datatype, access->count);
     for (size_t done = 0; done < access->size; done += piece.header.size) {
         tern_osc_take_piece(access, &cursor, done, &piece);
-        if (access->result)
-            piece.header.tag = expect_reply(operation, access->result + done, piece.header.size);
-        append(operation->window, operation->target, &piece.header, piece.blocks,
-               access->source ? access->source + done : NULL);
+        char *command =
+            add_part(operation->window, operation->target, operation, access, done, piece.header);
+        tern_copy(command + sizeof piece.header, piece.blocks,
+                  piece.header.block_count * sizeof *piece.blocks);
     }
     tern_cursor_destruct(&cursor);
-    note_access(operation->window, operation->target, access->result);
+}
+
+void tern_osc_send_access(tern_osc_operation_t *operation, const tern_osc_access_t *access)
+{
+    if (tern_osc_is_short(access))
+        tern_osc_send_short(operation->window, operation->target, operation, access);
+    else if (!tern_is_contiguous(access->datatype, access->count) ||
+             (access->kind == TERN_OSC_ACCUMULATE && access->result))
+        send_pieces(operation, access);
+    else if (access->kind == TERN_OSC_ACCUMULATE)
+        send_long_accumulate(operation, access);
+    else
+        send_long(operation, access);
 }
 
 void tern_osc_request_lock(tern_osc_window_t *window, tern_osc_target_t *target, bool is_shared)
 {
     tern_osc_header_t header = {.kind = is_shared ? TERN_OSC_LOCK_SHARED : TERN_OSC_LOCK_EXCLUSIVE};
-    append(window, target, &header, NULL, NULL);
-    note_access(window, target, false);
+    make_room(window, target, &header);
+    append(target, &header);
+    note_command(window, target);
 }
 
 void tern_osc_send_command(tern_osc_window_t *window, tern_osc_target_t *target,
-                           tern_osc_kind_t kind, tern_osc_operation_t *operation)
+                           tern_osc_kind_t kind, bool has_reply)
 {
-    tern_osc_header_t header = {.kind = kind};
-    if (operation) {
-        header.tag = expect_reply(operation, NULL, 0);
-        target->is_dirty = false;
-    }
-    append(window, target, &header, NULL, NULL);
+    end_batch(window, target, kind, has_reply);
     send_batch(window, target);
 }
 
 void tern_osc_start_flush(tern_osc_window_t *window, tern_osc_target_t *target, bool is_remote)
 {
-    if (!is_remote || !target->is_dirty) {
-        send_batch(window, target);
-        return;
-    }
-    tern_osc_operation_t *operation = tern_osc_operation_new(window, target);
-    tern_osc_send_command(window, target, TERN_OSC_FLUSH, operation);
-    tern_osc_operation_release(operation);
+    if (is_remote && target->is_dirty)
+        end_batch(window, target, TERN_OSC_FLUSH, true);
+    send_batch(window, target);
 }
 
 void tern_osc_start_flush_of_all(tern_osc_window_t *window, bool is_remote)

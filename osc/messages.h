@@ -19,17 +19,27 @@ static inline int tern_osc_transfer_end(ompi_request_t *request)
 /* Returns when the target has carried out every command. The window is not locked. */
 void tern_osc_finish_commands(tern_osc_window_t *window, tern_osc_target_t *target);
 
+/* Tells whether the access is one command with no blocks. */
+static inline bool tern_osc_is_short(const tern_osc_access_t *access)
+{
+    return access->size <= TERN_OSC_PIECE && tern_is_contiguous(access->datatype, access->count);
+}
+
 /* The window is locked for the rest. */
+
+/* `operation` is null unless something has to be done once the result is there. */
+void tern_osc_send_short(tern_osc_window_t *window, tern_osc_target_t *target,
+                         tern_osc_operation_t *operation, const tern_osc_access_t *access);
 
 void tern_osc_send_access(tern_osc_operation_t *operation, const tern_osc_access_t *access);
 
 /* The target carries out the commands that follow once it has granted the lock. */
 void tern_osc_request_lock(tern_osc_window_t *window, tern_osc_target_t *target, bool is_shared);
 
-/* Adds a command that has no data, and sends the batch. Unless `operation` is null, the command
- * has a reply, which retains that. */
+/* Adds a command that has no data, and sends the batch. Its reply is outstanding until it has come.
+ * A batch that fetches has one in any case. */
 void tern_osc_send_command(tern_osc_window_t *window, tern_osc_target_t *target,
-                           tern_osc_kind_t kind, tern_osc_operation_t *operation);
+                           tern_osc_kind_t kind, bool has_reply);
 
 /* Sends the batch. With `is_remote`, the target has carried out every command by the time that it
  * has nothing outstanding. */

@@ -8,13 +8,22 @@ typedef struct tern_osc_request {
     tern_count_t references; /* the application's and the operation's */
 } request_t;
 
+/* Sockets also reach a neighbour, to which commands are quicker on its own transport. */
+static struct mca_btl_base_endpoint_t *endpoint_of(const tern_osc_window_t *window, int rank)
+{
+    ompi_proc_t *proc = ompi_comm_peer_lookup(window->comm, rank);
+    if (window->is_over_sockets &&
+        !mca_bml_base_btl_array_find(&mca_bml_base_get_endpoint(proc)->btl_send, window->btl))
+        return NULL;
+    return tern_peer_rdma_endpoint(proc, window->btl);
+}
+
 tern_osc_target_t *tern_osc_target_create(tern_osc_window_t *window, int rank)
 {
     tern_osc_target_t *target = tern_calloc(1, sizeof *target), *earlier = NULL;
     target->rank = rank;
     if (window->btl)
-        target->endpoint =
-            tern_peer_rdma_endpoint(ompi_comm_peer_lookup(window->comm, rank), window->btl);
+        target->endpoint = endpoint_of(window, rank);
     if (atomic_compare_exchange_strong(&window->targets[rank], &earlier, target))
         return target;
     free(target);

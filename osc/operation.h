@@ -8,6 +8,8 @@ typedef struct tern_osc_operation {
     tern_osc_window_t *window;
     tern_osc_target_t *target;
 
+    struct tern_osc_fetches *fetches; /* if it is the receive of a shared reply */
+
     /* Each of these is dealt with at the end, unless it is null. */
     char *source_copy;
     char *result_copy; /* goes into `result` */

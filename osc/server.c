@@ -8,10 +8,12 @@
 #include "pml/api/persistent.h"
 #include "util/memory.h"
 
-/* Such a reply is on its way, or waits for the data of a long put. */
-typedef struct reply {
+/* Such a reply is on its way, or waits for the end of its batch or the data of a long put. */
+typedef struct tern_osc_reply {
     tern_osc_window_t *window;
     int rank, tag;
+    bool ends_epoch;
+    size_t size, capacity;
     _Alignas(TERN_OSC_ALIGNMENT) char data[];
 } reply_t;
 
@@ -22,9 +24,10 @@ typedef struct stash {
 } stash_t;
 
 typedef struct command {
-    int origin;
+    tern_osc_target_t *origin;
     const tern_osc_header_t *header;
     const tern_blocks_t *blocks;
+    size_t block_count;
     const char *data;
 } command_t;
 
@@ -33,12 +36,33 @@ static _Noreturn void refuse(const tern_osc_window_t *window, int origin, const 
     tern_fatal("bad-window-access", window->rank, tern_host_name(tern_host_self()), origin, fault);
 }
 
-static reply_t *reply_to(tern_osc_window_t *window, const command_t *command, size_t size)
+static reply_t *reply_to(tern_osc_window_t *window, const command_t *command, size_t capacity)
 {
-    reply_t *reply = tern_malloc(sizeof *reply + size);
-    *reply = (reply_t){.window = window, .rank = command->origin, .tag = command->header->tag};
+    reply_t *reply = tern_malloc(sizeof *reply + capacity);
+    *reply = (reply_t){.window = window,
+                       .rank = command->origin->rank,
+                       .tag = command->header->tag,
+                       .capacity = capacity};
     tern_count_add(&window->references, 1);
     return reply;
+}
+
+/* Returns the place in the shared reply for the bytes that a command fetches. */
+static char *extend_shared_reply(tern_osc_window_t *window, const command_t *command)
+{
+    reply_t *reply = command->origin->shared_reply;
+    if (!reply)
+        reply = reply_to(window, command, command->header->size);
+    size_t start = reply->size;
+    reply->size += command->header->size;
+    if (reply->size > TERN_OSC_BATCH)
+        refuse(window, reply->rank, "a reply that would be too long");
+    if (reply->size > reply->capacity) {
+        reply->capacity = tern_min(4 * reply->size, TERN_OSC_BATCH);
+        reply = tern_realloc(reply, sizeof *reply + reply->capacity);
+    }
+    command->origin->shared_reply = reply;
+    return reply->data + start;
 }
 
 static int on_reply_sent(ompi_request_t *request)
@@ -46,6 +70,10 @@ static int on_reply_sent(ompi_request_t *request)
     reply_t *reply = request->req_complete_cb_data;
     tern_osc_window_t *window = reply->window;
     int result = tern_osc_transfer_end(request);
+    if (reply->ends_epoch) {
+        tern_count_add(&window->missing_completes, -1);
+        tern_wake_threads();
+    }
     free(reply);
     tern_count_add(&window->references, -1);
     return result;
@@ -65,50 +93,57 @@ static int on_long_put(ompi_request_t *request)
     return result;
 }
 
-static void check_access(tern_osc_window_t *window, const command_t *command, bool is_whole)
+static void check_access(tern_osc_window_t *window, const command_t *command, bool is_in_place)
 {
     const tern_osc_header_t *header = command->header;
+    int origin = command->origin->rank;
     size_t left = header->size;
-    for (size_t i = 0; i < header->block_count; i++) {
+    for (size_t i = 0; i < command->block_count; i++) {
         tern_blocks_t blocks = command->blocks[i];
-        if (!blocks.size || !blocks.count || blocks.count > left / blocks.size)
-            refuse(window, command->origin, "blocks that do not add up to their size");
+        size_t size;
+        if (__builtin_mul_overflow(blocks.size, blocks.count, &size) || !size || size > left)
+            refuse(window, origin, "blocks that do not add up to their size");
         if (!tern_osc_has_blocks(window, window->rank, blocks))
-            refuse(window, command->origin, "an address outside the window's memory");
-        left -= blocks.size * blocks.count;
+            refuse(window, origin, "an address outside the window's memory");
+        left -= size;
     }
-    size_t element =
-        header->kind != TERN_OSC_ACCUMULATE
-            ? 1
-            : tern_osc_element_size((tern_osc_reduction_t){header->operation, header->primitive});
-    if (left || !element || header->size % element || (!is_whole && header->size > TERN_OSC_PIECE))
-        refuse(window, command->origin, "a size or an operation that cannot be");
-    if (!header->tag && header->kind != TERN_OSC_PUT && header->kind != TERN_OSC_ACCUMULATE)
-        refuse(window, command->origin, "no tag for its reply");
+    bool is_long = is_in_place || header->kind == TERN_OSC_LONG_ACCUMULATE;
+    size_t element = header->kind == TERN_OSC_ACCUMULATE || header->kind == TERN_OSC_LONG_ACCUMULATE
+                         ? tern_osc_element_size(tern_osc_reduction_in(header))
+                         : 1;
+    if (left || !element || (element > 1 && header->size % element) ||
+        (is_long ? !tern_osc_has_offset(header) : header->size > TERN_OSC_PIECE))
+        refuse(window, origin, "a size or an operation that cannot be");
+    bool has_own_reply = header->tag > TERN_OSC_SHARED_REPLY;
+    if (has_own_reply != is_in_place || (header->kind == TERN_OSC_GET && !header->tag))
+        refuse(window, origin, "the wrong tag for its reply");
 }
 
 static void carry_out_access(tern_osc_window_t *window, const command_t *command)
 {
     const tern_osc_header_t *header = command->header;
     bool is_long_put = header->kind == TERN_OSC_LONG_PUT;
-    bool is_in_place = (is_long_put || header->kind == TERN_OSC_GET) && header->block_count == 1 &&
-                       command->blocks->count == 1;
+    bool is_in_place =
+        is_long_put || (header->kind == TERN_OSC_GET && header->tag > TERN_OSC_SHARED_REPLY);
     check_access(window, command, is_in_place);
-    if (is_in_place) {
-        char *memory = tern_displace(window->base, command->blocks->offset);
-        reply_t *reply = reply_to(window, command, 0);
-        if (is_long_put)
-            tern_osc_transfer(window, false, memory, header->size, reply->rank, reply->tag + 1,
-                              on_long_put, reply);
-        else
-            send_reply(reply, memory, header->size);
+    if (header->kind == TERN_OSC_LONG_ACCUMULATE) {
+        command->origin->long_accumulate = (tern_osc_long_accumulate_t){
+            tern_osc_reduction_in(header), tern_displace(window->base, command->blocks->offset),
+            header->size};
         return;
     }
-    reply_t *reply = header->tag ? reply_to(window, command, header->size) : NULL;
-    tern_osc_apply_piece(window->base, header, command->blocks, command->data,
-                         reply ? reply->data : NULL);
-    if (reply)
-        send_reply(reply, reply->data, header->size);
+    if (!is_in_place) {
+        tern_osc_apply_piece(window->base, header, command->blocks, command->data,
+                             header->tag ? extend_shared_reply(window, command) : NULL);
+        return;
+    }
+    char *memory = tern_displace(window->base, command->blocks->offset);
+    reply_t *reply = reply_to(window, command, 0);
+    if (is_long_put)
+        tern_osc_transfer(window, false, memory, header->size, reply->rank, reply->tag + 1,
+                          on_long_put, reply);
+    else
+        send_reply(reply, memory, header->size);
 }
 
 static bool try_to_grant(tern_osc_window_t *window, int lock_type)
@@ -130,11 +165,23 @@ static void request_lock(tern_osc_window_t *window, tern_osc_target_t *origin, i
     tern_fifo_push(&window->lock_requests, &origin->lock_link);
 }
 
-static void carry_out(tern_osc_window_t *window, tern_osc_target_t *origin,
-                      const command_t *command)
+/* A reply may need this rank's polls, so an exposure epoch lasts until the reply has left. */
+static void answer_batch(tern_osc_window_t *window, const command_t *command)
 {
+    reply_t *reply = command->origin->shared_reply;
+    if (!reply)
+        reply = reply_to(window, command, 0);
+    command->origin->shared_reply = NULL;
+    reply->tag = command->header->tag;
+    reply->ends_epoch = command->header->kind == TERN_OSC_COMPLETE;
+    send_reply(reply, reply->data, reply->size);
+}
+
+static void carry_out(tern_osc_window_t *window, const command_t *command)
+{
+    tern_osc_target_t *origin = command->origin;
     tern_osc_kind_t kind = command->header->kind;
-    if (kind <= TERN_OSC_LONG_PUT) {
+    if (kind <= TERN_OSC_LONG_ACCUMULATE) {
         carry_out_access(window, command);
         return;
     }
@@ -145,31 +192,61 @@ static void carry_out(tern_osc_window_t *window, tern_osc_target_t *origin,
         window->lock_holders--;
     else if (kind == TERN_OSC_POST)
         tern_count_add(&origin->posts, 1);
-    else if (kind == TERN_OSC_COMPLETE)
-        tern_count_add(&window->missing_completes, -1);
-    else if (kind != TERN_OSC_FLUSH)
+    else if (kind != TERN_OSC_FLUSH && kind != TERN_OSC_COMPLETE)
         refuse(window, origin->rank, "a command that is unknown or out of turn");
     if (command->header->tag)
-        send_reply(reply_to(window, command, 0), NULL, 0);
+        answer_batch(window, command);
+    else if (kind == TERN_OSC_COMPLETE)
+        tern_count_add(&window->missing_completes, -1);
+}
+
+/* Carries out the first of these commands, and returns its size. */
+static size_t carry_out_next(tern_osc_window_t *window, tern_osc_target_t *origin,
+                             const char *commands, size_t left)
+{
+    const tern_osc_header_t *header = (const tern_osc_header_t *)commands;
+    if (left < sizeof *header || header->size > INT64_MAX / 2 || header->tag < 0 ||
+        (header->tag % 2 &&
+         (header->tag != TERN_OSC_SHARED_REPLY || header->kind >= TERN_OSC_LONG_PUT)))
+        refuse(window, origin->rank, "a header that cannot be");
+    size_t size = tern_osc_command_size(header);
+    if (size > left)
+        refuse(window, origin->rank, "a command that runs past the end of its batch");
+    const tern_blocks_t *blocks = (const tern_blocks_t *)(header + 1);
+    command_t command = {origin, header, blocks, header->block_count,
+                         (const char *)(blocks + header->block_count)};
+    tern_blocks_t whole = {.size = header->size, .count = 1};
+    if (tern_osc_has_offset(header)) {
+        memcpy(&whole.offset, commands + size - sizeof whole.offset, sizeof whole.offset);
+        command.blocks = &whole;
+        command.block_count = 1;
+    }
+    carry_out(window, &command);
+    return size;
+}
+
+static void take_operands(tern_osc_window_t *window, tern_osc_target_t *origin,
+                          const char *operands, size_t size)
+{
+    tern_osc_long_accumulate_t *accumulate = &origin->long_accumulate;
+    if (size > accumulate->left || size % tern_osc_element_size(accumulate->reduction) ||
+        accumulate->reduction.operation == TERN_OSC_COMPARE_AND_SWAP)
+        refuse(window, origin->rank, "operands that do not fit their accumulate");
+    tern_osc_reduce(accumulate->reduction, operands, accumulate->values, size);
+    accumulate->values += size;
+    accumulate->left -= size;
 }
 
 static void carry_out_batch(tern_osc_window_t *window, tern_osc_target_t *origin,
                             const char *commands, size_t size)
 {
-    size_t at = 0;
-    while (at < size && !origin->awaited_lock_type) {
-        const tern_osc_header_t *header = (const tern_osc_header_t *)(commands + at);
-        if (size - at < sizeof *header || header->size > INT64_MAX / 2 || header->tag < 0 ||
-            header->tag % 2)
-            refuse(window, origin->rank, "a header that cannot be");
-        size_t data_at = at + sizeof *header + header->block_count * sizeof(tern_blocks_t);
-        at = data_at + tern_round_up(tern_osc_data_size(header), TERN_OSC_ALIGNMENT);
-        if (at > size)
-            refuse(window, origin->rank, "a command that runs past the end of its batch");
-        carry_out(window, origin,
-                  &(command_t){origin->rank, header, (const tern_blocks_t *)(header + 1),
-                               commands + data_at});
+    if (origin->long_accumulate.left) {
+        take_operands(window, origin, commands, size);
+        return;
     }
+    size_t at = 0;
+    while (at < size && !origin->awaited_lock_type)
+        at += carry_out_next(window, origin, commands + at, size - at);
     if (at == size)
         return;
     stash_t *stash = tern_malloc(sizeof *stash + size - at);

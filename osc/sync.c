@@ -157,7 +157,7 @@ static int complete(ompi_win_t *win)
                 continue;
             }
             tern_osc_lock(window);
-            tern_osc_send_command(window, target, TERN_OSC_COMPLETE, NULL);
+            tern_osc_send_command(window, target, TERN_OSC_COMPLETE, false);
             target->is_dirty = false;
             target->gate = TERN_OSC_CLOSED;
             tern_osc_unlock(window);
@@ -183,7 +183,7 @@ static int post(ompi_group_t *group, int assertions, ompi_win_t *win)
     atomic_thread_fence(memory_order_seq_cst);
     tern_osc_lock(window);
     for (int i = 0; !(assertions & MPI_MODE_NOCHECK) && i < ompi_group_size(group); i++)
-        tern_osc_send_command(window, tern_osc_target_of(window, ranks[i]), TERN_OSC_POST, NULL);
+        tern_osc_send_command(window, tern_osc_target_of(window, ranks[i]), TERN_OSC_POST, false);
     tern_osc_unlock(window);
     free(ranks);
     return OMPI_SUCCESS;

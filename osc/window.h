@@ -7,6 +7,7 @@
 #pragma once
 
 #include "common/shared_memory.h"
+#include "osc/reduce.h"
 #include "osc/wire.h"
 #include "pml/engine/wait.h"
 
@@ -35,6 +36,13 @@ typedef enum {
     TERN_OSC_OPEN,
 } tern_osc_gate_t;
 
+/* The operands for so many more bytes come in place of the origin's next batches. */
+typedef struct tern_osc_long_accumulate {
+    tern_osc_reduction_t reduction;
+    char *values;
+    size_t left;
+} tern_osc_long_accumulate_t;
+
 /* There is one for each rank that this one has dealt with. */
 typedef struct tern_osc_target {
     int rank;
@@ -43,19 +51,22 @@ typedef struct tern_osc_target {
     tern_count_t posts, outstanding;
     atomic_bool has_commands;  /* false only if all its accesses by command are complete */
     atomic_bool may_lack_lock; /* its lock has been asked for by a command with no reply */
-    struct mca_btl_base_endpoint_t *endpoint;
+    struct mca_btl_base_endpoint_t *endpoint; /* null if it takes commands only */
 
     /* The window's lock guards these. */
     tern_fifo_item_t opened_link, dirty_link;
     bool is_in_dirty_list;
     bool is_dirty; /* no reply will show that the latest commands have been carried out */
     char *batch;
-    size_t batch_size;
+    size_t batch_size, batch_capacity;
+    struct tern_osc_fetches *fetches; /* of the batch; null if it has none */
 
-    /* These serve an origin that waits for this rank's lock. The window's lock guards them. */
+    /* These serve it as an origin of accesses to this rank. The window's lock guards them. */
+    struct tern_osc_reply *shared_reply; /* what its batch has fetched so far */
+    tern_osc_long_accumulate_t long_accumulate;
     tern_fifo_item_t lock_link;
     int awaited_lock_type;
-    tern_fifo_t stashed; /* the commands that have come behind the request */
+    tern_fifo_t stashed; /* the commands that have come behind its request for the lock */
 } tern_osc_target_t;
 
 typedef enum {
@@ -90,6 +101,7 @@ typedef struct tern_osc_window {
     char *segment;
     tern_shared_name_t segment_name;
     mca_btl_base_module_t *btl; /* null unless one transport can put and get between all ranks */
+    bool is_over_sockets;       /* so its puts and gets need the target to poll, as commands do */
     mca_btl_base_registration_handle_t *registration, *state_registration;
 
     /* No thread waits while it holds this. See tern_osc_lock. */

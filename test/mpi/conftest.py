@@ -125,6 +125,11 @@ def ofi(request):
     return request.param
 
 
+@pytest.fixture(params=[ofi_link(MAIN_PROVIDER)], ids=lambda link: link.name)
+def over_sockets(request):
+    return request.param
+
+
 @pytest.fixture
 def ofi_shm():
     return ofi_link("shm")

@@ -20,12 +20,26 @@ def test_windows(tern, link, case):
     link.run(tern, "windows", case)
 
 
+def test_batches(tern, network, tmp_path):
+    network.run(tern, "batches", cwd=tmp_path)
+
+
+def test_short_and_strided_calls_share_packets(tern, over_sockets):
+    """A put or get of the transport's own would be a packet too."""
+    still = [over_sockets.packets.replace("packets", "rma_bytes")]
+    env = {"PACKETS": over_sockets.packets}
+    # A long batch would go by a put.
+    mca = {"pml_tern_protocol": "copy"}
+    over_sockets.run(tern, "batches", "bursts", mca=mca, env=env, still=still)
+
+
 def test_windows_with_threads(tern, network):
     network.run(tern, "windows", *CASES, ranks=3, mca=UNBOUND, env=THREADS, **carried(network))
 
 
 def test_windows_sanitized(sanitized, network):
     network.run(sanitized, "windows", *CASES, env={"LAYOUT_ROUNDS": "20"})
+    network.run(sanitized, "batches", "bursts", "order")
     network.run(sanitized, "accumulates", env={"TYPE_STEP": "12"})
 
 
@@ -37,6 +51,7 @@ def test_neighbour_need_not_call_mpi(tern):
 def test_without_cross_memory_attach(tern):
     options = {"ranks": 3, "mca": {"btl_tern_shm_cma": "false"}}
     tern.job("windows", *CASES, env={"STILL_COUNTERS": "btl_tern_shm_cma_bytes"}, **options)
+    tern.job("batches", "bursts", "order", **options)
     tern.job("accumulates", env={"TYPE_STEP": "3"}, **options)
 
 
