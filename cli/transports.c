@@ -6,7 +6,10 @@
 
 #include "cli/text.h"
 
-const char *const tern_transport_names[] = {"self", "shm", "ofi", "verbs", NULL};
+const char *const tern_transport_names[] = {"self", "shm", "ofi", "verbs", "tcp", NULL};
+
+/* Open MPI's own name for this BTL is taken by tern's. */
+static const char stock_tcp[] = "ompi_tcp";
 
 static bool is_listed(const char *list, const char *name)
 {
@@ -55,10 +58,14 @@ static char *stock_names(void)
     if (!listing)
         return names;
     char line[256], name[64];
-    while (fgets(line, sizeof line, listing))
-        if (sscanf(line, "mca:btl:%63[^:]", name) == 1 && strncmp(name, "tern_", 5) != 0 &&
-            !is_own(name))
+    while (fgets(line, sizeof line, listing)) {
+        if (sscanf(line, "mca:btl:%63[^:]", name) != 1 || strncmp(name, "tern_", 5) == 0)
+            continue;
+        if (strcmp(name, "tcp") == 0)
+            append(&names, stock_tcp);
+        else if (!is_own(name))
             append(&names, name);
+    }
     pclose(listing);
     return names;
 }
@@ -70,28 +77,29 @@ static void append_transport(char **list, const char *name, const char *componen
     if (is_own(name)) {
         if (!is_installed(name, components))
             tern_refuse("this build of tern has no transport \"%s\". Choose from %s and Open MPI's "
-                        "own, such as tcp.",
+                        "own, such as ompi_tcp.",
                         name, installed_names(components));
         TERN_SCOPED char *full = tern_format("tern_%s", name);
         append(list, full);
         return;
     }
-    if (strcmp(name, "tcp") != 0) {
-        TERN_SCOPED char *stock = stock_names();
-        if (!is_listed(stock, name))
-            tern_refuse("there is no transport \"%s\". Give --transports a list from tern's (%s) "
-                        "and Open MPI's (%s).",
-                        name, installed_names(components), stock);
+    if (strcmp(name, stock_tcp) == 0) {
+        append(list, "tcp");
+        return;
     }
+    TERN_SCOPED char *stock = stock_names();
+    if (!is_listed(stock, name))
+        tern_refuse("there is no transport \"%s\". Give --transports a list from tern's (%s) and "
+                    "Open MPI's (%s).",
+                    name, installed_names(components), stock);
     append(list, name);
 }
 
 char *tern_btl_list(const char *transports, const char *components)
 {
     static const char separators[] = ", \t\r\n";
-    TERN_SCOPED char *installed = installed_names(components);
     TERN_SCOPED char *names =
-        transports ? tern_format("%s", transports) : tern_format("%s,tcp", installed);
+        transports ? tern_format("%s", transports) : installed_names(components);
     if (!names[strspn(names, separators)])
         tern_refuse("--transports is empty. Give it a list, as in --transports self,shm");
     for (char *at = names; *at; at++)

@@ -45,10 +45,13 @@ static inline tern_btl_component_t *tern_btl_component_of(const mca_base_compone
     return fits ? component : NULL;
 }
 
-/* Returns the name that users know, in which tern's own have no prefix. */
+/* Returns the name that users know, in which tern's own have no prefix. That leaves "tcp" to
+ * tern's, so Open MPI's has another. */
 static inline const char *tern_btl_short_name(const mca_btl_base_component_t *component)
 {
     const char *name = component->btl_version.mca_component_name;
     size_t length = strlen(TERN_BTL_PREFIX);
-    return strncmp(name, TERN_BTL_PREFIX, length) == 0 ? name + length : name;
+    if (strncmp(name, TERN_BTL_PREFIX, length) == 0)
+        return name + length;
+    return strcmp(name, "tcp") == 0 ? "ompi_tcp" : name;
 }

@@ -7,7 +7,7 @@
 typedef struct selection {
     bool of_bytes;
     tern_sent_kind_t kind;
-    const mca_btl_base_component_t *transport; /* in place of a kind */
+    const char *transport; /* in place of a kind: the name of a BTL */
 } selection_t;
 
 typedef struct sum {
@@ -15,13 +15,22 @@ typedef struct sum {
     int64_t value;
 } sum_t;
 
+/* "tcp" stands for all TCP traffic, on Open MPI's BTL or on tern's. */
+static bool is_on(const tern_peer_t *peer, const char *transport)
+{
+    const char *name = peer->rails[0].btl->btl_component->btl_version.mca_component_name;
+    return strcmp(name, transport) == 0 ||
+           (strcmp(transport, "tcp") == 0 && strcmp(name, TERN_BTL_PREFIX "tcp") == 0);
+}
+
 static void add_sent(const tern_peer_t *peer, void *data)
 {
     sum_t *sum = data;
     const selection_t *selection = sum->of;
+    if (selection->transport && !is_on(peer, selection->transport))
+        return;
     for (tern_sent_kind_t kind = 0; kind < TERN_SENT_KINDS; kind++)
-        if (selection->transport ? selection->transport == peer->rails[0].btl->btl_component
-                                 : selection->kind == kind)
+        if (selection->transport || selection->kind == kind)
             sum->value += tern_count_get(selection->of_bytes ? &peer->sent[kind].bytes
                                                              : &peer->sent[kind].messages);
 }
@@ -130,26 +139,26 @@ void tern_counters_of_pml_register(void)
 
 /* The host keeps pointers to these. */
 static struct {
+    char transport[MCA_BASE_MAX_COMPONENT_NAME_LEN + 1];
     char names[2][MCA_BASE_MAX_COMPONENT_NAME_LEN + 16];
     selection_t selections[2];
     tern_counter_t counters[3];
 } of_transports[TERN_MAX_TRANSPORTS];
 
-static void register_transport(const mca_btl_base_module_t *btl)
+static void register_transport(const char *name)
 {
     static const char *const helps[] = {"Messages sent on this transport",
                                         "Bytes in the messages sent on this transport"};
-    const char *name = tern_transport_name(btl);
-    char first_name[sizeof of_transports->names[0]];
-    snprintf(first_name, sizeof first_name, "messages_on_%s", name);
     size_t at = 0;
-    while (at < TERN_MAX_TRANSPORTS - 1 && *of_transports[at].names[0] &&
-           strcmp(of_transports[at].names[0], first_name) != 0)
+    while (at < TERN_MAX_TRANSPORTS - 1 && *of_transports[at].transport &&
+           strcmp(of_transports[at].transport, name) != 0)
         at++;
+    snprintf(of_transports[at].transport, sizeof of_transports->transport, "%s", name);
     for (size_t i = 0; i < 2; i++) {
-        snprintf(of_transports[at].names[i], sizeof first_name, "%s_on_%s",
+        snprintf(of_transports[at].names[i], sizeof of_transports->names[i], "%s_on_%s",
                  i ? "bytes" : "messages", name);
-        of_transports[at].selections[i] = (selection_t){i, .transport = btl->btl_component};
+        of_transports[at].selections[i] =
+            (selection_t){i, .transport = of_transports[at].transport};
         of_transports[at].counters[i] =
             (tern_counter_t){of_transports[at].names[i], helps[i], .compute = count_sent,
                              &of_transports[at].selections[i]};
@@ -160,6 +169,11 @@ static void register_transport(const mca_btl_base_module_t *btl)
 void tern_counters_of_transports_register(void)
 {
     mca_btl_base_selected_module_t *selected;
-    OPAL_LIST_FOREACH (selected, &mca_btl_base_modules_initialized, mca_btl_base_selected_module_t)
-        register_transport(selected->btl_module);
+    OPAL_LIST_FOREACH (selected, &mca_btl_base_modules_initialized,
+                       mca_btl_base_selected_module_t) {
+        const char *name = selected->btl_component->btl_version.mca_component_name;
+        register_transport(name);
+        if (strcmp(name, TERN_BTL_PREFIX "tcp") == 0)
+            register_transport("tcp");
+    }
 }
