@@ -2,6 +2,7 @@
 #pragma once
 
 #include "host/host.h"
+#include "tern/component.h"
 
 /* The caller sees to it that a notice is not repeated. */
 TERN_COLD void tern_notice(const char *topic, ...);
@@ -13,8 +14,7 @@ _Noreturn TERN_COLD static __attribute__((unused)) void
 tern_malformed(const mca_btl_base_module_t *btl, const char *fault)
 {
     tern_fatal("malformed-packet", tern_host_rank(tern_host_self()),
-               tern_host_name(tern_host_self()), btl->btl_component->btl_version.mca_component_name,
-               fault);
+               tern_host_name(tern_host_self()), tern_btl_short_name(btl->btl_component), fault);
 }
 
 /* This precedes a fatal error that all ranks of a node are likely to meet: the others give the

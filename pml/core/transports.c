@@ -55,8 +55,9 @@ int tern_transports_construct(opal_list_t *modules, const tern_callback_table_t 
     OPAL_LIST_FOREACH (selected, modules, mca_btl_base_selected_module_t) {
         tern_transport_t *transport = &tern_transports.all[tern_transports.count++];
         mca_btl_base_module_t *btl = transport->btl = selected->btl_module;
+        const char *name = btl->btl_component->btl_version.mca_component_name;
         /* One that finds no place still works, as a stock BTL does. */
-        if (strncmp(tern_transport_name(btl), TERN_BTL_PREFIX, strlen(TERN_BTL_PREFIX)) == 0 &&
+        if (strncmp(name, TERN_BTL_PREFIX, strlen(TERN_BTL_PREFIX)) == 0 &&
             tern_transports.poll_count < TERN_MAX_TRANSPORTS)
             bind_transport(transport);
         else

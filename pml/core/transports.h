@@ -3,7 +3,7 @@
 
 #include "common/help.h"
 #include "common/threads.h"
-#include "tern/btl.h"
+#include "tern/component.h"
 
 enum { TERN_MAX_TRANSPORTS = 16 };
 
@@ -52,7 +52,7 @@ void tern_transports_use(const mca_btl_base_module_t *btl);
 
 static inline const char *tern_transport_name(const mca_btl_base_module_t *btl)
 {
-    return btl->btl_component->btl_version.mca_component_name;
+    return tern_btl_short_name(btl->btl_component);
 }
 
 /* These end the job. The peer of the second may be null. */
