@@ -41,7 +41,7 @@ def test_moved_installation_uses_its_own_files(tern, tmp_path):
 
     (moved / "lib/tern/mca_btl_tern_verbs.so").unlink()
     output = tern.run([link, "--transports", "verbs", *job], ok=False)
-    assert 'this build of tern has no transport "verbs". Choose from self,shm,ofi and' in output
+    assert 'this build of tern has no transport "verbs". Choose from self,shm,ofi,tcp and' in output
 
     (moved / "lib/tern/mca_pml_tern.so").unlink()
     assert "make install" in tern.run([link, *job], ok=False)

@@ -28,9 +28,11 @@ def test_machine_and_transports(tern):
     space = os.statvfs("/dev/shm")
     assert 0 < facts["dev_shm_free"] <= facts["dev_shm_size"] == space.f_blocks * space.f_frsize
 
-    own, shm, ofi, _ = facts["transports"].values()
+    own, shm, ofi, _, tcp = facts["transports"].values()
     assert own == {"usable": True, "by_default": True, "cause": None, "remedy": None}
     assert shm["usable"] and shm["by_default"]
+    assert tcp["usable"] and tcp["by_default"]
+    assert ("lo", "127.0.0.1") in [(each["name"], each["address"]) for each in tcp["interfaces"]]
     assert ofi["usable"] and not ofi["by_default"]
     assert "name ofi in --transports" in ofi["remedy"]
     assert [each["provider"] for each in ofi["providers"] if each["chosen"]] == ["sockets"]
@@ -47,6 +49,14 @@ def test_text_as_a_rank_of_a_job(tern):
     assert "\nlocked memory limit: 64 KiB\n" in output
     assert re.search(r"\n +provider +device +hardware +chosen\n +shm +shm +no +yes\n", output)
     assert re.search(r"verbs:\n +usable: no\n +by default: no\n +cause: .+\n +remedy: .+", output)
+    assert re.search(r"\n +interfaces:\n +name +address +speed.*\n +lo +127\.0\.0\.1", output)
+
+
+def test_interface_that_does_not_exist(tern):
+    tcp = report(tern, btl_tcp_if_include="nosuch0")["transports"]["tcp"]
+    assert not tcp["usable"] and "btl_tcp_if_include" in tcp["cause"]
+    job = [tern.tern_run, "--transports", "tcp", "--mca", "btl_tcp_if_include", "nosuch0", "-np", 2]
+    assert tcp["cause"] in tern.run([*job, tern.program("fault_exchange")], ok=False)
 
 
 def test_hardware_is_taken_by_default(tern):

@@ -28,16 +28,20 @@ def ran_on_tern(output):
 @pytest.mark.parametrize(
     ("words", "btls"),
     [
-        ([], "tern_self,tern_shm,tern_ofi,tern_verbs,tcp"),
+        ([], "tern_self,tern_shm,tern_ofi,tern_verbs,tern_tcp"),
         (["--transports", "Verbs"], "tern_self,tern_verbs"),
         (["--transports", "OFI"], "tern_self,tern_ofi"),
         (["--transports", "self,shm"], "tern_self,tern_shm"),
         (["--transports=self,shm"], "tern_self,tern_shm"),
         (["-transports", "shm"], "tern_self,tern_shm"),
-        (["--transports", " Self, SHM ,TCP, "], "tern_self,tern_shm,tcp"),
-        (["--transports", "shm tcp shm"], "tern_self,tern_shm,tcp"),
+        (["--transports", " Self, SHM ,TCP, "], "tern_self,tern_shm,tern_tcp"),
+        (["--transports", "shm tcp shm"], "tern_self,tern_shm,tern_tcp"),
         (["--transports", "tern_self,TERN_shm"], "tern_self,tern_shm"),
-        (["-x", "HOME", "--mca", "a", "b", "--transports", "tcp"], "tern_self,tcp"),
+        (["-x", "HOME", "--mca", "a", "b", "--transports", "tcp"], "tern_self,tern_tcp"),
+        (["--transports", "tern_tcp"], "tern_self,tern_tcp"),
+        (["--transports", "shm,OMPI_tcp"], "tern_self,tern_shm,tcp"),
+        (["--transports", "tcp,ompi_tcp"], "tern_self,tern_tcp,tcp"),
+        (["--mca", "btl", "self,tcp"], "self,tcp"),
     ],
 )
 def test_transports(tern, words, btls):
@@ -113,6 +117,7 @@ def test_sigterm_ends_the_ranks(tern):
     ("words", "cause", "remedy"),
     [
         (["--transports", "self,smh"], 'no transport "smh"', "self,shm"),
+        (["--transports", "ompi-tcp"], 'no transport "ompi-tcp"', "ompi_tcp"),
         (["--transports", " , "], "is empty", "--transports self,shm"),
         (["--transports"], "needs a list", "--transports self,shm"),
         (["--mca", "pml", "ob1"], 'sets pml to "ob1"', "plain mpirun"),
@@ -136,6 +141,26 @@ def test_unreachable_peer(tern):
     output = tern_run(tern, "--transports", "self", "-np", 2, *traffic(tern), ok=False)
     assert re.search(r"no transport from rank (0 on \S+ to rank 1|1 on \S+ to rank 0) on", output)
     assert "tern-run --transports self,shm,tcp" in output
+
+
+@pytest.mark.parametrize(
+    ("words", "name"),
+    [
+        (["--transports", "tcp"], "tcp"),
+        (["--transports", "ompi_tcp"], "ompi_tcp"),
+        (["--transports", "ompi_tcp,tcp"], "tcp"),
+        (["--mca", "btl", "self,tcp"], "ompi_tcp"),
+        (["--mca", "btl", "tern_self,tern_tcp"], "tcp"),
+    ],
+)
+def test_each_tcp_has_its_name_and_is_no_slow_path(tern, words, name):
+    mca = tern.mca_words({"pml_tern_verbose": 1, "pml_tern_slow_path": "error"})
+    moved = ["pml_tern_messages_on_tcp", "pml_tern_bytes_on_tcp"]
+    if name == "tcp":
+        moved += ["pml_tern_bytes_on_tern_tcp", "btl_tern_tcp_packets"]
+    command = [tern.tern_run, *words, *mca, "-np", 2, tern.program("fault_exchange")]
+    output = tern.run(command, env={"MOVED_COUNTERS": " ".join(moved)})
+    assert re.fullmatch(rf"tern: \S+ to \S+: {name}\n", output)
 
 
 @pytest.fixture

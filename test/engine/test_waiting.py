@@ -31,7 +31,7 @@ def test_nonblocking_collective_gets_on_during_any_wait(tern, case):
 
 
 @pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs a core for each of two ranks")
-@pytest.mark.parametrize("transports", ["self,shm", "self,tcp"])
+@pytest.mark.parametrize("transports", ["self,shm", "self,tcp", "self,ompi_tcp"])
 @pytest.mark.parametrize("nice", ["0", "19"])
 def test_stranger_gets_few_time_slices(tern, nice, transports):
     cores = tern.by_rank({"CORE": core} for core in sorted(os.sched_getaffinity(0))[:2])

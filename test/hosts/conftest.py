@@ -13,7 +13,7 @@ def open_mpi_6(tern):
         pytest.skip("needs Open MPI 6.0: run scripts/debian-root --release 14 scripts/check")
 
 
-@pytest.fixture(params=["shm", "ofi", "tcp"])
+@pytest.fixture(params=["shm", "ofi", "tcp", "ompi_tcp"])
 def between_ranks(request, tern):
     """Options for a job on one transport."""
     if request.param == "ofi" and not (tern.components / "mca_btl_tern_ofi.so").exists():

@@ -93,7 +93,8 @@ def test_missing_library_is_left_out(tern, configure, tmp_path):
     assert re.search(r"ofi: +no, libfabric 1.17 or later is missing: install", output)
     assert re.search(r"verbs: +no, as asked", output)
     show = ["make", "--eval", "show: ; @echo $(component_LTLIBRARIES)", "show"]
-    assert re.findall(r"mca_btl_tern_(\w+)", tern.run(show, cwd=tmp_path)) == ["self", "shm"]
+    built = re.findall(r"mca_btl_tern_(\w+)", tern.run(show, cwd=tmp_path))
+    assert sorted(built) == ["self", "shm", "tcp"]
 
 
 @pytest.mark.parametrize(

@@ -102,7 +102,7 @@ def test_build_ends_with_the_same_check(tern, tmp_path):
     assert "tern does not load into this Open MPI" in tern.run([check, __file__], ok=False)
 
 
-@pytest.mark.parametrize("transports", ["self,shm", "self,tcp"])
+@pytest.mark.parametrize("transports", ["self,shm", "self,tcp", "self,ompi_tcp"])
 def test_two_releases_of_tern(tern, patched, transports):
     ours = [int(number) for number in tern.configured("PACKAGE_VERSION").split(".")]
     theirs = [ours[0] + 1, 7, 2]

@@ -28,5 +28,4 @@ def test_partitioned(tern, between_ranks):
 def test_display_comm(tern, between_ranks):
     output = tern.job("monitored", mca={"ompi_display_comm": "mpi_init"}, **between_ranks)
     transport = between_ranks["transports"].removeprefix("self,")
-    btl = "tcp" if transport == "tcp" else f"tern_{transport}"
-    assert f"tern;{btl}" in output.split("Connection summary")[1]
+    assert f"tern;{transport}" in output.split("Connection summary")[1]

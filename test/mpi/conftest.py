@@ -101,10 +101,12 @@ OFI_LINKS = [
     profile_link("efa-direct", EFA_DIRECT),
     profile_link("cxi", notifies=False),
 ]
+TCP = Link("tcp", "self,tcp", 2, "btl_tern_tcp_packets", has_get=True)
 LINKS = [
     Link("self", "self", 1, "btl_tern_self_packets", has_get=True),
     Link("shm", "self,shm", 2, "btl_tern_shm_packets", has_get=True),
-    Link("tcp", "self,tcp", 2, None, has_get=False),
+    TCP,
+    Link("ompi_tcp", "self,ompi_tcp", 2, None, has_get=False),
     *OFI_LINKS,
 ]
 
@@ -125,8 +127,13 @@ def ofi(request):
     return request.param
 
 
-@pytest.fixture(params=[ofi_link(MAIN_PROVIDER)], ids=lambda link: link.name)
+@pytest.fixture(params=[TCP, ofi_link(MAIN_PROVIDER)], ids=lambda link: link.name)
 def over_sockets(request):
+    return request.param
+
+
+@pytest.fixture(params=[TCP], ids=lambda link: link.name)
+def tcp(request):
     return request.param
 
 

@@ -53,8 +53,8 @@ def test_no_sender_is_held_for_ever(sanitized, case):
 
 
 def test_only_envelopes_go_above_the_budget(tern, network):
-    """Up to the tcp BTL's eager limit of 64 KiB, ob1 sends whole messages too."""
-    size = 100_000 if network.name == "tcp" else 40_000
+    """Up to the eager limit of 64 KiB on either tcp, ob1 sends whole messages too."""
+    size = 100_000 if network.name in ("tcp", "ompi_tcp") else 40_000
     network.run(tern, "floods", "long_messages_behind_the_last", env={"FLOOD_SIZE": str(size)})
 
 
@@ -100,6 +100,12 @@ def test_random_traffic_sanitized(sanitized):
     env = {"SOAK_THREADS": "3", "SOAK_ROUNDS": "10"}
     sanitized.job("soak", ranks=3, mca=UNBOUND | TINY_POOLS, env=env)
     sanitized.job("cancel")
+
+
+def test_random_traffic_sanitized_on_sockets(sanitized, tcp):
+    env = {"SOAK_THREADS": "3", "SOAK_ROUNDS": "10"}
+    tcp.run(sanitized, "soak", ranks=3, mca=UNBOUND | TINY_POOLS, env=env, moved=[tcp.packets])
+    tcp.run(sanitized, "cancel")
 
 
 @pytest.mark.parametrize("rings", [16, 1])

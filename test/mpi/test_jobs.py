@@ -21,7 +21,13 @@ def test_freed_communicator(tern, network):
 
 
 def test_spawn_and_connect(tern):
-    tern.job("communicators", "spawn_and_connect", transports=None, timeout=60)
+    env = {"MOVED_COUNTERS": "btl_tern_tcp_packets pml_tern_bytes_on_tern_tcp"}
+    tern.job("communicators", "spawn_and_connect", transports=None, env=env, timeout=60)
+
+
+def test_spawn_and_connect_on_ompi_tcp(tern):
+    env = {"MOVED_COUNTERS": "pml_tern_bytes_on_tcp"}
+    tern.job("communicators", "spawn_and_connect", transports="shm,ompi_tcp", env=env, timeout=60)
 
 
 def test_traffic_at_start_and_end(tern, network):
@@ -62,13 +68,32 @@ def test_one_sided_in_shared_memory(tern, cma):
     "case", [*PAIR_CASES, ["sizes", "small", "powers"]], ids=lambda case: case[0]
 )
 @pytest.mark.parametrize(
-    ("pml", "btl"), [("ob1", "tern_self,tern_shm"), ("tern", "self,tcp"), ("tern", "self,vader")]
+    ("pml", "btl"),
+    [("ob1", "tern_self,tern_shm"), ("tern", "self,tcp"), ("tern", "self,vader")],
+    ids=["ob1-shm", "tern-ompi_tcp", "tern-vader"],
 )
 def test_with_stock_components(tern, pml, btl, case):
     if pml == "ob1" and case == ["modes"]:
         # On any BTL, ob1 delivers wrong data when a long persistent buffered send is restarted.
         case = ["modes", "synchronous_waits", "buffered_is_local"]
     tern.plain_job(*case, mca={"pml": pml, "btl": btl}, timeout=60)
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
+        ["traffic", "threads"],
+        ["layers", "collectives", "one_sided"],
+        ["datatypes"],
+        ["sizes", "small", "powers"],
+        ["matching", "probes", "cancel", "wildcards"],
+        ["modes", "synchronous_waits", "buffered_is_local"],
+    ],
+    ids=lambda case: case[0],
+)
+def test_ob1(tern, tcp, case):
+    mca = {"pml": "ob1", "btl": "tern_self,tern_tcp", "hwloc_base_binding_policy": "none"}
+    tcp.run_plain(tern, *case, mca=mca, moved=[tcp.packets])
 
 
 @pytest.mark.parametrize(

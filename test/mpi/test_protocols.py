@@ -50,7 +50,7 @@ def check_protocols(tern, link, mca, sizes, protocol_of):
         for other in KINDS:
             assert sender[f"{other}_messages"] == MESSAGES * (other == kind), context
         assert sender["runt_messages"] == MESSAGES * (protocol == "runt"), context
-        if link.provider and protocol in ("put", "get", "runt"):
+        if (link.provider or link.name == "tcp") and protocol in ("put", "get", "runt"):
             assert sender["notified_writes"] == MESSAGES * (protocol == "put" and link.notifies), (
                 context
             )

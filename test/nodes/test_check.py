@@ -82,12 +82,13 @@ def shaped(namespaces):
     return command
 
 
-def test_three_nodes_over_tcp(check):
-    output = check(nodes=3, transports=None)
+@pytest.mark.parametrize(("transports", "name"), [(None, "tcp"), ("ompi_tcp", "ompi_tcp")])
+def test_three_nodes_over_tcp(check, transports, name):
+    output = check(nodes=3, transports=transports)
     assert output.startswith("Checking 3 nodes: every pair, in 3 rounds.\n")
     rows = table(output)
     assert {pair: row[:2] for pair, row in rows.items()} == dict.fromkeys(
-        ["ab", "ac", "bc"], ("tcp", 1)
+        ["ab", "ac", "bc"], (name, 1)
     )
     assert all(0.5 < row.latency < 1e5 and min(row.there, row.back) > 0 for row in rows.values())
     assert "Protocols that ran: eager, medium, rendezvous by copy, rendezvous by put." in output

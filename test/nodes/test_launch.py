@@ -69,7 +69,7 @@ def test_other_build_on_a_node(on_nodes, tern, for_other_release):
     assert "this program on node-a" not in output
 
 
-@pytest.mark.parametrize("network", ["ofi", "tcp"])
+@pytest.mark.parametrize("network", ["ofi", "tcp", "ompi_tcp"])
 def test_sessions_begin_again_across_nodes(on_nodes, tern, network):
     if not tern.program("sessions").exists():
         pytest.skip("Open MPI 4.1 lacks this: run scripts/debian-root scripts/check")

@@ -47,6 +47,18 @@ def test_no_hardware_is_no_slow_path_and_verbose_shows_each_pair(exchange):
     ]
 
 
+def test_list_with_open_mpis_tcp_alone_is_no_slow_path(exchange):
+    mca = {"btl": "tern_self,tern_shm,tcp", "pml_tern_slow_path": "error", "pml_tern_verbose": "1"}
+    routes = sorted(line.split(": ")[1] for line in notices(exchange(mca=mca)))
+    assert routes == ["ompi_tcp", "ompi_tcp", "shm", "shm"]
+
+
+def test_open_mpis_tcp_in_place_of_terns(exchange):
+    wrapper = only_on("node-b", "OMPI_MCA_btl=tern_self,tern_shm,tcp")
+    (line,) = notices(exchange(*wrapper, mca={"btl": "tern_self,tern_shm,tern_tcp,tcp"}))
+    assert re.match(f"ompi_tcp is used instead of tcp {BETWEEN}: node-b does not offer it", line)
+
+
 def test_device_that_libibverbs_does_not_find(exchange):
     """ompi#5789, ompi#7784, ucx#10049"""
     (line,) = notices(exchange(*with_folder("/sys/class/infiniband/mlx5_0")))

@@ -31,8 +31,18 @@ def test_default_is_shm_and_tcp_where_there_is_no_fabric(on_nodes, tern, tmp_pat
     shm_within, shm_between = tallies(output, "shm_packets")
     assert shm_within >= EXCHANGED - STRAYS
     assert shm_between < STRAYS
+    tcp_within, tcp_between = tallies(output, "tcp_packets")
+    assert tcp_between >= EXCHANGED - STRAYS > STRAYS > tcp_within
     assert not any(tallies(output, "ofi_packets"))
     assert bytes_sent(tmp_path, "rail1") > EXCHANGED // 2 * 100
+
+
+@pytest.mark.parametrize("transports", [None, "shm,ompi_tcp"], ids=["tcp", "ompi_tcp"])
+def test_interface_on_the_command_line(on_nodes, tern, tmp_path, transports):
+    """The environment names rail0."""
+    job = ["--mca", "btl_tcp_if_include", "rail1", tern.program("fault_traffic"), "ten_mebibytes"]
+    assert on_nodes(*job, transports=transports, rails="rail0") == ""
+    assert bytes_sent(tmp_path, "rail1") > 10 << 20 > 1 << 20 > bytes_sent(tmp_path, "rail0")
 
 
 @TRANSPORTS

@@ -15,6 +15,7 @@ def test_counters_of_transports(tern, released):
         ("tern_self", "self", 1),
         ("tern_shm", "shm", 2),
         ("tcp", "tcp", 2),
+        ("tcp", "ompi_tcp", 2),
     ):
         counters = [each for each in released["job-counter"] if each.endswith(f"_on_{name}")]
         assert len(counters) == 2

@@ -4,7 +4,7 @@ import pytest
 
 BURST = 2000
 RXM = {"FI_PROVIDER": "tcp;ofi_rxm"}
-NETWORKS = pytest.mark.parametrize("btl", ["tern_ofi", "tcp"])
+NETWORKS = pytest.mark.parametrize("btl", ["tern_ofi", "tcp"], ids=["ofi", "ompi_tcp"])
 
 
 def over(btl):

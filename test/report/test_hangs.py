@@ -49,7 +49,7 @@ def hang(tern, tmp_path):
     return start
 
 
-@pytest.mark.parametrize("transports", ["self,shm", "self,tcp", "self,ofi"])
+@pytest.mark.parametrize("transports", ["self,shm", "self,tcp", "self,ompi_tcp", "self,ofi"])
 def test_unlike_tags(hang, transports):
     env = {"FI_PROVIDER": "tcp;ofi_rxm"}
     with hang("unlike_tags", "--stall", "1", transports=transports, env=env) as job:
@@ -122,7 +122,7 @@ def test_job_goes_on(hang, tmp_path):
         assert job.process.wait(30) == 0
 
 
-@pytest.mark.parametrize("transports", ["self,shm", "self,tcp"])
+@pytest.mark.parametrize("transports", ["self,shm", "self,tcp", "self,ompi_tcp"])
 def test_slow_job_gets_no_report(tern, transports):
     mca = {"pml_tern_stall": "1.5"}
     assert tern.job("hangs", "slow_but_moving", transports=transports, mca=mca) == ""

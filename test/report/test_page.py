@@ -70,9 +70,11 @@ def test_chosen_protocols(tern, tmp_path):
     assert page.row("split: half by each side") == ["3", "384 KiB"]
 
 
-def test_advice(tern, tmp_path):
-    report(tern, tmp_path, "last_first", "--transports", "self,tcp")
+@pytest.mark.parametrize("transport", ["tcp", "ompi_tcp"])
+def test_advice(tern, tmp_path, transport):
+    report(tern, tmp_path, "last_first", "--transports", transport)
     page = Page((tmp_path / "my run.html").read_text())
+    assert page.row(transport)[1].endswith(" MiB")
     assert page.has(r"Rank 1 had to keep up to 15\.\d MiB")
     assert page.has("went through a network between ranks of one node")
     assert not page.has("Nothing in these numbers")

@@ -65,10 +65,10 @@ def test_sigkill_leaves_nothing(run, tern, tmp_path, moment):
 
 
 @pytest.mark.parametrize("moment", ["idle", "in_rendezvous", "in_a_slot"])
-@pytest.mark.parametrize("transports", ["self,shm", "self,tcp", "self,ofi"])
+@pytest.mark.parametrize("transports", ["self,shm", "self,tcp", "self,ompi_tcp", "self,ofi"])
 def test_killed_rank_is_named(tern, tmp_path, moment, transports):
     """mpich PR 5923, ompi#11404"""
-    if moment == "in_a_slot" and transports == "self,tcp":
+    if moment == "in_a_slot" and transports.endswith("tcp"):
         pytest.skip("tcp has no slots: the kernel copies")
     env = {"FI_PROVIDER": "tcp;ofi_rxm", "TMPDIR": str(tmp_path)}
     output = tern.job("fault_deaths", moment, transports=transports, env=env, timeout=20, ok=False)

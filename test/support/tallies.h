@@ -64,7 +64,7 @@ static const char *const counter_names[] = {
     "pml_tern_notified_writes",   "pml_tern_coalesced_messages",   "pml_tern_map_overflows",
     "btl_tern_shm_packets",       "btl_tern_shm_streamed_packets", "btl_tern_ofi_packets",
     "btl_tern_ofi_notifications", "btl_tern_ofi_rail0_bytes",      "btl_tern_ofi_rail1_bytes",
-    "btl_tern_shm_taken_packets"};
+    "btl_tern_shm_taken_packets", "btl_tern_tcp_packets"};
 static counter_t counters[COUNT_OF(counter_names)];
 
 /* The first case of each program. */
