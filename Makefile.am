@@ -86,6 +86,7 @@ include test/mpi/mpi.am
 include test/shm/shm.am
 include test/ofi/ofi.am
 include test/tcp/tcp.am
+include test/tcp/unit.am
 include test/verbs/verbs.am
 include test/cards/cards.am
 include test/nodes/nodes.am
