@@ -170,12 +170,14 @@ static const char *cause_of(int error)
                                     : strerror(error);
 }
 
-static bool is_connected(tern_tcp_endpoint_t *endpoint)
+/* A connection that the peer has made may have taken everything, and may already have ended. */
+static bool lacks_connection(tern_tcp_endpoint_t *endpoint)
 {
     tern_lock_acquire(&endpoint->lock);
-    bool is_open = tern_tcp_first_open(endpoint);
+    bool lacks = (endpoint->packets || endpoint->transfers.first) && !endpoint->has_left &&
+                 !tern_tcp_first_open(endpoint);
     tern_lock_release(&endpoint->lock);
-    return is_open;
+    return lacks;
 }
 
 static void give_up(attempt_t *attempt, bool was_refused)
@@ -194,7 +196,7 @@ static void give_up(attempt_t *attempt, bool was_refused)
                      cause_of(attempt->candidates[i].error));
     }
     /* Behind a firewall that works one way, the peer may have connected meanwhile. */
-    bool is_lost = !attempt->is_for_rail && !is_connected(attempt->endpoint);
+    bool is_lost = !attempt->is_for_rail && lacks_connection(attempt->endpoint);
     if (is_lost)
         tern_tcp_fail_to_connect(attempt->endpoint, was_refused, details);
     end(attempt, is_lost);
@@ -362,7 +364,7 @@ static bool is_needed(const attempt_t *attempt)
 {
     if (attempt->is_for_rail)
         return !tern_tcp.is_finalizing && tern_tcp_slots_taken() < tern_tcp.connection_limit / 2;
-    return attempt->count && !is_connected(attempt->endpoint);
+    return attempt->count && lacks_connection(attempt->endpoint);
 }
 
 /* Half of the slots are left for the peers' attempts, or ranks could turn each other away for ever.

@@ -10,8 +10,9 @@
 /* The thread takes a transfer over when the application has written nothing for so long. */
 enum { ABSENT_AFTER = 2000000 };
 
-/* Rails share a transfer in slices of at least so many bytes. */
-enum { LEAST_SLICE = 64 << 10 };
+/* Rails share a transfer in slices of these sizes. A single one gets longer slices, since each end
+ * of a write lowers the rate that the kernel's pacing arrives at. */
+enum { LEAST_SHARE = 64 << 10, MOST_SHARE = 1 << 20 };
 
 /* A shallow socket holds so many unsent bytes. */
 enum { SHALLOW = 64 << 10, SHALLOW_ABOVE = 256 << 10 };
@@ -112,8 +113,9 @@ static void take_slice(tern_tcp_connection_t *connection, const tern_tcp_connect
     size_t rails = 1;
     for (const tern_tcp_connection_t *other = first->sibling; other; other = other->sibling)
         rails += is_rail(other, first);
-    size_t share = tern_round_up(transfer->header.range.length / rails + 1, LEAST_SLICE);
-    size_t size = tern_min(transfer->untaken, tern_min(share, TERN_TCP_SLICE_LIMIT));
+    size_t share = tern_round_up(transfer->header.range.length / rails + 1, LEAST_SHARE);
+    size_t size =
+        tern_min(transfer->untaken, rails > 1 ? tern_min(share, MOST_SHARE) : TERN_TCP_SLICE_LIMIT);
     if (size > SHALLOW_ABOVE && !connection->endpoint->is_unaided)
         set_shallow(connection, true);
     transfer->header.frame.size = size;

@@ -55,7 +55,7 @@ typedef enum {
 
 enum {
     TERN_TCP_PACKET_LIMIT = (64 << 10) + 64,
-    TERN_TCP_SLICE_LIMIT = 1 << 20, /* of the payload of a put or a reply */
+    TERN_TCP_SLICE_LIMIT = 16 << 20, /* of the payload of a put or a reply */
 };
 
 typedef struct tern_tcp_frame {
