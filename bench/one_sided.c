@@ -146,6 +146,8 @@ int main(int argc, char **argv)
     MPI_Comm_group(MPI_COMM_WORLD, &world);
     MPI_Group_incl(world, 1, &(int){1 - rank}, &other);
     MPI_Win_create(memory, WINDOW, sizeof *memory, MPI_INFO_NULL, MPI_COMM_WORLD, &win);
+    /* A layer may cycle through many buffers, and pages each in at its first use. */
+    median_of(MOST_ROUNDS, PUT, shapes[1], MPI_DATATYPE_NULL, LOCK);
     for (call_t call = 0; call < CALLS; call++)
         for (size_t i = 0; i < sizeof shapes / sizeof *shapes; i++)
             if (call != FETCH_AND_ADD || shapes[i].length == 1)

@@ -38,6 +38,8 @@ static void destroy(tern_osc_window_t *window)
     for (int rank = 0; rank < ompi_comm_size(window->comm); rank++)
         free(window->targets[rank]);
     free(window->targets);
+    for (size_t i = 0; i < TERN_OSC_SPARE_BATCHES; i++)
+        free(window->spare_batches[i]);
     tern_osc_regions_destruct(window);
     tern_osc_memory_close(window);
     ompi_comm_free(&window->comm);

@@ -33,17 +33,15 @@ static bool is_network(const mca_btl_base_module_t *btl)
     return tern_btl_component_of(&btl->btl_component->btl_version)->is_network;
 }
 
-/* Only the kernel makes a packet so slow. A transport that gathers packets for one system call
- * shows that in its latency alone. */
+/* Only the kernel makes a packet cost a microsecond. */
 static bool is_over_sockets(const mca_btl_base_module_t *btl)
 {
-    enum { OVERHEAD = 1000, LATENCY = 10 }; /* nanoseconds and microseconds */
-    return tern_transport_of(btl)->attributes.packet_overhead >= OVERHEAD ||
-           btl->btl_latency >= LATENCY;
+    return tern_transport_of(btl)->attributes.packet_overhead >= 1000;
 }
 
 /* A key is good only on the module that made it. Each rank registers with its first one, so the
- * first must lead to the first everywhere. */
+ * first must lead to the first everywhere. tcp does not reach the rank itself, and is left to
+ * commands, which are as quick there as its own puts and gets. */
 static bool reaches_all(const tern_osc_window_t *window, mca_btl_base_module_t *btl,
                         bool *has_device_atomics)
 {

@@ -7,7 +7,11 @@
 #include "util/memory.h"
 
 /* Most batches have a few short commands, and a rank may have one for every other. */
-enum { FIRST_CAPACITY = 1024 };
+enum { SMALL_BATCH = 1024 };
+
+/* So many keep the target busy for longer than their message takes, and it can begin while the
+ * origin goes on. The shortest then fit a packet of 16 KiB. */
+enum { MOST_COMMANDS = 500 };
 
 /* A persistent request is the only kind whose callback can be set before it may complete. */
 void tern_osc_transfer(tern_osc_window_t *window, bool sends, void *buffer, size_t size, int rank,
@@ -42,16 +46,42 @@ static void transfer_for(tern_osc_operation_t *operation, bool sends, void *buff
                       on_transferred, operation);
 }
 
+/* The allocator would give so much memory back to the system, and each batch would page it in. */
+static char *full_batch_new(tern_osc_window_t *window)
+{
+    for (size_t i = 0; i < TERN_OSC_SPARE_BATCHES; i++) {
+        char *spare = atomic_exchange(&window->spare_batches[i], NULL);
+        if (spare)
+            return spare;
+    }
+    return tern_malloc(TERN_OSC_BATCH);
+}
+
+static int on_full_batch_sent(ompi_request_t *request)
+{
+    tern_osc_operation_t *operation = request->req_complete_cb_data;
+    char *_Atomic *spares = operation->window->spare_batches;
+    for (size_t i = 0; i < TERN_OSC_SPARE_BATCHES && operation->source_copy; i++)
+        operation->source_copy = atomic_exchange(&spares[i], operation->source_copy);
+    return on_transferred(request);
+}
+
 /* Returns the place of a command in the batch, which the caller has seen to have room. */
-static char *append(tern_osc_target_t *target, const tern_osc_header_t *header)
+static char *append(tern_osc_window_t *window, tern_osc_target_t *target,
+                    const tern_osc_header_t *header)
 {
     size_t size = tern_osc_command_size(header), end = target->batch_size + size;
-    if (TERN_UNLIKELY(end > target->batch_capacity)) {
-        target->batch_capacity = tern_min(tern_max(4 * end, FIRST_CAPACITY), TERN_OSC_BATCH);
-        target->batch = tern_realloc(target->batch, target->batch_capacity);
+    if (TERN_UNLIKELY(end > SMALL_BATCH && target->batch_size <= SMALL_BATCH)) {
+        char *small = target->batch;
+        target->batch = full_batch_new(window);
+        tern_copy(target->batch, small, target->batch_size);
+        free(small);
+    } else if (!target->batch) {
+        target->batch = tern_malloc(SMALL_BATCH);
     }
     char *command = target->batch + target->batch_size;
     target->batch_size = end;
+    target->batch_commands++;
     memset(command + size - TERN_OSC_ALIGNMENT, 0, TERN_OSC_ALIGNMENT);
     memcpy(command, header, sizeof *header);
     return command;
@@ -81,7 +111,7 @@ static void end_batch(tern_osc_window_t *window, tern_osc_target_t *target, tern
         target->fetches = NULL;
         target->is_dirty = false;
     }
-    append(target, &header);
+    append(window, target, &header);
 }
 
 static void send_batch(tern_osc_window_t *window, tern_osc_target_t *target)
@@ -92,17 +122,19 @@ static void send_batch(tern_osc_window_t *window, tern_osc_target_t *target)
         end_batch(window, target, TERN_OSC_FLUSH, true);
     tern_osc_operation_t *operation = tern_osc_operation_new(window, target);
     operation->source_copy = target->batch;
-    transfer_for(operation, true, target->batch, target->batch_size, TERN_ONE_SIDED_TAG);
-    tern_osc_operation_release(operation);
+    tern_osc_transfer(
+        window, true, target->batch, target->batch_size, target->rank, TERN_ONE_SIDED_TAG,
+        target->batch_size > SMALL_BATCH ? on_full_batch_sent : on_transferred, operation);
     target->batch = NULL;
-    target->batch_size = target->batch_capacity = 0;
+    target->batch_size = target->batch_commands = 0;
 }
 
 /* The command that ends the batch always finds room. */
 static void make_room(tern_osc_window_t *window, tern_osc_target_t *target,
                       const tern_osc_header_t *header)
 {
-    if (target->batch_size + tern_osc_command_size(header) + sizeof *header > TERN_OSC_BATCH ||
+    if (target->batch_commands >= MOST_COMMANDS ||
+        target->batch_size + tern_osc_command_size(header) + sizeof *header > TERN_OSC_BATCH ||
         (header->tag == TERN_OSC_SHARED_REPLY && target->fetches &&
          target->fetches->size + header->size > TERN_OSC_BATCH))
         send_batch(window, target);
@@ -130,7 +162,7 @@ static char *add_part(tern_osc_window_t *window, tern_osc_target_t *target,
     if (access->result)
         target->fetches = tern_osc_fetches_add(
             target->fetches, (tern_osc_fetch_t){access->result + done, header.size, operation});
-    char *command = append(target, &header);
+    char *command = append(window, target, &header);
     if (access->source)
         tern_copy(command + sizeof header + header.block_count * sizeof(tern_blocks_t),
                   access->source + done, tern_osc_data_size(&header));
@@ -152,7 +184,7 @@ static void send_long(tern_osc_operation_t *operation, const tern_osc_access_t *
                                 .size = access->size};
     make_room(operation->window, operation->target, &header);
     header.tag = expect_reply(operation, access->result, puts ? 0 : access->size);
-    append(operation->target, &header);
+    append(operation->window, operation->target, &header);
     end_with_offset(operation->target, access);
     send_batch(operation->window, operation->target);
     if (puts)
@@ -166,7 +198,7 @@ static void send_long_accumulate(tern_osc_operation_t *operation, const tern_osc
     tern_osc_header_t header = tern_osc_header_of(access, access->size);
     header.kind = TERN_OSC_LONG_ACCUMULATE;
     make_room(operation->window, operation->target, &header);
-    append(operation->target, &header);
+    append(operation->window, operation->target, &header);
     end_with_offset(operation->target, access);
     send_batch(operation->window, operation->target);
     size_t element = tern_osc_element_size(access->reduction),
@@ -216,7 +248,7 @@ void tern_osc_request_lock(tern_osc_window_t *window, tern_osc_target_t *target,
 {
     tern_osc_header_t header = {.kind = is_shared ? TERN_OSC_LOCK_SHARED : TERN_OSC_LOCK_EXCLUSIVE};
     make_room(window, target, &header);
-    append(target, &header);
+    append(window, target, &header);
     note_command(window, target);
 }
 

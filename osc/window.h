@@ -11,7 +11,7 @@
 #include "osc/wire.h"
 #include "pml/engine/wait.h"
 
-enum { TERN_OSC_LISTED_REGIONS = 64, TERN_OSC_KEY_WORDS = 3 };
+enum { TERN_OSC_LISTED_REGIONS = 64, TERN_OSC_KEY_WORDS = 3, TERN_OSC_SPARE_BATCHES = 4 };
 
 /* Only a dynamic window's state has the members after the two locks. */
 typedef struct tern_osc_state {
@@ -58,7 +58,7 @@ typedef struct tern_osc_target {
     bool is_in_dirty_list;
     bool is_dirty; /* no reply will show that the latest commands have been carried out */
     char *batch;
-    size_t batch_size, batch_capacity;
+    size_t batch_size, batch_commands;
     struct tern_osc_fetches *fetches; /* of the batch; null if it has none */
 
     /* These serve it as an origin of accesses to this rank. The window's lock guards them. */
@@ -117,6 +117,7 @@ typedef struct tern_osc_window {
     tern_fifo_t opened, dirty;
     bool will_send;
     uint32_t last_tag;
+    char *_Atomic spare_batches[TERN_OSC_SPARE_BATCHES]; /* each null, or of the full size */
 
     /* These serve this rank as a target. */
     bool is_exposed, is_closing;

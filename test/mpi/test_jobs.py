@@ -92,7 +92,9 @@ def test_with_stock_components(tern, pml, btl, case):
     ids=lambda case: case[0],
 )
 def test_ob1(tern, tcp, case):
-    mca = {"pml": "ob1", "btl": "tern_self,tern_tcp", "hwloc_base_binding_policy": "none"}
+    # As on Open MPI's own tcp, windows need osc/pt2pt on 4.1, which Debian switches off.
+    mca = {"pml": "ob1", "btl": "tern_self,tern_tcp", "osc": "^ucx"}
+    mca["hwloc_base_binding_policy"] = "none"
     tcp.run_plain(tern, *case, mca=mca, moved=[tcp.packets])
 
 

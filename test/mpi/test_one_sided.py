@@ -55,16 +55,12 @@ def test_without_cross_memory_attach(tern):
     tern.job("accumulates", env={"TYPE_STEP": "3"}, **options)
 
 
-def test_window_takes_no_socket_to_a_neighbour(tern):
-    """tcp is the only transport of tern's that can put and get between these ranks."""
-    env = {"STILL_COUNTERS": "btl_tern_tcp_rma_bytes btl_tern_tcp_packets"}
-    mca = {"btl": "tern_self,vader,tern_tcp"}
-    tern.job("windows", "all_to_all", transports=None, mca=mca, env=env)
-
-
-def test_long_puts_and_gets_are_the_transports_own(tern, over_sockets):
-    moved = [over_sockets.packets.replace("packets", "rma_bytes")]
-    over_sockets.run(tern, "windows", "all_to_all", mca={"pml_tern_protocol": "copy"}, moved=moved)
+def test_window_takes_no_socket_to_a_neighbour(tern, over_sockets):
+    """No other transport of tern's can put and get between these ranks."""
+    transport = over_sockets.transports.removeprefix("self,")
+    mca = {"pml": "tern", "btl": f"tern_self,vader,tern_{transport}"}
+    still = [over_sockets.packets, f"btl_tern_{transport}_rma_bytes"]
+    over_sockets.run_plain(tern, "windows", "all_to_all", mca=mca, still=still)
 
 
 def test_access_to_memory_that_is_not_attached(tern):
