@@ -32,7 +32,8 @@ def test_machine_and_transports(tern):
     assert own == {"usable": True, "by_default": True, "cause": None, "remedy": None}
     assert shm["usable"] and shm["by_default"]
     assert tcp["usable"] and tcp["by_default"]
-    assert ("lo", "127.0.0.1") in [(each["name"], each["address"]) for each in tcp["interfaces"]]
+    chosen = [(each["name"], each["address"]) for each in tcp["interfaces"] if each["chosen"]]
+    assert chosen == [("lo", "127.0.0.1/8")]
     assert ofi["usable"] and not ofi["by_default"]
     assert "name ofi in --transports" in ofi["remedy"]
     assert [each["provider"] for each in ofi["providers"] if each["chosen"]] == ["sockets"]
@@ -49,7 +50,7 @@ def test_text_as_a_rank_of_a_job(tern):
     assert "\nlocked memory limit: 64 KiB\n" in output
     assert re.search(r"\n +provider +device +hardware +chosen\n +shm +shm +no +yes\n", output)
     assert re.search(r"verbs:\n +usable: no\n +by default: no\n +cause: .+\n +remedy: .+", output)
-    assert re.search(r"\n +interfaces:\n +name +address +speed.*\n +lo +127\.0\.0\.1", output)
+    assert re.search(r"\n +interfaces:\n +name +address +chosen +speed.*\n +lo +127\.\S+ +yes", output)
 
 
 def test_interface_that_does_not_exist(tern):

@@ -3,6 +3,7 @@
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
 #include <unistd.h>
@@ -89,15 +90,25 @@ int MPI_Compare_and_swap(const void *data, const void *compared, void *result, M
                                  result_or_elsewhere(result), type, to, place, window);
 }
 
-/* Beneath tern, one bit of the first long message that tcp reads is flipped. */
-// NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name): glibc's names are reserved
-TERN_EXPORT ssize_t readv(int descriptor, const struct iovec *pieces, int count)
+/* Beneath tern, one bit of the first long message that either tcp reads is flipped. */
+static ssize_t after_reading(const struct iovec *first, ssize_t size)
 {
     static bool has_flipped;
-    ssize_t size = syscall(SYS_readv, descriptor, pieces, count);
-    if (size > 0 && pieces->iov_len > TERN_MIB && !has_flipped && has("wire")) {
-        *(uint8_t *)pieces->iov_base ^= 0x10;
+    if (size > 0 && first->iov_len > TERN_MIB && !has_flipped && has("wire")) {
+        *(uint8_t *)first->iov_base ^= 0x10;
         has_flipped = true;
     }
     return size;
+}
+
+// NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name): glibc's names are reserved
+TERN_EXPORT ssize_t readv(int descriptor, const struct iovec *pieces, int count)
+{
+    return after_reading(pieces, syscall(SYS_readv, descriptor, pieces, count));
+}
+
+// NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name): glibc's names are reserved
+TERN_EXPORT ssize_t recvmsg(int descriptor, struct msghdr *message, int flags)
+{
+    return after_reading(message->msg_iov, syscall(SYS_recvmsg, descriptor, message, flags));
 }

@@ -127,8 +127,9 @@ def test_node_with_one_slow_rail_is_named(check, shaped):
     assert "Look at node-c: 2 of its 2 pairs are marked." in output
 
 
-def test_one_bit_flipped_beneath_tern(check, faults):
-    output = check(nodes=3, last=faults("wire"), ok=False)
+@pytest.mark.parametrize("transports", ["tcp", "ompi_tcp"])
+def test_one_bit_flipped_beneath_tern(check, faults, transports):
+    output = check(nodes=3, last=faults("wire"), transports=transports, ok=False)
     ((sender, receiver, name),) = wrong_bytes(output)
     assert sender in (A, B) and (receiver, name) == (C, "rendezvous")
     wrong = [pair for pair, row in table(output).items() if "WRONG BYTES" in row.marks]
