@@ -1,5 +1,7 @@
 /* Preloaded into a rank of tern-check, it has the faults that the variable FAULTS names. */
+#include <dlfcn.h>
 #include <mpi.h>
+#include <stdarg.h>
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
@@ -94,7 +96,7 @@ int MPI_Compare_and_swap(const void *data, const void *compared, void *result, M
 static ssize_t after_reading(const struct iovec *first, ssize_t size)
 {
     static bool has_flipped;
-    if (size > 0 && first->iov_len > TERN_MIB && !has_flipped && has("wire")) {
+    if (size > 0 && first->iov_len > 256 * TERN_KIB && !has_flipped && has("wire")) {
         *(uint8_t *)first->iov_base ^= 0x10;
         has_flipped = true;
     }
@@ -107,8 +109,20 @@ TERN_EXPORT ssize_t readv(int descriptor, const struct iovec *pieces, int count)
     return after_reading(pieces, syscall(SYS_readv, descriptor, pieces, count));
 }
 
+/* tern's tcp makes its system calls itself. */
 // NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name): glibc's names are reserved
-TERN_EXPORT ssize_t recvmsg(int descriptor, struct msghdr *message, int flags)
+TERN_EXPORT long syscall(long number, ...)
 {
-    return after_reading(message->msg_iov, syscall(SYS_recvmsg, descriptor, message, flags));
+    static long (*_Atomic next)(long, ...);
+    if (!next)
+        next = dlsym(RTLD_NEXT, "syscall");
+    void *words[6];
+    va_list arguments;
+    va_start(arguments, number);
+    for (size_t i = 0; i < TERN_COUNT_OF(words); i++)
+        words[i] = va_arg(arguments, void *);
+    va_end(arguments);
+    long result = next(number, words[0], words[1], words[2], words[3], words[4], words[5]);
+    return number == SYS_recvmsg ? after_reading(((struct msghdr *)words[1])->msg_iov, result)
+                                 : result;
 }
