@@ -59,7 +59,7 @@ tern $VERSION will be installed in $prefix.
 
   Open MPI:         $MPI_VERSION, in $MPI_PREFIX
   Internal headers: $mpi_headers
-  self and shm:     yes
+  self, shm, tcp:   yes
   ofi:              $LIBFABRIC_summary
   verbs:            $VERBS_summary
 
