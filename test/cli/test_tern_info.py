@@ -50,7 +50,9 @@ def test_text_as_a_rank_of_a_job(tern):
     assert "\nlocked memory limit: 64 KiB\n" in output
     assert re.search(r"\n +provider +device +hardware +chosen\n +shm +shm +no +yes\n", output)
     assert re.search(r"verbs:\n +usable: no\n +by default: no\n +cause: .+\n +remedy: .+", output)
-    assert re.search(r"\n +interfaces:\n +name +address +chosen +speed.*\n +lo +127\.\S+ +yes", output)
+    assert re.search(
+        r"\n +interfaces:\n +name +address +chosen +speed.*\n +lo +127\.\S+ +yes", output
+    )
 
 
 def test_interface_that_does_not_exist(tern):

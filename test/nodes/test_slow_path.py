@@ -53,7 +53,9 @@ def test_list_with_open_mpis_tcp_alone_is_no_slow_path(exchange):
     assert routes == ["ompi_tcp", "ompi_tcp", "shm", "shm"]
 
 
-def test_open_mpis_tcp_in_place_of_terns(exchange):
+def test_open_mpis_tcp_in_place_of_terns(exchange, tern):
+    if not tern.configured("MPI_VERSION").startswith("4."):
+        pytest.skip("PMIx 5 waits for ever for the address of a BTL that a peer has not loaded")
     wrapper = only_on("node-b", "OMPI_MCA_btl=tern_self,tern_shm,tcp")
     (line,) = notices(exchange(*wrapper, mca={"btl": "tern_self,tern_shm,tern_tcp,tcp"}))
     assert re.match(f"ompi_tcp is used instead of tcp {BETWEEN}: node-b does not offer it", line)

@@ -50,7 +50,8 @@ static void use_and_free(MPI_Comm comm)
     MPI_Comm_free(&comm);
 }
 
-static bool is_in_pmix_finalize;
+/* The thread of tcp may hang up on a peer meanwhile. */
+static _Thread_local bool is_in_pmix_finalize;
 static int hang_up_microseconds, delayed_hang_ups;
 
 /* The libraries call these two in place of the real ones. */
