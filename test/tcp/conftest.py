@@ -11,8 +11,6 @@ import pytest
 NODES = runpy.run_path(str(Path(__file__).parent.parent / "nodes/conftest.py"))
 namespaces, on_nodes = NODES["namespaces"], NODES["on_nodes"]
 
-ONLY_TCP = ["--mca", "btl", "tern_self,tern_tcp"]
-
 
 @dataclass
 class Outcome:
@@ -50,8 +48,10 @@ def job(on_nodes, tern, tmp_path):
         settings = {f"OMPI_MCA_{name}": str(value) for name, value in (mca or {}).items()}
         settings |= {"ON_START": on_start, "ON_READY": on_ready} | (env or {})
         path = options.get("build", tern).program(f"tcp_{program}")
-        command = [*ONLY_TCP, *before, path, *cases]
-        outcome = Outcome(on_nodes(*command, transports=None, env=settings, **options), tmp_path)
+        command = [*before, path, *cases]
+        outcome = Outcome(
+            on_nodes(*command, transports="self,tcp", env=settings, **options), tmp_path
+        )
         if options.get("ok", True):
             assert outcome["packets"] > 0
         else:

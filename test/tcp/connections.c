@@ -138,6 +138,22 @@ static void past_computing_peers(void)
             receive_filled(peer, SIZE, round);
 }
 
+/* All send to all, and then one at a time receives while the others make no MPI call. */
+static void receive_in_turns(void)
+{
+    for (int step = 1; step < ranks; step++)
+        send_filled((rank + step) % ranks, 2000, rank);
+    for (int turn = 0; turn < ranks; turn++) {
+        char name[32];
+        snprintf(name, sizeof name, "turn-%d", turn);
+        meet(name);
+        for (int peer = 0; rank == turn && peer < ranks; peer++)
+            if (peer != rank)
+                receive_filled(peer, 2000, peer);
+    }
+    meet("end");
+}
+
 static void keep_the_limit(void)
 {
     settle_at(number_in("OMPI_MCA_btl_tern_tcp_connections", 0));
@@ -159,6 +175,7 @@ int main(int argc, char **argv)
                                         {"short_to_all", short_to_all},
                                         {"short_at_once", short_at_once},
                                         {"across_at_once", across_at_once},
+                                        {"receive_in_turns", receive_in_turns},
                                         {"mix", mix},
                                         {"mix_in_threads", mix_in_threads},
                                         {"past_computing_peers", past_computing_peers},

@@ -28,6 +28,11 @@ def test_all_ranks_spend_their_limit_on_connecting(job, firewall):
     assert job("connections", "across_at_once", mca=FEW, timeout=30, **options)["evictions"] > 0
 
 
+def test_completed_sends_to_more_peers_than_the_limit_arrive(job, each_build):
+    options = {"mca": FEW, "layout": (5, 5), "build": each_build}
+    assert job("connections", "receive_in_turns", **options)["evictions"] > 0
+
+
 def test_no_evictions_without_need(job):
     assert job("connections", "mix", layout=(4, 4))["evictions"] == 0
 

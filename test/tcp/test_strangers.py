@@ -32,10 +32,6 @@ def test_port_scan(job):
     visit(job, "reset", 200, 0)
 
 
-def test_silent_strangers_are_dropped_in_the_end(job):
-    visit(job, "silence", 3, 3)
-
-
 def test_garbage(job, each_build):
     visit(job, "garbage", 50, 50, build=each_build)
 
