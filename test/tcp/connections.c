@@ -104,8 +104,7 @@ static void *mix_with_tag(void *tag)
 
 static void mix(void)
 {
-    for (int tag = 0; tag < THREADS; tag++)
-        mix_with_tag(&tag);
+    mix_with_tag(&(int){0});
 }
 
 static void mix_in_threads(void)

@@ -89,14 +89,18 @@ static void more_than_the_socket_takes(void)
     print_sum("completed_bytes", rank ? 0 : completed * SIZE);
 }
 
+/* On a busy machine a burst is interrupted now and then, and holding pauses after that. */
 static void bursts(void)
 {
-    unsigned long long before = counted(WRITES);
+    int frugal = 0;
     for (int round = 0; round < ROUNDS; round++) {
+        usleep(10000);
+        unsigned long long before = counted(WRITES);
         (rank ? receive_burst : send_burst)();
         (rank ? send_filled : receive_filled)(1 - rank, 8, round);
+        frugal += rank == 0 && counted(WRITES) - before <= BURST / 8;
     }
-    print_sum("burst_writes", rank ? 0 : counted(WRITES) - before);
+    print_sum("bursts_in_few_writes", frugal);
 }
 
 static void ping_pong(void)

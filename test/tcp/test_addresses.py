@@ -32,6 +32,11 @@ def test_common_subnet_that_is_not_connected(job, each_build):
     assert job("traffic", "short_and_long", **options)["unusable_addresses"] > 0
 
 
+def test_overtaken_attempt_does_not_hold_up_finalizing(job):
+    options = {"on_start": bridge("172.17.0.$NODE/16"), "rails": None, "timeout": 20}
+    job("traffic", "staggered", mca={"btl_tern_tcp_timeout": 100}, **options)
+
+
 @VERDICTS
 def test_first_link_filtered(job, firewall, verdict):
     rule = firewall(f"iifname rail0 {TO_RANKS} {verdict}")

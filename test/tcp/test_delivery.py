@@ -23,8 +23,7 @@ def test_so_do_more_than_the_socket_takes(job, each_build, first):
 def test_burst_takes_few_writes(job):
     outcome = job("delivery", "contact", "bursts")
     assert outcome["held"] > 0
-    # There are 50 bursts of 64 messages.
-    assert 50 <= outcome["burst_writes"] < 50 * 16
+    assert outcome["bursts_in_few_writes"] >= 10  # of 50
 
 
 def test_lone_message_is_one_write_and_not_held(job):

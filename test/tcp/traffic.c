@@ -7,6 +7,14 @@ static void short_and_long(void)
     exchange_with_all(1 << 20, 1);
 }
 
+/* Rank 1 begins to connect a little later, and is overtaken by the connection of rank 0. */
+static void staggered(void)
+{
+    meet("start");
+    usleep(rank * 150000);
+    exchange_with_all(8, 0);
+}
+
 /* There are several, since a further link may connect only while the first is under way. */
 static void long_messages(void)
 {
@@ -30,6 +38,7 @@ int main(int argc, char **argv)
 {
     static const test_case_t cases[] = {{"short_and_long", short_and_long},
                                         {"long_messages", long_messages},
+                                        {"staggered", staggered},
                                         {"all_sizes", all_sizes},
                                         {0}};
     (void)argc;
