@@ -36,7 +36,7 @@ def on_nodes(namespaces, tern, tmp_path):
             "NODES": str(len(layout) or 2),
             "FI_PROVIDER": "tcp;ofi_rxm",
             "OMPI_MCA_oob_tcp_if_include": "rail0",
-            "PRTE_MCA_if_include": "rail0",
+            "PRTE_MCA_prte_if_include": "rail0",
             "OMPI_MCA_btl_tcp_if_include": rails or "",
             "OMPI_MCA_btl_tern_ofi_if_include": rails or "",
             # Both nodes would bind their ranks to the same cores.

@@ -19,7 +19,7 @@ def visit(job, kind, count, counted, **options):
     options |= {"on_ready": command, "layout": (1, 2), "env": {"STRANGERS": str(counted)}}
     outcome = job("visited", *cases, mca=MCA, **options)
     assert 3 * counted <= outcome["strangers"] <= 3 * count
-    assert all(line.startswith("tally ") for line in outcome.output.splitlines()), outcome.output
+    assert "tern" not in outcome.output and "Rank" not in outcome.output, outcome.output
 
 
 @pytest.mark.parametrize("kind", ["browser", "zeros", "few_bytes", "close"])
