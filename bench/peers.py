@@ -58,6 +58,11 @@ ON_NODE = {
     "ucx": Contender("openmpi5", f"env UCX_TLS=self,sm {OPENMPI5} {UCX}"),
     "mpich": Contender("mpich", f"env UCX_TLS=self,sm {CACHE}/mpich/bin/mpiexec"),
 }
+ON_TCP = {
+    "ob1-4": Contender("debian", f"{DEBIAN} --mca pml ob1 --mca btl self,tcp"),
+    "ob1-5": Contender("openmpi5", f"{OPENMPI5} --mca pml ob1 --mca btl self,tcp"),
+    "ucx": Contender("openmpi5", f"env UCX_TLS=self,tcp {OPENMPI5} {UCX}"),
+}
 CROWDED = {name: ON_NODE[name] for name in ("ob1-4", "ob1-5", "ucx")}
 EIGHT_RANKS = "-np 8 --oversubscribe --bind-to none"
 SETTINGS = {
@@ -67,9 +72,8 @@ SETTINGS = {
     "patterns": Setting("self,shm", ON_NODE, program="patterns"),
     "collectives": Setting("self,shm", ON_NODE, program="patterns"),
     "collectives-8": Setting("self,shm", CROWDED, EIGHT_RANKS, program="patterns"),
-    "tcp": Setting(
-        "self,tcp", {"ob1-4": Contender("debian", f"{DEBIAN} --mca pml ob1 --mca btl self,tcp")}
-    ),
+    "tcp": Setting("self,tcp", {"ob1-4": ON_TCP["ob1-4"]}),
+    "tcp-patterns": Setting("self,tcp", ON_TCP, program="patterns"),
     "ofi": Setting(
         "self,ofi",
         {
