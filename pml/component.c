@@ -8,6 +8,7 @@
 #include "pml/core/version.h"
 #include "pml/engine/cores.h"
 #include "pml/engine/peers.h"
+#include "pml/engine/watcher.h"
 #include "pml/protocol/communicator.h"
 #include "pml/report/stall.h"
 #include "pml/report/state.h"
@@ -138,7 +139,8 @@ static int pml_finalize(void)
     tern_wait_calls_remove();
     tern_stall_close();
     tern_traffic_close();
-    tern_transports.poll_count = 0;
+    tern_watcher_stop();
+    tern_transports.poll_count = tern_transports.network_count = 0;
     int result = mca_bml.bml_finalize();
     tern_protocols_destruct();
     tern_transports_destruct();

@@ -57,14 +57,16 @@ typedef bool (*tern_taker_t)(uint8_t tag, const void *packet, size_t size, void 
 /* A transport has this if it has better ways to wait than `poll`. Any member may be null. */
 typedef struct tern_btl_wait {
     tern_contract_t contract;
-    /* The BTL rings this bell after each arrival. One that polls and has none prevents sleep. */
+    /* The BTL rings this bell after each arrival. One that polls, and has neither this nor a
+     * descriptor, prevents sleep. */
     tern_doorbell_t *(*doorbell)(void);
     /* Looks for work so many times, and returns at the first. If that is a packet, it
      * may hand it to `take`. It returns true if that took it, and leaves all else to `poll`. */
     bool (*await)(unsigned spins, size_t likely_size, tern_taker_t take, void *data);
     /* A transport without a doorbell has these two if the kernel can tell of its arrivals. The
-     * descriptor serves all the component's modules for as long as they last. Once `arm` has
-     * returned true, it polls as readable when `poll` has work. False means "poll again first". */
+     * descriptor serves all the component's modules for as long as they last, or is -1. Once `arm`
+     * has returned true, it polls as readable when `poll` has work. False means "poll again first".
+     */
     int (*descriptor)(void);
     bool (*arm)(void);
     /* The BTL keeps this set while it has work to finish, or has lately sent or received. At other

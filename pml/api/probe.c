@@ -43,6 +43,7 @@ int tern_improbe(int source, int tag, ompi_communicator_t *comm, int *found,
     tern_envelope_t wanted = {source, tag};
     *found = look(wanted, comm, message, status);
     if (!*found) {
+        tern_wait_note_source(comm, source);
         tern_host_turn(&(tern_waiter_t){.is_polling = true, .probed = comm, .wanted = wanted});
         *found = look(wanted, comm, message, status);
     }
@@ -64,9 +65,10 @@ static bool leave_packet(uint8_t tag, const void *packet, size_t size, void *dat
 }
 
 /* The transport fetches a packet faster if it knows its size, and the last is the best guess. */
-static void await_like_last(const tern_worker_t *worker)
+static void await_like_last(ompi_communicator_t *comm, int source)
 {
-    unsigned spins = tern_wait_spins_in_transport();
+    const tern_worker_t *worker = tern_context_of(comm)->worker;
+    unsigned spins = tern_wait_spins_in_transport(comm, source);
     if (spins)
         tern_transports.await(
             spins, sizeof(tern_match_header_t) + (size_t)tern_count_get(&worker->last_probed_size),
@@ -79,7 +81,7 @@ int tern_mprobe(int source, int tag, ompi_communicator_t *comm, ompi_message_t *
     tern_waiter_t waiter = {.probed = comm, .wanted = {source, tag}};
     if (look(waiter.wanted, comm, message, status))
         return OMPI_SUCCESS;
-    await_like_last(tern_context_of(comm)->worker);
+    await_like_last(comm, source);
     do
         tern_wait_turn(&waiter, NULL);
     while (!look(waiter.wanted, comm, message, status));

@@ -54,7 +54,7 @@ int tern_progress(void)
     if (TERN_UNLIKELY(tern_count_get(&tern_engine.unwanted_sends)))
         want_deferred_sends(waiter);
     /* The host would yield if it did not hear of the events just before its turn. */
-    int events = tern_poll() + thread->events;
+    int events = tern_poll_for_host(thread) + thread->events;
     thread->events = 0;
     tern_stall_look(waiter, &thread->ticks);
     return events;

@@ -28,6 +28,7 @@ int tern_recv(void *address, size_t count, ompi_datatype_t *datatype, int source
     tern_request_t *request = request_for(address, count, datatype, comm);
     bool is_shown = tern_show_long_receive(request);
     tern_receiver_post(request, source, tag, comm);
+    tern_wait_note_source(comm, source);
     int result = tern_wait_and_recycle(request, status);
     tern_hide_long_receive(is_shown);
     return result;
@@ -58,6 +59,7 @@ static void receive_probed(tern_request_t *request, ompi_message_t **handle)
 {
     ompi_communicator_t *comm = (*handle)->comm;
     tern_message_t *message = (*handle)->req_ptr;
+    request->posted.wanted = message->envelope; /* A wait asks where its message comes from. */
     tern_note_handover(*handle);
     ompi_message_return(*handle);
     *handle = MPI_MESSAGE_NULL;

@@ -91,7 +91,8 @@ TERN_INLINE bool tern_receive_inline(tern_inline_receive_t receive)
     tern_lock(&receive.context->lock);
     bool is_free = tern_inline_receive_is_first(&receive);
     tern_unlock(&receive.context->lock);
-    unsigned spins = is_free ? tern_wait_spins_in_transport() : 0;
+    unsigned spins =
+        is_free ? tern_wait_spins_in_transport(receive.context->comm, receive.wanted.source) : 0;
     if (!spins || !tern_transports.await(spins, sizeof(tern_match_header_t) + receive.size,
                                          tern_inline_receive_take, &receive))
         return false;

@@ -12,7 +12,10 @@ static void make_progress(bool has_found, size_t count, ompi_request_t **request
 
 static int test_one(ompi_request_t **handle, int *is_done, ompi_status_public_t *status)
 {
-    make_progress(!tern_is_pending(*handle), 1, handle);
+    bool is_pending = tern_is_pending(*handle);
+    if (is_pending)
+        tern_note_awaited(*handle);
+    make_progress(!is_pending, 1, handle);
     *is_done = !tern_is_pending(*handle);
     if (!tern_is_active(*handle)) {
         tern_status_copy(status, &ompi_status_empty);

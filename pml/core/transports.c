@@ -15,6 +15,33 @@ static void adopt(const mca_btl_base_module_t *btl, void *table, size_t size, co
         tern_fatal("contract", tern_transport_name(btl), refusal.text);
 }
 
+static const tern_network_t *network_of(const tern_transport_t *transport)
+{
+    for (size_t i = 0; i < tern_transports.network_count; i++)
+        if (tern_transports.networks[i].poll == transport->entries.poll)
+            return &tern_transports.networks[i];
+    return NULL;
+}
+
+/* One poll serves all modules of a component. */
+static void add_poll(const tern_transport_t *transport)
+{
+    const tern_btl_wait_t *wait = &transport->wait;
+    bool is_polled = !transport->entries.poll || network_of(transport);
+    for (size_t i = 0; i < tern_transports.poll_count; i++)
+        is_polled |= tern_transports.polls[i] == transport->entries.poll;
+    if (is_polled)
+        return;
+    if (wait->doorbell) {
+        tern_transports.await = tern_transports.poll_count ? NULL : wait->await;
+        tern_transports.polls[tern_transports.poll_count++] = transport->entries.poll;
+    } else {
+        tern_transports.networks[tern_transports.network_count++] =
+            (tern_network_t){transport->entries.poll, wait->is_active, wait->arm,
+                             wait->descriptor && wait->arm ? wait->descriptor() : -1};
+    }
+}
+
 static void bind_transport(tern_transport_t *to)
 {
     mca_btl_base_module_t *btl = to->btl;
@@ -30,14 +57,7 @@ static void bind_transport(tern_transport_t *to)
     if (!entries->bind(btl, &tern_transports.callbacks->contract, &refusal))
         tern_fatal("contract", tern_transport_name(btl), refusal.text);
 
-    /* One poll serves all modules of a component. */
-    bool is_polled = !entries->poll;
-    for (size_t i = 0; i < tern_transports.poll_count; i++)
-        is_polled |= tern_transports.polls[i] == entries->poll;
-    if (!is_polled) {
-        tern_transports.await = tern_transports.poll_count ? NULL : to->wait.await;
-        tern_transports.polls[tern_transports.poll_count++] = entries->poll;
-    }
+    add_poll(to);
     if (to->peer_state.wait_state_of)
         tern_transports.wait_state = to->peer_state.wait_state_of(NULL);
     if (to->wait.doorbell)
@@ -57,13 +77,16 @@ int tern_transports_construct(opal_list_t *modules, const tern_callback_table_t 
         mca_btl_base_module_t *btl = transport->btl = selected->btl_module;
         /* One that finds no place still works, as a stock BTL does. */
         if (strncmp(tern_transport_name(btl), TERN_BTL_PREFIX, strlen(TERN_BTL_PREFIX)) == 0 &&
-            tern_transports.poll_count < TERN_MAX_TRANSPORTS)
+            tern_transports.poll_count + tern_transports.network_count < TERN_MAX_TRANSPORTS)
             bind_transport(transport);
         else
             transport->attributes = tern_stock_attributes(btl);
         if (btl->btl_flags & MCA_BTL_FLAGS_SINGLE_ADD_PROCS)
             flags |= MCA_PML_BASE_FLAG_REQUIRE_WORLD;
     }
+    tern_transports.needs_networks =
+        tern_transports.network_count &&
+        tern_host_job_size() > (tern_transports.poll_count ? tern_host_local_count() : 1);
     return flags;
 }
 
@@ -114,7 +137,10 @@ void tern_transports_use(const mca_btl_base_module_t *btl)
     const tern_transport_t *transport = tern_transport_of(btl);
     if (!transport->entries.bind)
         atomic_store(&tern_transports.host_polls, true);
-    if (!transport->entries.bind || (transport->entries.poll && !transport->wait.doorbell))
+    const tern_network_t *network = network_of(transport);
+    if (network)
+        atomic_store(&tern_transports.needs_networks, true);
+    if (!transport->entries.bind || (network && network->descriptor < 0))
         atomic_store(&tern_transports.never_sleep, true);
 }
 

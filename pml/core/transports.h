@@ -20,15 +20,27 @@ typedef struct tern_transport {
     tern_btl_rma_t rma;
 } tern_transport_t;
 
+/* This is a BTL component that has to be polled, and rings no doorbell. */
+typedef struct tern_network {
+    int (*poll)(tern_until_t until);
+    const atomic_bool *is_active; /* or null */
+    bool (*arm)(void);
+    int descriptor; /* or -1 */
+} tern_network_t;
+
 typedef struct tern_transports {
-    size_t poll_count;
+    size_t poll_count; /* of the components with a doorbell */
     int (*polls[TERN_MAX_TRANSPORTS])(tern_until_t until);
     tern_doorbell_t *doorbell;
     tern_wait_state_t *wait_state; /* or null */
-    /* It is null unless the BTL that has it is the only one to poll. */
+    /* It is null unless the BTL that has it is the only one with a doorbell. */
     bool (*await)(unsigned spins, size_t likely_size, tern_taker_t take, void *data);
     atomic_bool host_polls;  /* some peer's BTL moves only in opal_progress */
-    atomic_bool never_sleep; /* some peer's BTL rings no bell */
+    atomic_bool never_sleep; /* some peer's BTL can wake no sleeper */
+    /* Until a peer may be on a network, only the host's turns poll those. */
+    atomic_bool needs_networks;
+    size_t network_count;
+    tern_network_t networks[TERN_MAX_TRANSPORTS];
 
     size_t count;
     tern_transport_t *all;
@@ -49,6 +61,11 @@ const tern_transport_t *tern_transport_of(const mca_btl_base_module_t *btl);
 
 /* Tells the wait loop that traffic now depends on this BTL. */
 void tern_transports_use(const mca_btl_base_module_t *btl);
+
+TERN_INLINE bool tern_transports_need_networks(void)
+{
+    return atomic_load_explicit(&tern_transports.needs_networks, memory_order_relaxed);
+}
 
 static inline const char *tern_transport_name(const mca_btl_base_module_t *btl)
 {

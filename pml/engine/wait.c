@@ -2,6 +2,7 @@
 #include "pml/engine/wait.h"
 
 #include "pml/engine/cores.h"
+#include "pml/engine/watcher.h"
 #include "util/clock.h"
 
 enum {
@@ -38,11 +39,17 @@ tern_thread_t *tern_this_thread(void)
 
 static tern_count_t yielding_threads;
 
-TERN_INLINE int poll_all(tern_until_t until)
+TERN_INLINE int poll_neighbours(tern_until_t until)
 {
     int events = 0;
     for (size_t i = 0; i < tern_transports.poll_count; i++)
         events += tern_transports.polls[i](until);
+    return events;
+}
+
+/* Ends a turn in which the transports have found so much. */
+TERN_INLINE int run_workers(int events)
+{
     if (tern_engine_is_busy())
         events += tern_engine_run_busy(true);
     if (events)
@@ -52,7 +59,16 @@ TERN_INLINE int poll_all(tern_until_t until)
 
 int tern_poll(void)
 {
-    return poll_all(NULL);
+    int events = poll_neighbours(NULL);
+    return run_workers(events + tern_networks_poll_all(NULL));
+}
+
+int tern_poll_for_host(tern_thread_t *thread)
+{
+    int events = poll_neighbours(NULL);
+    if (tern_transports.network_count)
+        events += tern_networks_poll_once(&thread->pace, events);
+    return run_workers(events);
 }
 
 static void host_turn(tern_thread_t *thread, tern_waiter_t *waiter, int events)
@@ -121,24 +137,39 @@ static void yield(tern_thread_t *thread, int64_t before)
 
 /* Sleeps are bounded, because nothing rings for room in a peer's ring, for a file or for a
  * generalized request. */
-static void sleep_on_doorbell(tern_thread_t *thread, tern_waiter_t *waiter)
+static bool sleep_on_doorbell(tern_waiter_t *waiter)
 {
-    bool is_over = waiter->armed &&
-                   tern_doorbell_sleep(tern_transports.doorbell, waiter->armed, waiter->sleep_time);
-    if (is_over)
+    unsigned rings = tern_watcher_rings();
+    if (!tern_watcher_arm())
+        return false;
+    if (tern_doorbell_sleep(tern_transports.doorbell, waiter->armed, waiter->sleep_time))
         waiter->sleep_time = (long)tern_min(2 * waiter->sleep_time, LONGEST_SLEEP);
-    else if (waiter->armed)
+    else
         tern_count_add(&tern_counters.wakeups, 1);
+    /* A network may move a long message for a while before its poll has anything to show. */
+    if (tern_watcher_rings() != rings)
+        waiter->idle_since = 0;
+    return true;
+}
+
+/* Returns false if a network has to be polled first. The first call only arms the doorbell. */
+static bool rest(tern_thread_t *thread, tern_waiter_t *waiter)
+{
+    if (waiter->armed && !sleep_on_doorbell(waiter))
+        return false;
     uint32_t armed = tern_doorbell_arm(tern_transports.doorbell);
     if (armed != waiter->armed)
         waiter->sleep_time = FIRST_SLEEP;
     waiter->armed = armed;
     host_turn(thread, waiter, 0);
+    return true;
 }
 
 static __attribute__((noinline)) void back_off(tern_thread_t *thread, tern_waiter_t *waiter,
                                                bool host_has_yielded)
 {
+    /* Turns that give the core away are too long for a network to miss any. */
+    thread->pace.local_turns = 0;
     /* Most waits among ranks that are known to share cores end after a yield or two, and the clock
      * is slow right after a switch. */
     if (opal_progress_yield_when_idle && waiter->idle_turns <= UNTIMED_YIELDS && !waiter->armed) {
@@ -152,9 +183,9 @@ static __attribute__((noinline)) void back_off(tern_thread_t *thread, tern_waite
         waiter->poll_progress = seen;
         waiter->armed = 0;
     }
-    if (time - waiter->idle_since > YIELD_TIME && !atomic_load(&tern_transports.never_sleep))
-        sleep_on_doorbell(thread, waiter);
-    else if (!host_has_yielded)
+    bool may_sleep =
+        time - waiter->idle_since > YIELD_TIME && !atomic_load(&tern_transports.never_sleep);
+    if (!(may_sleep && rest(thread, waiter)) && !host_has_yielded)
         yield(thread, time);
 }
 
@@ -162,7 +193,10 @@ TERN_INLINE void turn(tern_thread_t *thread, tern_waiter_t *waiter, tern_until_t
 {
     bool hosts_turn = waiter->needs_host || ++thread->turns % HOST_TURN == 0 ||
                       (waiter->idle_turns + 1) % IDLE_HOST_TURN == 0 || host_has_work();
-    int events = poll_all(until);
+    int events = poll_neighbours(until);
+    if (tern_transports_need_networks())
+        events += tern_networks_poll_in_wait(&thread->pace, events, until);
+    events = run_workers(events);
     if (TERN_UNLIKELY(hosts_turn))
         host_turn(thread, waiter, events);
     if (events || tern_has_come(until)) {
@@ -178,14 +212,27 @@ TERN_INLINE void turn(tern_thread_t *thread, tern_waiter_t *waiter, tern_until_t
         tern_pause();
 }
 
-unsigned tern_wait_spins_in_transport(void)
+TERN_INLINE unsigned take_spins(tern_thread_t *thread, unsigned most)
 {
-    tern_thread_t *thread = this_thread();
     if (!tern_transports.await || (thread->turns + 1) % HOST_TURN == 0 || host_has_work() ||
         tern_engine_is_busy())
         return 0;
     thread->turns++;
-    return opal_progress_yield_when_idle ? 1 : 1 + tern_min(thread->spin_limit, MOST_SPINS / 4);
+    return opal_progress_yield_when_idle ? 1 : 1 + tern_min(thread->spin_limit, most);
+}
+
+static __attribute__((noinline)) unsigned spins_beside_networks(ompi_communicator_t *comm,
+                                                                int source)
+{
+    tern_thread_t *thread = this_thread();
+    tern_networks_note_source(&thread->pace, comm, source);
+    return tern_networks_can_wait(&thread->pace) ? take_spins(thread, TERN_LOCAL_TURNS) : 0;
+}
+
+unsigned tern_wait_spins_in_transport(ompi_communicator_t *comm, int source)
+{
+    return tern_transports_need_networks() ? spins_beside_networks(comm, source)
+                                           : take_spins(this_thread(), MOST_SPINS / 4);
 }
 
 void tern_wait_turn(tern_waiter_t *waiter, tern_until_t until)

@@ -3,10 +3,11 @@
  *     for (tern_waiter_t waiter = {0}; !done;)
  *         tern_wait_turn(&waiter, NULL);
  *
- * It spins, then yields, then sleeps until the doorbell rings. */
+ * It spins, then yields, then sleeps until a neighbour or a network rings the doorbell. */
 #pragma once
 
 #include "pml/engine/completion.h"
+#include "pml/engine/networks.h"
 
 typedef struct tern_waiter {
     unsigned idle_turns;
@@ -42,6 +43,7 @@ typedef struct tern_thread {
     unsigned spin_limit;
     bool has_yielded;
     int64_t yields_from;
+    tern_network_pace_t pace;
     /* These two hold during the host's turn. */
     tern_waiter_t *waiter;
     int events;
@@ -51,6 +53,16 @@ tern_thread_t *tern_this_thread(void);
 
 /* Gives tern's own transports and workers one turn, on nobody's behalf. */
 int tern_poll(void);
+
+/* This one is for the host's progress, and may pass over quiet networks. */
+int tern_poll_for_host(tern_thread_t *thread);
+
+/* A call that is after a message says from where, so that the turns go to the right transports. */
+TERN_INLINE void tern_wait_note_source(ompi_communicator_t *comm, int source)
+{
+    if (tern_transports_need_networks())
+        tern_networks_note_source(&tern_this_thread()->pace, comm, source);
+}
 
 /* Calls opal_progress on behalf of this waiter. */
 void tern_host_turn(tern_waiter_t *waiter);
@@ -63,7 +75,7 @@ bool tern_is_blocked_by(opal_process_name_t process);
 void tern_wait_turn(tern_waiter_t *waiter, tern_until_t until);
 
 /* Returns how long a receive may spin in tern_transports.await: zero if others need a turn. */
-unsigned tern_wait_spins_in_transport(void);
+unsigned tern_wait_spins_in_transport(ompi_communicator_t *comm, int source);
 
 void tern_wait_slowly(const ompi_request_t *request, bool needs_host);
 

@@ -1,0 +1,99 @@
+/* Polls the networks' descriptors once for each time that it is armed. It calls no BTL and nothing
+ * of the host's, and is in no descriptor's wait queue while the application serves the traffic. */
+#include "pml/engine/watcher.h"
+
+#include <poll.h>
+#include <pthread.h>
+#include <semaphore.h>
+#include <signal.h>
+#include <sys/eventfd.h>
+
+static struct watcher {
+    /* A sleeper that sets this posts the semaphore, and the thread clears it before it rings. */
+    atomic_bool is_armed;
+    sem_t armings;
+    atomic_uint rings;
+    /* These belong to the sleeper that has set `is_armed`. */
+    bool is_running;
+    pthread_t thread;
+    int stop; /* an eventfd */
+} watcher;
+
+static void *watch(void *unused)
+{
+    struct pollfd watched[1 + TERN_MAX_TRANSPORTS] = {{.fd = watcher.stop, .events = POLLIN}};
+    size_t count = 1;
+    for (size_t i = 0; i < tern_transports.network_count; i++)
+        if (tern_transports.networks[i].descriptor >= 0)
+            watched[count++] =
+                (struct pollfd){.fd = tern_transports.networks[i].descriptor, .events = POLLIN};
+    while (!watched[0].revents) {
+        if (sem_wait(&watcher.armings))
+            continue;
+        poll(watched, count, -1);
+        atomic_fetch_add(&watcher.rings, 1);
+        /* A sleeper that has found this still set has armed the doorbell before, and is woken. */
+        atomic_store(&watcher.is_armed, false);
+        uint32_t word = atomic_load(&tern_transports.doorbell->word);
+        if (word & 1)
+            tern_doorbell_wake(tern_transports.doorbell, word);
+    }
+    return unused;
+}
+
+static TERN_COLD bool start(void)
+{
+    watcher.stop = eventfd(0, EFD_CLOEXEC);
+    if (watcher.stop < 0)
+        return false;
+    sem_init(&watcher.armings, 0, 0);
+    /* The application's signals are for its own threads. A blocked fault would kill in silence. */
+    sigset_t all, before;
+    sigfillset(&all);
+    sigdelset(&all, SIGSEGV);
+    sigdelset(&all, SIGBUS);
+    pthread_sigmask(SIG_BLOCK, &all, &before);
+    watcher.is_running = !pthread_create(&watcher.thread, NULL, watch, NULL);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    if (!watcher.is_running)
+        close(watcher.stop);
+    return watcher.is_running;
+}
+
+bool tern_watcher_arm(void)
+{
+    if (!tern_transports_need_networks())
+        return true;
+    bool has_descriptor = false;
+    for (size_t i = 0; i < tern_transports.network_count; i++) {
+        const tern_network_t *network = &tern_transports.networks[i];
+        if (network->descriptor >= 0 && !network->arm())
+            return false;
+        has_descriptor |= network->descriptor >= 0;
+    }
+    if (!has_descriptor || atomic_exchange(&watcher.is_armed, true))
+        return true;
+    if (!watcher.is_running && !start()) {
+        atomic_store(&tern_transports.never_sleep, true);
+        return false;
+    }
+    sem_post(&watcher.armings);
+    return true;
+}
+
+unsigned tern_watcher_rings(void)
+{
+    return atomic_load_explicit(&watcher.rings, memory_order_relaxed);
+}
+
+void tern_watcher_stop(void)
+{
+    if (watcher.is_running) {
+        eventfd_write(watcher.stop, 1);
+        sem_post(&watcher.armings);
+        pthread_join(watcher.thread, NULL);
+        sem_destroy(&watcher.armings);
+        close(watcher.stop);
+    }
+    watcher = (struct watcher){0};
+}
