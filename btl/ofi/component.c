@@ -1,4 +1,6 @@
 /* btl/tern_ofi: its parameters, and its life from init to finalize. */
+#include <unistd.h>
+
 #include "btl/ofi/ofi.h"
 #include "host/mismatch.h"
 #include "util/info.h"
@@ -11,11 +13,13 @@ enum {
 
 tern_ofi_settings_t tern_ofi_settings;
 tern_ofi_counters_t tern_ofi_counters;
+tern_activity_t tern_ofi_activity;
 
 static const mca_base_component_t *const component = &mca_btl_tern_ofi_component.super.btl_version;
 static tern_availability_t *const availability = &mca_btl_tern_ofi_component.availability;
 static tern_ofi_rail_t rails[TERN_OFI_MAX_RAILS];
 static size_t rail_count;
+static int descriptor = -1;
 
 static tern_param_t params[] = {
     {"use", "auto", 3, TERN_PARAM_WORD, &tern_ofi_settings.use,
@@ -44,6 +48,10 @@ static tern_param_t params[] = {
      .help = "Whether a write may carry its own completion, in place of a packet after it"},
     {"inject", "true", 5, TERN_PARAM_SWITCH, &tern_ofi_settings.inject,
      .help = "Whether a short send completes at once, on providers that then deliver it unaided"},
+    {"wait_object", "auto", 5, TERN_PARAM_WORD, &tern_ofi_settings.wait_object,
+     "Whether to ask the provider for a wait object, without which a blocked rank cannot sleep; "
+     "auto: where one is known to work and to cost messages no time",
+     .words = (const char *const[]){"auto", "always", "never", NULL}},
     {"timeout", "5", 3, TERN_PARAM_SIZE, &tern_ofi_settings.timeout,
      "On providers over TCP: seconds that a stalled peer's host has to accept a test connection "
      "before the job ends (0: make no such test)",
@@ -60,7 +68,22 @@ static int ofi_poll(tern_until_t until)
     for (size_t i = 0; i < rail_count; i++)
         if (all || atomic_load_explicit(&rails[i].in_use, memory_order_relaxed))
             count += tern_ofi_rail_poll(&rails[i]);
-    return count;
+    return tern_activity_after_poll(&tern_ofi_activity, count);
+}
+
+static int ofi_descriptor(void)
+{
+    if (descriptor < 0)
+        descriptor = tern_ofi_join_wait_objects(rails, rail_count);
+    return descriptor;
+}
+
+static bool ofi_arm(void)
+{
+    bool is_armed = true;
+    for (size_t i = 0; i < rail_count; i++)
+        is_armed &= tern_ofi_rail_arm(&rails[i]);
+    return is_armed;
 }
 
 static int ofi_progress(void)
@@ -88,6 +111,9 @@ static const tern_btl_entries_t entries = {
     TERN_BTL_CONTRACT(tern_btl_entries_t),
     .bind = tern_btl_bind,
     .poll = ofi_poll,
+    .wait =
+        &(const tern_btl_wait_t){TERN_BTL_CONTRACT(tern_btl_wait_t), .descriptor = ofi_descriptor,
+                                 .arm = ofi_arm, .is_active = &tern_ofi_activity.is_active},
     .notified_write = &tern_notified_write,
     .rma = &(const tern_btl_rma_t){TERN_BTL_CONTRACT(tern_btl_rma_t),
                                    .is_zero_copy = tern_ofi_has_rma},
@@ -98,6 +124,9 @@ static int ofi_finalize(mca_btl_base_module_t *module)
 {
     tern_ofi_rail_t *rail = tern_ofi_rail_of(tern_btl_of(module));
     rail_count = 0;
+    if (descriptor >= 0)
+        close(descriptor);
+    descriptor = -1;
     tern_ofi_rail_drain(rail);
     tern_ofi_rail_close(rail);
     tern_btl_destruct(&rail->btl);

@@ -4,6 +4,7 @@
  * when its completion has been read, except for a short one on a provider that injects. */
 #pragma once
 
+#include "btl/common/activity.h"
 #include "btl/common/cache.h"
 #include "btl/common/cookies.h"
 #include "btl/ofi/providers.h"
@@ -15,10 +16,13 @@ enum {
     TERN_OFI_NAME_LIMIT = 128,
 };
 
+enum { TERN_OFI_WAIT_AUTO, TERN_OFI_WAIT_ALWAYS, TERN_OFI_WAIT_NEVER };
+
 typedef struct tern_ofi_settings {
     size_t use;
     char **provider_include, **provider_exclude, **if_include;
     size_t packet_size, operations, multi_receive, rma, notified_write, inject, timeout;
+    size_t wait_object;
 } tern_ofi_settings_t;
 
 /* Every packet has this, since a provider names only senders that are in the address vector. */
@@ -86,6 +90,7 @@ typedef struct tern_ofi_rail {
     size_t index;
     struct fi_info *info;
     unsigned traits;
+    bool has_wait_object;
     tern_ofi_address_t address;
 
     /* It guards every call into the domain, and all below. Nothing is called beneath it. */
@@ -122,6 +127,7 @@ typedef struct tern_ofi_counters {
 
 extern tern_ofi_settings_t tern_ofi_settings;
 extern tern_ofi_counters_t tern_ofi_counters;
+extern tern_activity_t tern_ofi_activity;
 TERN_EXPORT extern tern_btl_component_t mca_btl_tern_ofi_component;
 
 static inline tern_ofi_endpoint_t *tern_ofi_endpoint_of(tern_endpoint_t *super)
@@ -213,3 +219,10 @@ void tern_ofi_rail_drain(tern_ofi_rail_t *rail);
 
 /* watch.c. The rail is locked. */
 void tern_ofi_watch(tern_ofi_rail_t *rail);
+
+/* Has the next idle poll look at the clock, since a process that sleeps polls rarely. */
+void tern_ofi_watch_soon(tern_ofi_rail_t *rail);
+
+/* sleep.c. The first returns a descriptor for the caller to close, or -1 if a rail has none. */
+int tern_ofi_join_wait_objects(const tern_ofi_rail_t *rails, size_t count);
+bool tern_ofi_rail_arm(tern_ofi_rail_t *rail);

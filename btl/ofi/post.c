@@ -29,6 +29,7 @@ static bool accepted(tern_ofi_endpoint_t *endpoint, ssize_t result, const char *
 {
     if (result && result != -FI_EAGAIN)
         tern_ofi_fail(endpoint->rail, endpoint, call, tern_libfabric.strerror((int)-result));
+    tern_activity_note(&tern_ofi_activity);
     endpoint->refused = result;
     endpoint->unanswered = true;
     if (result)

@@ -38,6 +38,11 @@ static bool is_off_omni_path(const struct fi_info *info)
     return !is_on_omni_path(info);
 }
 
+static bool has_one_layer(const struct fi_info *info)
+{
+    return !strchr(tern_ofi_provider(info), ';');
+}
+
 static const entry_t table[] = {
     /* Before fi_enable, shm crashes on the option. After it, libfabric 2's providers ignore it. */
     {NULL, .traits = TERN_OFI_LATE_MIN_MULTI_RECV, .before = FI_VERSION(2, 0)},
@@ -98,6 +103,11 @@ static const entry_t table[] = {
     {"tcp", .traits = TERN_OFI_OVER_TCP},
     {"net", .traits = TERN_OFI_OVER_TCP},
     {"sockets", .traits = TERN_OFI_OVER_TCP},
+
+    /* Their wait object is the epoll descriptor that they poll anyway. Beneath ofi_rxm, one costs
+     * each message a sixth of its time. */
+    {"tcp", .traits = TERN_OFI_WAIT_OBJECT, .holds = has_one_layer},
+    {"net", .traits = TERN_OFI_WAIT_OBJECT, .holds = has_one_layer},
 
     /* These flag a multi-receive buffer as released when its last packet is in, although an earlier
      * one may still be arriving. They put packets end to end, so counting bytes tells the end. */

@@ -27,6 +27,8 @@ typedef enum {
     TERN_OFI_NO_INJECT = 1 << 15,
     TERN_OFI_ONE_BUFFER = 1 << 16,
     TERN_OFI_NO_NOTIFIED_WRITE = 1 << 17,
+    /* How it waits */
+    TERN_OFI_WAIT_OBJECT = 1 << 18, /* it shows arrivals, and costs a busy rank nothing */
 } tern_ofi_trait_t;
 
 /* Returns the traits of all the provider's layers together. */

@@ -95,12 +95,24 @@ static size_t queue_size(const tern_ofi_rail_t *rail)
            (rail->multi_receive ? SPARE_COMPLETIONS : 0);
 }
 
+/* Whether a provider has a wait object may depend on its version and its settings. */
+static int open_queue(tern_ofi_rail_t *rail)
+{
+    struct fi_cq_attr plain = {.format = FI_CQ_FORMAT_DATA, .size = queue_size(rail)},
+                      waitable = plain;
+    waitable.wait_obj = FI_WAIT_FD;
+    size_t wanted = tern_ofi_settings.wait_object;
+    bool asks = wanted == TERN_OFI_WAIT_ALWAYS ||
+                (wanted == TERN_OFI_WAIT_AUTO && tern_ofi_has(rail, TERN_OFI_WAIT_OBJECT));
+    rail->has_wait_object = asks && !fi_cq_open(rail->domain, &waitable, &rail->completions, NULL);
+    return rail->has_wait_object ? 0 : fi_cq_open(rail->domain, &plain, &rail->completions, NULL);
+}
+
 static const char *open_domain(tern_ofi_rail_t *rail, int *error)
 {
     /* A provider that names a type may have no other. */
     enum fi_av_type type = rail->info->domain_attr->av_type;
     struct fi_av_attr addresses = {.type = type == FI_AV_UNSPEC ? FI_AV_TABLE : type};
-    struct fi_cq_attr completions = {.format = FI_CQ_FORMAT_DATA, .size = queue_size(rail)};
     if ((*error = tern_libfabric.fabric(rail->info->fabric_attr, &rail->fabric, NULL)))
         return "fi_fabric";
     if ((*error = fi_domain(rail->fabric, rail->info, &rail->domain, NULL)))
@@ -109,7 +121,7 @@ static const char *open_domain(tern_ofi_rail_t *rail, int *error)
         match_in_software_too(rail);
     if ((*error = fi_av_open(rail->domain, &addresses, &rail->addresses, NULL)))
         return "fi_av_open";
-    if ((*error = fi_cq_open(rail->domain, &completions, &rail->completions, NULL)))
+    if ((*error = open_queue(rail)))
         return "fi_cq_open";
     return NULL;
 }

@@ -67,3 +67,8 @@ void tern_ofi_watch(tern_ofi_rail_t *rail)
         if (rail->peers.slots[at].value)
             look_at(rail->peers.slots[at].value);
 }
+
+void tern_ofi_watch_soon(tern_ofi_rail_t *rail)
+{
+    rail->idle_polls = POLLS_PER_LOOK - 1;
+}
