@@ -9,6 +9,7 @@
 enum { UNUSED_POLL_TURN = 16 };
 
 tern_verbs_counters_t tern_verbs_counters;
+tern_activity_t tern_verbs_activity;
 tern_verbs_rail_t tern_verbs_rails[TERN_VERBS_MAX_RAILS];
 size_t tern_verbs_rail_count;
 
@@ -17,6 +18,7 @@ static const mca_base_component_t *const component =
 static tern_availability_t *const availability = &mca_btl_tern_verbs_component.availability;
 static tern_ports_t ports;
 static bool is_running;
+static int descriptor = -1;
 
 static int verbs_poll(tern_until_t until)
 {
@@ -27,7 +29,22 @@ static int verbs_poll(tern_until_t until)
     for (size_t i = 0; i < tern_verbs_rail_count; i++)
         if (all || atomic_load_explicit(&tern_verbs_rails[i].in_use, memory_order_relaxed))
             count += tern_verbs_rail_poll(&tern_verbs_rails[i]);
-    return count;
+    return tern_activity_after_poll(&tern_verbs_activity, count);
+}
+
+static int verbs_descriptor(void)
+{
+    if (descriptor < 0)
+        descriptor = tern_verbs_join_descriptors();
+    return descriptor;
+}
+
+static bool verbs_arm(void)
+{
+    bool is_armed = true;
+    for (size_t i = 0; i < tern_verbs_rail_count; i++)
+        is_armed &= tern_verbs_rail_arm(&tern_verbs_rails[i]);
+    return is_armed;
 }
 
 static int verbs_progress(void)
@@ -53,6 +70,9 @@ static const tern_btl_entries_t entries = {
     .inject = &(const tern_btl_inject_t){TERN_BTL_CONTRACT(tern_btl_inject_t), tern_btl_lock_of,
                                          tern_verbs_send, tern_verbs_reserve,
                                          .commit = tern_verbs_commit},
+    .wait =
+        &(const tern_btl_wait_t){TERN_BTL_CONTRACT(tern_btl_wait_t), .descriptor = verbs_descriptor,
+                                 .arm = verbs_arm, .is_active = &tern_verbs_activity.is_active},
     .notified_write = &tern_notified_write,
     .rma = &(const tern_btl_rma_t){TERN_BTL_CONTRACT(tern_btl_rma_t), tern_verbs_is_zero_copy,
                                    verbs_reaches_first_module, verbs_has_device_atomics},
@@ -65,6 +85,9 @@ static int verbs_finalize(mca_btl_base_module_t *module)
     if (!is_running)
         return OPAL_SUCCESS;
     is_running = false;
+    if (descriptor >= 0)
+        close(descriptor);
+    descriptor = -1;
     for (size_t i = 0; i < tern_verbs_rail_count; i++)
         tern_verbs_rail_drain(&tern_verbs_rails[i]);
     while (tern_verbs_rail_count) {

@@ -155,6 +155,8 @@ int tern_verbs_datagrams_poll(tern_verbs_rail_t *rail)
     datagrams->eager_polls =
         is_busy ? EAGER_POLLS : datagrams->eager_polls - !!datagrams->eager_polls;
     datagrams->polls++;
+    /* Whoever sleeps next arms the listener again. */
+    datagrams->has_sleeper &= !is_busy;
     tern_fifo_t packets = tern_verbs_flows_take_packets(rail);
     const tern_verbs_endpoint_t *silent = datagrams->silent;
     bool is_dead = silent && tern_verbs_flow_is_dead(silent);

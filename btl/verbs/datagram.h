@@ -97,4 +97,8 @@ void tern_verbs_flows_destruct(tern_verbs_rail_t *rail);
 /* listener.c. The last needs the datagrams' lock. */
 const char *tern_verbs_listener_start(tern_verbs_rail_t *rail);
 void tern_verbs_listener_stop(tern_verbs_rail_t *rail);
+
+/* Has the listener write the alarm when it has work for the application. Returns false if it has
+ * some already. */
+bool tern_verbs_listener_arm(tern_verbs_rail_t *rail);
 void tern_verbs_listener_wake(tern_verbs_rail_t *rail);

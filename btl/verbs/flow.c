@@ -177,6 +177,7 @@ void tern_verbs_flow_commit(tern_verbs_endpoint_t *endpoint, tern_verbs_packet_t
     atomic_store(&datagrams->needs_application, true);
     pthread_mutex_unlock(&datagrams->lock);
     atomic_store(&endpoint->rail->in_use, true);
+    tern_activity_note(&tern_verbs_activity);
 }
 
 void tern_verbs_flow_send_cm(tern_verbs_endpoint_t *endpoint, const tern_cm_message_t *message)

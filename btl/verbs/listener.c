@@ -17,6 +17,40 @@ void tern_verbs_listener_wake(tern_verbs_rail_t *rail)
     rail->datagrams.listener_sleeps = false;
 }
 
+bool tern_verbs_listener_arm(tern_verbs_rail_t *rail)
+{
+    tern_verbs_datagrams_t *datagrams = &rail->datagrams;
+    pthread_mutex_lock(&datagrams->lock);
+    eventfd_t rings;
+    if (datagrams->has_rung)
+        eventfd_read(datagrams->alarm, &rings);
+    bool is_armed = !atomic_load(&datagrams->needs_application);
+    datagrams->has_rung = false;
+    datagrams->has_sleeper |= is_armed;
+    if (is_armed && datagrams->listener_stands_by) {
+        datagrams->listener_stands_by = false;
+        eventfd_write(datagrams->wake, 1);
+    }
+    pthread_mutex_unlock(&datagrams->lock);
+    return is_armed;
+}
+
+/* A sleeper may be after a packet, or after the room that an acknowledgement makes. */
+static bool serve(tern_verbs_rail_t *rail)
+{
+    tern_verbs_datagrams_t *datagrams = &rail->datagrams;
+    size_t unacknowledged = datagrams->unacknowledged_bytes;
+    bool has_arrivals = tern_verbs_datagrams_serve(rail);
+    if (datagrams->unacknowledged_bytes < unacknowledged)
+        atomic_store(&datagrams->needs_application, true);
+    if (datagrams->has_sleeper && atomic_load(&datagrams->needs_application)) {
+        datagrams->has_sleeper = false;
+        datagrams->has_rung = true;
+        eventfd_write(datagrams->alarm, 1);
+    }
+    return has_arrivals;
+}
+
 static void *listen_for_datagrams(void *argument)
 {
     tern_verbs_rail_t *rail = argument;
@@ -26,9 +60,10 @@ static void *listen_for_datagrams(void *argument)
     pthread_mutex_lock(&datagrams->lock);
     while (!datagrams->listener_stops) {
         /* While the application takes the arrivals itself, they need cost no interrupt. */
-        bool stands_by = datagrams->polls != polls && datagrams->traffic != traffic;
+        bool stands_by = datagrams->listener_stands_by =
+            datagrams->polls != polls && datagrams->traffic != traffic && !datagrams->has_sleeper;
         size_t count = stands_by ? 0 : datagrams->carrier->arm(rail, watched + 1);
-        bool has_more = tern_verbs_datagrams_serve(rail) && !stands_by;
+        bool has_more = serve(rail) && !stands_by;
         polls = datagrams->polls;
         traffic = datagrams->traffic;
         int timeout = has_more ? 0 : stands_by || datagrams->flow_count ? TICK_MILLISECONDS : -1;
@@ -44,12 +79,23 @@ static void *listen_for_datagrams(void *argument)
     return NULL;
 }
 
+static void close_eventfds(const tern_verbs_datagrams_t *datagrams)
+{
+    close(datagrams->wake);
+    close(datagrams->alarm);
+}
+
 const char *tern_verbs_listener_start(tern_verbs_rail_t *rail)
 {
     tern_verbs_datagrams_t *datagrams = &rail->datagrams;
     datagrams->wake = eventfd(0, EFD_CLOEXEC);
     if (datagrams->wake < 0)
         return "eventfd";
+    datagrams->alarm = eventfd(0, EFD_CLOEXEC);
+    if (datagrams->alarm < 0) {
+        close(datagrams->wake);
+        return "eventfd";
+    }
     /* The application's signals are for its own threads. A blocked fault would kill in silence. */
     sigset_t all, before;
     sigfillset(&all);
@@ -60,7 +106,7 @@ const char *tern_verbs_listener_start(tern_verbs_rail_t *rail)
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     datagrams->has_listener = !error;
     if (error)
-        close(datagrams->wake);
+        close_eventfds(datagrams);
     errno = error;
     return error ? "pthread_create" : NULL;
 }
@@ -75,6 +121,6 @@ void tern_verbs_listener_stop(tern_verbs_rail_t *rail)
     pthread_mutex_unlock(&datagrams->lock);
     eventfd_write(datagrams->wake, 1);
     pthread_join(datagrams->listener, NULL);
-    close(datagrams->wake);
+    close_eventfds(datagrams);
     datagrams->has_listener = false;
 }

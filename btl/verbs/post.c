@@ -58,6 +58,7 @@ void tern_verbs_post(tern_verbs_connection_t *connection, struct ibv_send_wr *re
         tern_fifo_push(&connection->work, &work->link);
     }
     tern_count_add(&tern_verbs_counters.work_requests, 1);
+    tern_activity_note(&tern_verbs_activity);
     struct ibv_send_wr *refused;
     /* The completion or event that has broken the queue pair says more than this error. */
     if (TERN_UNLIKELY(ibv_post_send(connection->queue, request, &refused)) && !connection->lost)

@@ -45,7 +45,8 @@ bool tern_verbs_open_queues(tern_verbs_rail_t *rail)
 {
     if (!rail->completions) {
         size_t entries = rail->receive_limit + rail->slot_limit + TERN_VERBS_QUEUE_DEPTH;
-        if (!(rail->completions = ibv_create_cq(rail->context, (int)entries, NULL, NULL, 0)))
+        if (!(rail->completions =
+                  ibv_create_cq(rail->context, (int)entries, NULL, rail->channel, 0)))
             return lacks(rail, "ibv_create_cq");
     }
     if (!rail->scratch && !tern_verbs_make_send_buffers(rail))

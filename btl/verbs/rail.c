@@ -87,6 +87,9 @@ const char *tern_verbs_rail_open(tern_verbs_rail_t *rail)
     fcntl(rail->context->async_fd, F_SETFL, O_NONBLOCK);
     if (!(rail->domain = ibv_alloc_pd(rail->context)))
         return "ibv_alloc_pd";
+    if (!(rail->channel = ibv_create_comp_channel(rail->context)))
+        return "ibv_create_comp_channel";
+    fcntl(rail->channel->fd, F_SETFL, O_NONBLOCK);
     if ((failed = tern_verbs_datagrams_open(rail)))
         return failed;
     tern_verbs_pair_with_self(rail);
@@ -101,8 +104,10 @@ int tern_verbs_rail_poll(tern_verbs_rail_t *rail)
     int count = tern_verbs_datagrams_poll(rail);
     tern_lock(&rail->lock);
     int completions = tern_verbs_read_completions(rail);
-    if (!completions)
+    if (!completions) {
+        rail->was_found_empty = true;
         tern_verbs_watch(rail);
+    }
     if (TERN_UNLIKELY(rail->handshakes && rail->events))
         tern_verbs_iwarp_poll(rail);
     if (rail->owing.first)
@@ -134,6 +139,8 @@ void tern_verbs_rail_close(tern_verbs_rail_t *rail)
     tern_verbs_free_peers(rail);
     tern_cache_close(&rail->btl);
     tern_verbs_free_chunks(rail);
+    if (rail->channel)
+        ibv_destroy_comp_channel(rail->channel);
     if (rail->domain)
         ibv_dealloc_pd(rail->domain);
     if (rail->port->is_iwarp)

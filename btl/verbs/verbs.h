@@ -9,6 +9,7 @@
 #include <rdma/rdma_cma.h>
 #include <sys/queue.h>
 
+#include "btl/common/activity.h"
 #include "btl/common/cache.h"
 #include "btl/common/cookies.h"
 #include "btl/verbs/ports.h"
@@ -86,7 +87,7 @@ typedef struct tern_verbs_datagrams {
     struct tern_verbs_ud *ud;
     int sockets[TERN_GID_CHOICES];
     pthread_t listener;
-    int wake; /* an eventfd */
+    int wake, alarm; /* eventfds, which wake the listener and the application */
     bool has_listener;
     atomic_bool needs_application;
     atomic_bool has_stale_handles;    /* an address may have moved in the port's table */
@@ -104,7 +105,8 @@ typedef struct tern_verbs_datagrams {
     uint64_t polls, traffic; /* by which the listener sees whether it is needed */
     uint64_t random;
     tern_verbs_endpoint_t *silent; /* a peer that has stopped answering */
-    bool listener_sleeps, listener_stops;
+    bool listener_sleeps, listener_stands_by, listener_stops;
+    bool has_sleeper, has_rung; /* the alarm is wanted, or has been written */
 } tern_verbs_datagrams_t;
 
 typedef struct tern_verbs_rail {
@@ -117,6 +119,7 @@ typedef struct tern_verbs_rail {
     uint32_t queue_depth, most_pieces, prefix;
     struct ibv_context *context;
     struct ibv_pd *domain;
+    struct ibv_comp_channel *channel;  /* of the connections' completions */
     struct rdma_event_channel *events; /* these two on iWARP */
     struct rdma_cm_id *listening[TERN_GID_CHOICES];
     tern_verbs_endpoint_t *self;
@@ -145,6 +148,7 @@ typedef struct tern_verbs_rail {
     size_t slots, slot_limit;
     size_t receive_count, receive_limit, spare_receives, surplus, whole_surplus;
     bool has_chosen_receives, lacks_receives, has_told_of_shortage;
+    bool has_asked_for_event, was_found_empty; /* see sleep.c */
     unsigned idle_polls;
     int64_t last_watch, last_sweep, last_closing, next_attempt, down_since;
     const char *change; /* the last event that has changed the port's addresses */
@@ -160,6 +164,7 @@ typedef struct tern_verbs_counters {
 } tern_verbs_counters_t;
 
 extern tern_verbs_counters_t tern_verbs_counters;
+extern tern_activity_t tern_verbs_activity;
 extern tern_verbs_rail_t tern_verbs_rails[TERN_VERBS_MAX_RAILS];
 extern size_t tern_verbs_rail_count;
 TERN_EXPORT extern tern_btl_component_t mca_btl_tern_verbs_component;
@@ -265,3 +270,10 @@ bool tern_verbs_is_down(const tern_verbs_rail_t *rail);
 
 /* watch.c. The rail is locked, and its completion queue empty. */
 void tern_verbs_watch(tern_verbs_rail_t *rail);
+
+/* Has the next idle poll look, since a process that sleeps polls rarely. The rail is locked. */
+void tern_verbs_watch_soon(tern_verbs_rail_t *rail);
+
+/* sleep.c. The first returns a descriptor for the caller to close, or -1. */
+int tern_verbs_join_descriptors(void);
+bool tern_verbs_rail_arm(tern_verbs_rail_t *rail);

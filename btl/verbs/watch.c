@@ -60,14 +60,8 @@ static void look_at_connection(tern_verbs_connection_t *connection)
         tern_verbs_fail(connection->rail, connection->endpoint, connection->lost, NULL);
 }
 
-void tern_verbs_watch(tern_verbs_rail_t *rail)
+static void look(tern_verbs_rail_t *rail, int64_t time)
 {
-    if (++rail->idle_polls % POLLS_PER_LOOK)
-        return;
-    tern_verbs_sweep(rail);
-    int64_t time = tern_now();
-    if (time - rail->last_watch < TERN_SECOND / LOOKS_PER_SECOND)
-        return;
     rail->last_watch = time;
     for (tern_verbs_connection_t *each = LIST_FIRST(&rail->connections), *next; each; each = next) {
         next = LIST_NEXT(each, link);
@@ -81,6 +75,22 @@ void tern_verbs_watch(tern_verbs_rail_t *rail)
     }
     if (port_has_changed)
         look_at_port(rail, time);
+}
+
+void tern_verbs_watch(tern_verbs_rail_t *rail)
+{
+    if (++rail->idle_polls % POLLS_PER_LOOK)
+        return;
+    tern_verbs_sweep(rail);
+    int64_t time = tern_now();
+    if (time - rail->last_watch >= TERN_SECOND / LOOKS_PER_SECOND)
+        look(rail, time);
+    /* An event that is left unread would keep every wait from sleeping. */
     if (rail->events)
         tern_verbs_iwarp_poll(rail);
+}
+
+void tern_verbs_watch_soon(tern_verbs_rail_t *rail)
+{
+    rail->idle_polls = POLLS_PER_LOOK - 1;
 }
