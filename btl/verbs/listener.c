@@ -2,10 +2,10 @@
  * stores and acknowledges packets, and sends again what was lost. It delivers nothing, makes no
  * connection and calls nothing of the host's. */
 #include <errno.h>
-#include <signal.h>
 #include <sys/eventfd.h>
 
 #include "btl/verbs/datagram.h"
+#include "util/thread.h"
 
 /* This is well below the time after which a peer would miss its acknowledgement. */
 enum { TICK_MILLISECONDS = 4 };
@@ -96,14 +96,7 @@ const char *tern_verbs_listener_start(tern_verbs_rail_t *rail)
         close(datagrams->wake);
         return "eventfd";
     }
-    /* The application's signals are for its own threads. A blocked fault would kill in silence. */
-    sigset_t all, before;
-    sigfillset(&all);
-    sigdelset(&all, SIGSEGV);
-    sigdelset(&all, SIGBUS);
-    pthread_sigmask(SIG_BLOCK, &all, &before);
-    int error = pthread_create(&datagrams->listener, NULL, listen_for_datagrams, rail);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    int error = tern_thread_start(&datagrams->listener, listen_for_datagrams, rail);
     datagrams->has_listener = !error;
     if (error)
         close_eventfds(datagrams);

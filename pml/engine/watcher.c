@@ -3,10 +3,10 @@
 #include "pml/engine/watcher.h"
 
 #include <poll.h>
-#include <pthread.h>
 #include <semaphore.h>
-#include <signal.h>
 #include <sys/eventfd.h>
+
+#include "util/thread.h"
 
 static struct watcher {
     /* A sleeper that sets this posts the semaphore, and the thread clears it before it rings. */
@@ -47,14 +47,7 @@ static TERN_COLD bool start(void)
     if (watcher.stop < 0)
         return false;
     sem_init(&watcher.armings, 0, 0);
-    /* The application's signals are for its own threads. A blocked fault would kill in silence. */
-    sigset_t all, before;
-    sigfillset(&all);
-    sigdelset(&all, SIGSEGV);
-    sigdelset(&all, SIGBUS);
-    pthread_sigmask(SIG_BLOCK, &all, &before);
-    watcher.is_running = !pthread_create(&watcher.thread, NULL, watch, NULL);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    watcher.is_running = !tern_thread_start(&watcher.thread, watch, NULL);
     if (!watcher.is_running)
         close(watcher.stop);
     return watcher.is_running;

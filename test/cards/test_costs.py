@@ -64,3 +64,14 @@ def test_registrations_in_a_second_session(tern, cards, mca):
     least = 100 if has_hooks else 600
     for tallies in outcome.ranks.values():
         assert least <= tallies["registrations"] < least + 100, outcome.output
+
+
+@pytest.mark.parametrize(
+    ("profile", "connections"), [("mlx5-ib", "auto"), ("mlx5-ib", 0), ("qedr", 0)]
+)
+def test_blocked_rank_sleeps_until_woken(tern, cards, profile, connections):
+    """A completion wakes it, or the listener does, for a datagram of the device's or of UDP."""
+    mca = {"btl_tern_verbs_max_connections": connections}
+    used = {"moved" if connections else "still": ["btl_tern_verbs_work_requests"]}
+    cases = ["frees_its_core", "is_woken"]
+    cards.run(tern, "nodes_sleeper", *cases, profile=profile, mca=mca, carries=connections, **used)

@@ -180,3 +180,8 @@ def test_job_on_one_node_opens_no_device(tern, rxe, transports):
     output = rxe.shell(f"{settings} timeout 200 " + " ".join(map(str, words)))
     assert "mca_btl_tern_shm" in output
     assert not re.search(r"uverbs|librxe|tern: ", output)
+
+
+@short("rxe")
+def test_blocked_rank_sleeps_until_woken(tern, link):
+    link.run(tern, "nodes_sleeper", "frees_its_core", "is_woken", env={"BLOCKED_MS": 1000})
