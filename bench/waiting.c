@@ -1,5 +1,5 @@
-/* What it costs rank 0 to wait for rank 1 on the same node: its share of a core while it is blocked
- * for three seconds, and the delay of a message that comes after a silence. */
+/* What it costs rank 0 to wait for rank 1, on the same machine: its share of a core while it is
+ * blocked for three seconds, and the delay of a message that comes after a silence. */
 #include <mpi.h>
 #include <stdio.h>
 #include <stdlib.h>

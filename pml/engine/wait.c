@@ -14,6 +14,7 @@ enum {
     UNTIMED_YIELDS = 8,
     NO_YIELD_FACTOR =
         32, /* after a yield to a stranger, none for so many times what that one cost */
+    SLEEP_FRACTION = 32, /* of the idle time, which a sleep on networks may take */
     /* These are in nanoseconds. */
     SLOW_YIELD = 1500,     /* a yield that took this long ran somebody else */
     COSTLY_YIELD = 500000, /* and this long, somebody who keeps the core for a whole time slice */
@@ -21,6 +22,7 @@ enum {
     YIELD_TIME = 5000000,
     FIRST_SLEEP = 50000,
     LONGEST_SLEEP = 1000000,
+    LONGEST_SLEEP_ON_NETWORKS = 10000000,
     ORPHAN_TIMEOUT = 1000000000,
 };
 
@@ -136,14 +138,21 @@ static void yield(tern_thread_t *thread, int64_t before)
 }
 
 /* Sleeps are bounded, because nothing rings for room in a peer's ring, for a file or for a
- * generalized request. */
-static bool sleep_on_doorbell(tern_waiter_t *waiter)
+ * generalized request. Each one costs every network some system calls, so there a long wait takes
+ * longer ones. */
+static size_t longest_sleep(int64_t idle_time)
+{
+    size_t part = tern_transports_need_networks() ? (size_t)idle_time / SLEEP_FRACTION : 0;
+    return tern_min(tern_max(part, LONGEST_SLEEP), LONGEST_SLEEP_ON_NETWORKS);
+}
+
+static bool sleep_on_doorbell(tern_waiter_t *waiter, int64_t idle_time)
 {
     unsigned rings = tern_watcher_rings();
     if (!tern_watcher_arm())
         return false;
     if (tern_doorbell_sleep(tern_transports.doorbell, waiter->armed, waiter->sleep_time))
-        waiter->sleep_time = (long)tern_min(2 * waiter->sleep_time, LONGEST_SLEEP);
+        waiter->sleep_time = (long)tern_min(2 * waiter->sleep_time, longest_sleep(idle_time));
     else
         tern_count_add(&tern_counters.wakeups, 1);
     /* A network may move a long message for a while before its poll has anything to show. */
@@ -153,14 +162,17 @@ static bool sleep_on_doorbell(tern_waiter_t *waiter)
 }
 
 /* Returns false if a network has to be polled first. The first call only arms the doorbell. */
-static bool rest(tern_thread_t *thread, tern_waiter_t *waiter)
+static bool rest(tern_thread_t *thread, tern_waiter_t *waiter, int64_t idle_time)
 {
-    if (waiter->armed && !sleep_on_doorbell(waiter))
+    if (waiter->armed && !sleep_on_doorbell(waiter, idle_time))
         return false;
     uint32_t armed = tern_doorbell_arm(tern_transports.doorbell);
     if (armed != waiter->armed)
         waiter->sleep_time = FIRST_SLEEP;
     waiter->armed = armed;
+    /* The hang report looks at the clock only in some turns, and these are rare. */
+    if (waiter->sleep_time > LONGEST_SLEEP)
+        thread->ticks = UINT_MAX;
     host_turn(thread, waiter, 0);
     return true;
 }
@@ -183,9 +195,9 @@ static __attribute__((noinline)) void back_off(tern_thread_t *thread, tern_waite
         waiter->poll_progress = seen;
         waiter->armed = 0;
     }
-    bool may_sleep =
-        time - waiter->idle_since > YIELD_TIME && !atomic_load(&tern_transports.never_sleep);
-    if (!(may_sleep && rest(thread, waiter)) && !host_has_yielded)
+    int64_t idle_time = time - waiter->idle_since;
+    bool may_sleep = idle_time > YIELD_TIME && !atomic_load(&tern_transports.never_sleep);
+    if (!(may_sleep && rest(thread, waiter, idle_time)) && !host_has_yielded)
         yield(thread, time);
 }
 

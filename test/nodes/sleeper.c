@@ -76,6 +76,12 @@ static void frees_its_core(void)
     EXPECT(rank == LAST || (cost.share < 0.25 && cost.sleeps > 10), "see above");
 }
 
+static void sleeps_at_all(void)
+{
+    cost_t cost = cost_of_being_blocked();
+    EXPECT(rank == LAST || cost.sleeps > 10, "see above");
+}
+
 static void keeps_polling(void)
 {
     counter_t wakeups = counter_open("pml_tern_wakeups");
@@ -253,6 +259,7 @@ int main(int argc, char **argv)
 {
     static const test_case_t cases[] = {
         {"frees_its_core", frees_its_core},
+        {"sleeps_at_all", sleeps_at_all},
         {"keeps_polling", keeps_polling},
         {"is_woken", is_woken},
         {"threads_sleep_together", threads_sleep_together},

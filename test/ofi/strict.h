@@ -67,6 +67,7 @@ enum { CARRIED, REFUSED, DROPPED };
     X(needs_monitor, 0)       /* and does not open without a monitor */ \
     X(pins_buffers, 0)        /* each local buffer is pinned, unless that cache has it */ \
     X(other_user, 0)          /* another library uses the cache until the process ends */ \
+    X(wait_object, 0)         /* a queue may have a descriptor, which ticks for lack of interrupts */ \
     X(queue_size, 256) \
     X(shuffle, 0) \
     X(hoard, 0) /* notifications and injected sends stay in the queue until no more come */ \
@@ -109,6 +110,8 @@ enum { CARRIED, REFUSED, DROPPED };
     X(consuming_notifications) \
     X(unsolicited_notifications) \
     X(fullest_queue) \
+    X(wait_objects_asked) \
+    X(trywaits) \
     X(thread_changes)
 // clang-format on
 
@@ -203,6 +206,7 @@ typedef struct device {
     TAILQ_HEAD(, operation) receives;
     TAILQ_HEAD(, completion) completions, hoard;
     double last_hoarded;
+    int wait_object; /* or -1 */
     packets_t leaving, arrived;
     struct {
         TALLIES(TALLY_MEMBER)
@@ -249,6 +253,7 @@ void operation_end(device_t *device, operation_t *operation);
 /* strict_queue.c */
 int queue_open(struct fid_domain *domain, struct fi_cq_attr *attr, struct fid_cq **cq,
                void *context);
+int queue_trywait(struct fid_fabric *fabric, struct fid **queues, int count);
 completion_t *complete(device_t *device, struct fi_cq_data_entry entry, operation_t *ended);
 completion_t *complete_transmit(device_t *device, operation_t *operation);
 

@@ -122,7 +122,8 @@ static int fabric_close(struct fid *fid)
 EXPORTED int fi_fabric(struct fi_fabric_attr *attr, struct fid_fabric **fabric, void *context)
 {
     static struct fi_ops base = {.size = sizeof base, .close = fabric_close};
-    static struct fi_ops_fabric calls = {.size = sizeof calls, .domain = domain_open};
+    static struct fi_ops_fabric calls = {
+        .size = sizeof calls, .domain = domain_open, .trywait = queue_trywait};
     if (strcmp(attr->name, text_in("STRICT_failing", "")) == 0)
         return -FI_EIO;
     strict = settings_of(profile_named(attr->name));

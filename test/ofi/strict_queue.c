@@ -1,6 +1,10 @@
 /* The completion queue, which has exactly the size that was asked for. */
+#include <sys/timerfd.h>
+#include <unistd.h>
+
 #include "test/ofi/strict.h"
 
+enum { TICK = 5000000 }; /* nanoseconds */
 static const double HOARD_SECONDS = 0.3;
 
 completion_t *complete(device_t *device, struct fi_cq_data_entry entry, operation_t *ended)
@@ -81,10 +85,33 @@ static const char *queue_error_text(struct fid_cq *cq, int number, const void *d
     return number == ERROR_NUMBER ? "the stand-in's cable is cut" : "no such error";
 }
 
+static int queue_control(struct fid *fid, int command, void *argument)
+{
+    ENTER(DEVICE_OF(fid, cq));
+    if (command != FI_GETWAIT)
+        return -FI_ENOSYS;
+    RULE(device->wait_object >= 0, "FI_GETWAIT is used on a queue with no wait object");
+    *(int *)argument = device->wait_object;
+    return 0;
+}
+
+int queue_trywait(struct fid_fabric *fabric, struct fid **queues, int count)
+{
+    (void)fabric;
+    RULE(count == 1, "the stand-in waits for one queue");
+    ENTER(DEVICE_OF(queues[0], cq));
+    RULE(device->wait_object >= 0, "fi_trywait is used on a queue with no wait object");
+    device->tally.trywaits++;
+    timerfd_settime(device->wait_object, 0, &(struct itimerspec){.it_value.tv_nsec = TICK}, NULL);
+    return TAILQ_EMPTY(&device->completions) ? 0 : -FI_EAGAIN;
+}
+
 static int queue_close(struct fid *fid)
 {
     ENTER(DEVICE_OF(fid, cq));
     RULE(!device->enabled, "a completion queue is closed before its endpoint");
+    if (device->wait_object >= 0)
+        close(device->wait_object);
     device->open_objects--;
     return 0;
 }
@@ -92,7 +119,8 @@ static int queue_close(struct fid *fid)
 int queue_open(struct fid_domain *domain, struct fi_cq_attr *attr, struct fid_cq **cq,
                void *context)
 {
-    static struct fi_ops base = {.size = sizeof base, .close = queue_close};
+    static struct fi_ops base = {
+        .size = sizeof base, .close = queue_close, .control = queue_control};
     static struct fi_ops_cq calls = {.size = sizeof calls,
                                      .read = queue_read,
                                      .readerr = queue_read_error,
@@ -100,6 +128,11 @@ int queue_open(struct fid_domain *domain, struct fi_cq_attr *attr, struct fid_cq
     ENTER(DEVICE_OF(domain, domain));
     if (attr->format != FI_CQ_FORMAT_DATA)
         return -FI_ENOSYS;
+    bool waits = attr->wait_obj != FI_WAIT_NONE;
+    device->tally.wait_objects_asked += waits;
+    if (waits && (!strict.wait_object || attr->wait_obj != FI_WAIT_FD))
+        return -FI_ENOSYS;
+    device->wait_object = waits ? timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC) : -1;
     device->cq = (struct fid_cq){.fid = {FI_CLASS_CQ, context, &base}, .ops = &calls};
     device->cq_size = attr->size ? attr->size : strict.event_queue;
     device->open_objects++;

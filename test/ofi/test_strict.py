@@ -236,3 +236,14 @@ def test_window_that_cannot_be_registered(tern):
     settings = DEMANDING | {"unregistered_percent": 100}
     counted = tallies(launch(tern, settings, "layers", "one_sided", ranks=2))
     assert counted["failed_registrations"] and not counted["writes"], counted
+
+
+@pytest.mark.parametrize(("wanted", "has_one"), [("auto", 1), ("always", 0), ("always", 1)])
+def test_rank_sleeps_only_on_a_wait_object(tern, wanted, has_one):
+    """A provider of which tern knows nothing is not asked for one by default."""
+    mca = {"btl_tern_ofi_wait_object": wanted}
+    sleeps = wanted == "always" and has_one
+    case = "sleeps_at_all" if sleeps else "keeps_polling"
+    counted = tallies(launch(tern, {"wait_object": has_one}, "nodes_sleeper", case, mca=mca))
+    assert counted["wait_objects_asked"] == (2 if wanted == "always" else 0)
+    assert bool(counted["trywaits"]) == bool(sleeps)
