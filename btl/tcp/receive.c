@@ -5,13 +5,14 @@
 
 #include "btl/tcp/tcp.h"
 #include "util/clock.h"
+#include "util/memory.h"
 
 enum {
     READ_LIMIT = 128 << 10,
     SHORT_READ = 4 << 10, /* so that little of a long payload takes the way through the buffer */
     MOST_EVENTS = 32,
-    FAVOURITE_AFTER = 4, /* reads in a row from one connection */
-    QUIET_AFTER = 512,   /* empty polls */
+    FAVOURITE_AFTER = 16, /* reads in a row from one connection */
+    QUIET_AFTER = 512,    /* empty polls */
     /* The other connections get a look after so many nanoseconds, if the favourite has nothing or
      * has something. */
     LOOK_WHEN_IDLE = 2000,
@@ -22,7 +23,7 @@ static struct reader {
     tern_lock_t polling;
     /* While one connection has all the traffic, a read is its poll, and a message one system call.
      */
-    tern_tcp_connection_t *last;
+    tern_tcp_connection_t *favourite, *last;
     unsigned streak, empty_polls;
     int64_t last_look;
     _Alignas(TERN_CACHE_LINE) char buffer[READ_LIMIT + 8];
@@ -64,25 +65,101 @@ static void take(tern_tcp_stream_t *stream, const tern_tcp_header_t *header, con
     }
 }
 
-/* From here on the connection is the thread's. */
+/* Each epoll descriptor that has a socket delays every arrival on it. With threads the favourite
+ * stays in them, since one may sleep while another polls. */
+static void set_watched(tern_tcp_connection_t *connection, bool is_watched)
+{
+    if (tern_threaded())
+        return;
+    tern_lock_acquire(&connection->endpoint->lock);
+    connection->is_favourite = !is_watched;
+    tern_tcp_connection_watch(connection);
+    tern_lock_release(&connection->endpoint->lock);
+    if (epoll_ctl(tern_tcp.arrivals, is_watched ? EPOLL_CTL_ADD : EPOLL_CTL_DEL,
+                  connection->super.socket, &(struct epoll_event){EPOLLIN, {.ptr = connection}}))
+        tern_out_of_memory(sizeof(struct epoll_event));
+}
+
+static void drop_favourite(void)
+{
+    if (reader.favourite)
+        set_watched(reader.favourite, true);
+    reader.favourite = reader.last = NULL;
+}
+
+static void note_read(tern_tcp_connection_t *connection)
+{
+    tern_tcp_note_use(connection);
+    if (connection != reader.last) {
+        drop_favourite();
+        reader.last = connection;
+        reader.streak = 0;
+    } else if (!reader.favourite && ++reader.streak == FAVOURITE_AFTER) {
+        set_watched(reader.favourite = connection, false);
+    }
+}
+
+static void stop_reading(tern_tcp_connection_t *connection)
+{
+    if (reader.last == connection)
+        drop_favourite();
+    epoll_ctl(tern_tcp.arrivals, EPOLL_CTL_DEL, connection->super.socket, NULL);
+    connection->is_drained = true;
+}
+
+bool tern_tcp_stop_reading(tern_tcp_connection_t *connection)
+{
+    if (!tern_lock_try(&reader.polling))
+        return false;
+    bool was_drained = connection->is_drained;
+    if (!was_drained)
+        stop_reading(connection);
+    tern_lock_release(&reader.polling);
+    return !was_drained;
+}
+
+static void check_end(tern_tcp_connection_t *connection, bool has_error)
+{
+    if (!connection->stream.has_ended && !tern_tcp.is_finalizing && !has_error)
+        tern_tcp_fail(connection, "the other side has closed it without a goodbye");
+    tern_tcp_chunk_free(connection->partial);
+}
+
+/* From here on the connection is the thread's, which reports its error. */
 static TERN_COLD void end_of_stream(tern_tcp_connection_t *connection, int error)
 {
-    tern_tcp_endpoint_t *endpoint = connection->endpoint;
-    tern_lock_acquire(&endpoint->lock);
-    if (!connection->stream.has_ended && !tern_tcp.is_finalizing && !error && !connection->error)
-        tern_tcp_fail(connection, "the other side has closed it without a goodbye");
+    tern_lock_acquire(&connection->endpoint->lock);
     if (error)
         tern_tcp_shut(connection, error);
     /* A write takes the socket's error away from the read. */
-    if (connection->error)
-        tern_tcp_fail(connection, strerror(connection->error));
-    tern_lock_release(&endpoint->lock);
-    epoll_ctl(tern_tcp.arrivals, EPOLL_CTL_DEL, connection->super.socket, NULL);
-    tern_tcp_chunk_free(connection->partial);
-    if (reader.last == connection)
-        reader.last = NULL;
+    check_end(connection, connection->error);
+    tern_lock_release(&connection->endpoint->lock);
+    stop_reading(connection);
     tern_tcp_hand_over(&tern_tcp.drained, &connection->drained_link);
     tern_tcp_wake_thread();
+}
+
+static void parse(tern_tcp_connection_t *connection, const char *buffer, size_t size)
+{
+    static const tern_tcp_consumer_t consumer = {place, take};
+    const char *fault = tern_tcp_stream_parse(&connection->stream, &consumer, buffer, size);
+    if (fault)
+        tern_malformed(&tern_tcp.btl.module.super, fault);
+}
+
+/* Takes the last bytes of a connection that the thread has read to its end and closed. */
+static TERN_COLD void take_unread(tern_tcp_connection_t *connection)
+{
+    for (size_t at = 0, size; at < connection->unread_size && !tern_tcp.is_finalizing; at += size) {
+        struct iovec to = tern_tcp_stream_target(&connection->stream);
+        char *buffer = reader.buffer + tern_tcp_stream_offset(&connection->stream);
+        size = tern_min(connection->unread_size - at, to.iov_len ? to.iov_len : READ_LIMIT);
+        memcpy(to.iov_len ? to.iov_base : buffer, connection->unread + at, size);
+        parse(connection, buffer, size);
+    }
+    check_end(connection, connection->error);
+    free(connection->unread);
+    free(connection);
 }
 
 static ssize_t read_into(const tern_tcp_connection_t *connection, char *buffer)
@@ -92,14 +169,14 @@ static ssize_t read_into(const tern_tcp_connection_t *connection, char *buffer)
         parts[1].iov_len = SHORT_READ;
     int socket = connection->super.socket;
     return parts[0].iov_len
-               ? recvmsg(socket, &(struct msghdr){.msg_iov = parts, .msg_iovlen = 2}, 0)
-               : recv(socket, buffer, parts[1].iov_len, 0);
+               ? syscall(SYS_recvmsg, socket, &(struct msghdr){.msg_iov = parts, .msg_iovlen = 2},
+                         0)
+               : syscall(SYS_recvfrom, socket, buffer, parts[1].iov_len, 0, NULL, NULL);
 }
 
 /* Returns whether anything has happened. */
 static bool read_from(tern_tcp_connection_t *connection)
 {
-    static const tern_tcp_consumer_t consumer = {place, take};
     char *buffer = reader.buffer + tern_tcp_stream_offset(&connection->stream);
     ssize_t size = read_into(connection, buffer);
     if (size < 0 && (errno == EAGAIN || errno == EINTR))
@@ -108,12 +185,8 @@ static bool read_from(tern_tcp_connection_t *connection)
         end_of_stream(connection, size ? errno : 0);
         return true;
     }
-    reader.streak = connection == reader.last ? tern_min(reader.streak + 1, FAVOURITE_AFTER) : 1;
-    reader.last = connection;
-    tern_tcp_note_use(connection);
-    const char *fault = tern_tcp_stream_parse(&connection->stream, &consumer, buffer, (size_t)size);
-    if (fault)
-        tern_malformed(&tern_tcp.btl.module.super, fault);
+    note_read(connection);
+    parse(connection, buffer, (size_t)size);
     return true;
 }
 
@@ -137,11 +210,11 @@ static int read_ready(bool (*read_one)(tern_tcp_connection_t *connection), int t
 
 static int read_all(void)
 {
-    if (!reader.last || reader.streak < FAVOURITE_AFTER)
+    if (!reader.favourite)
         return read_ready(read_from, 0);
     bool is_alone = tern_count_get(&tern_tcp_counters.open_connections) == 1;
     int64_t time = is_alone ? reader.last_look : tern_now();
-    int count = read_from(reader.last);
+    int count = read_from(reader.favourite);
     if (time - reader.last_look < (count ? LOOK_WHEN_BUSY : LOOK_WHEN_IDLE))
         return count;
     reader.last_look = time;
@@ -151,7 +224,11 @@ static int read_all(void)
 static int take_news(void)
 {
     tern_tcp.has_news = false;
-    return tern_tcp_transfers_complete();
+    int count = 0;
+    tern_fifo_t unread = tern_tcp_take_over(&tern_tcp.unread);
+    for (tern_fifo_item_t *link; (link = tern_fifo_pop(&unread)); count++)
+        take_unread(TERN_CONTAINER_OF(link, tern_tcp_connection_t, drained_link));
+    return count + tern_tcp_transfers_complete();
 }
 
 TERN_INLINE bool is_set(const atomic_bool *flag)
@@ -174,7 +251,7 @@ int tern_tcp_poll(tern_until_t until)
     tern_tcp_burst_end(&tern_tcp.bursts);
     /* Nothing that is held waits for another thread's poll to end. */
     int count = is_set(&tern_tcp.has_unflushed) ? tern_tcp_flush_all() : 0;
-    if (!tern_enter(&reader.polling))
+    if (is_set(&reader.polling.held) || !tern_lock_try(&reader.polling))
         return count;
     if (is_set(&tern_tcp.has_news))
         count += take_news();
@@ -194,6 +271,12 @@ static int descriptor(void)
 
 static bool arm(void)
 {
+    if (!tern_threaded() && is_set(&tern_tcp.is_in_use)) {
+        if (!tern_lock_try(&reader.polling))
+            return false;
+        drop_favourite();
+        tern_lock_release(&reader.polling);
+    }
     return !is_set(&tern_tcp.is_in_use) ||
            !(take_wake_up() || tern_tcp.has_news || tern_tcp.has_failures);
 }
@@ -212,7 +295,10 @@ static bool drop_from(tern_tcp_connection_t *connection)
 /* A socket that is closed with unread bytes is reset, and loses what it had still to send. */
 void tern_tcp_drain(void)
 {
+    tern_lock_acquire(&reader.polling);
+    drop_favourite();
     while (!tern_tcp.has_ended)
         read_ready(drop_from, -1);
     take_news();
+    tern_lock_release(&reader.polling);
 }

@@ -3,7 +3,7 @@
 
 #include "common/help.h"
 #include "common/threads.h"
-#include "tern/btl.h"
+#include "tern/component.h"
 
 enum { TERN_MAX_TRANSPORTS = 16 };
 
@@ -69,7 +69,7 @@ TERN_INLINE bool tern_transports_need_networks(void)
 
 static inline const char *tern_transport_name(const mca_btl_base_module_t *btl)
 {
-    return btl->btl_component->btl_version.mca_component_name;
+    return tern_btl_short_name(btl->btl_component);
 }
 
 /* These end the job. The peer of the second may be null. */
