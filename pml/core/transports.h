@@ -64,7 +64,8 @@ void tern_transports_use(const mca_btl_base_module_t *btl);
 
 TERN_INLINE bool tern_transports_need_networks(void)
 {
-    return atomic_load_explicit(&tern_transports.needs_networks, memory_order_relaxed);
+    return TERN_UNLIKELY(
+        atomic_load_explicit(&tern_transports.needs_networks, memory_order_relaxed));
 }
 
 static inline const char *tern_transport_name(const mca_btl_base_module_t *btl)

@@ -9,6 +9,17 @@ enum {
     TURNS_PER_CLOCK = 16,
 };
 
+/* It counts nanoseconds, within a factor of about two. On x86 the system's clock first waits for
+ * all earlier instructions, which a loop around MPI_Test would feel. */
+static uint64_t rough_time(void)
+{
+#ifdef __x86_64__
+    return __builtin_ia32_rdtsc() / 2;
+#else
+    return (uint64_t)tern_now();
+#endif
+}
+
 static bool is_active(const tern_network_t *network)
 {
     return !network->is_active || atomic_load_explicit(network->is_active, memory_order_relaxed);
@@ -34,7 +45,7 @@ int tern_networks_poll_all(tern_until_t until)
 
 static bool is_overdue(tern_network_pace_t *pace)
 {
-    int64_t time = tern_now();
+    uint64_t time = rough_time();
     if (time - pace->last_poll < QUIET_INTERVAL)
         return false;
     pace->last_poll = time;
@@ -78,7 +89,7 @@ bool tern_networks_can_wait(tern_network_pace_t *pace)
     if (++pace->untimed_turns < TURNS_PER_CLOCK)
         return true;
     /* The next turn of the wait finds the same, and polls. */
-    if (tern_now() - pace->last_poll >= QUIET_INTERVAL)
+    if (rough_time() - pace->last_poll >= QUIET_INTERVAL)
         return false;
     pace->untimed_turns = 0;
     return true;
@@ -90,5 +101,5 @@ void tern_networks_note_source(tern_network_pace_t *pace, ompi_communicator_t *c
         return;
     /* The host makes its record of a process on another node only when that is first needed. */
     const ompi_proc_t *proc = ompi_group_get_proc_ptr(comm->c_remote_group, source, false);
-    pace->local_turns = proc && tern_host_is_neighbour(&proc->super) ? TERN_LOCAL_TURNS : 0;
+    pace->local_turns = proc && tern_host_is_on_node(&proc->super) ? TERN_LOCAL_TURNS : 0;
 }

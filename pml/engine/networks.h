@@ -14,7 +14,7 @@ enum { TERN_LOCAL_TURNS = 128 };
 typedef struct tern_network_pace {
     unsigned local_turns; /* that are left */
     unsigned untimed_turns;
-    int64_t last_poll; /* of the quiet networks, as far as the clock was read */
+    uint64_t last_poll; /* of the quiet networks, as far as the clock was read */
 } tern_network_pace_t;
 
 int tern_networks_poll_all(tern_until_t until);
