@@ -4,7 +4,6 @@
 #pragma once
 
 #include "pml/api/persistent.h"
-#include "pml/engine/wait.h"
 
 extern ompi_request_fns_t tern_hosts_request_calls;
 
@@ -55,12 +54,3 @@ int tern_conclude_some(size_t count, ompi_request_t **requests, int *completed, 
 
 /* test_calls.c */
 void tern_test_calls_install(void);
-
-/* Tells the wait loop where the message of a pending receive is to come from. */
-TERN_INLINE void tern_note_awaited(const ompi_request_t *handle)
-{
-    const tern_request_t *request =
-        tern_transports_need_networks() ? tern_request_behind(handle) : NULL;
-    if (request && !request->is_send)
-        tern_wait_note_source(request->super.req_mpi_object.comm, request->posted.wanted.source);
-}

@@ -1,5 +1,5 @@
 /* MPI_Test and its relatives. One that finds nothing complete gives the host a turn. */
-#include "pml/api/conclude.h"
+#include "pml/api/wait_state.h"
 #include "pml/engine/wait.h"
 
 static void make_progress(bool has_found, size_t count, ompi_request_t **requests)

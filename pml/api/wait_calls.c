@@ -21,9 +21,9 @@ static int wait_one(ompi_request_t **handle, ompi_status_public_t *status)
     if (tern_is_complete(request)) {
         tern_engine_run();
     } else {
+        tern_note_awaited(request);
         uint64_t sends = tern_show_awaited_sends(1, handle);
         bool is_shown = tern_show_long_receive(tern_request_behind(request));
-        tern_note_awaited(request);
         tern_wait_slowly(request, needs_host(request));
         tern_hide_long_receive(is_shown);
         tern_hide_awaited_sends(sends);

@@ -53,18 +53,14 @@ static bool is_overdue(tern_network_pace_t *pace)
 }
 
 /* Returns whether the thread is still dealing with its neighbours. */
-static bool take_local_turn(tern_network_pace_t *pace, int local_events)
+static bool take_local_turn(tern_network_pace_t *pace)
 {
-    if (local_events)
-        pace->local_turns = TERN_LOCAL_TURNS;
-    else if (pace->local_turns)
-        pace->local_turns--;
-    return pace->local_turns;
+    return pace->local_turns && --pace->local_turns;
 }
 
-int tern_networks_poll_in_wait(tern_network_pace_t *pace, int local_events, tern_until_t until)
+int tern_networks_poll_in_wait(tern_network_pace_t *pace, tern_until_t until)
 {
-    if (!take_local_turn(pace, local_events))
+    if (!take_local_turn(pace))
         return poll_networks(true, until);
     if (++pace->untimed_turns < TURNS_PER_CLOCK)
         return poll_networks(false, until);
@@ -72,11 +68,11 @@ int tern_networks_poll_in_wait(tern_network_pace_t *pace, int local_events, tern
     return poll_networks(is_overdue(pace), until);
 }
 
-int tern_networks_poll_once(tern_network_pace_t *pace, int local_events)
+int tern_networks_poll_once(tern_network_pace_t *pace)
 {
     if (!tern_transports_need_networks())
         return tern_networks_poll_all(NULL);
-    return poll_networks(!take_local_turn(pace, local_events) || is_overdue(pace), NULL);
+    return poll_networks(!take_local_turn(pace) || is_overdue(pace), NULL);
 }
 
 bool tern_networks_can_wait(tern_network_pace_t *pace)

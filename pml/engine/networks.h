@@ -19,11 +19,11 @@ typedef struct tern_network_pace {
 
 int tern_networks_poll_all(tern_until_t until);
 
-/* This is for a turn of a wait, in which the other transports have delivered so many packets. */
-int tern_networks_poll_in_wait(tern_network_pace_t *pace, int local_events, tern_until_t until);
+/* This is for a turn of a wait. */
+int tern_networks_poll_in_wait(tern_network_pace_t *pace, tern_until_t until);
 
 /* This is for a call that only polls, and may be the first for a long time. */
-int tern_networks_poll_once(tern_network_pace_t *pace, int local_events);
+int tern_networks_poll_once(tern_network_pace_t *pace);
 
 /* Tells whether a turn may go by with no poll of any network. */
 bool tern_networks_can_wait(tern_network_pace_t *pace);

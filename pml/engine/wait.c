@@ -41,17 +41,16 @@ tern_thread_t *tern_this_thread(void)
 
 static tern_count_t yielding_threads;
 
-TERN_INLINE int poll_neighbours(tern_until_t until)
+/* It does the rest of a turn in which the networks have found so much. Those go first, so that
+ * deciding on them does not delay a neighbour's message that has come. */
+TERN_INLINE int poll_rest(tern_thread_t *thread, int events, tern_until_t until)
 {
-    int events = 0;
+    int local_events = 0;
     for (size_t i = 0; i < tern_transports.poll_count; i++)
-        events += tern_transports.polls[i](until);
-    return events;
-}
-
-/* Ends a turn in which the transports have found so much. */
-TERN_INLINE int run_workers(int events)
-{
+        local_events += tern_transports.polls[i](until);
+    if (local_events)
+        thread->pace.local_turns = TERN_LOCAL_TURNS;
+    events += local_events;
     if (tern_engine_is_busy())
         events += tern_engine_run_busy(true);
     if (events)
@@ -61,16 +60,13 @@ TERN_INLINE int run_workers(int events)
 
 int tern_poll(void)
 {
-    int events = poll_neighbours(NULL);
-    return run_workers(events + tern_networks_poll_all(NULL));
+    return poll_rest(this_thread(), tern_networks_poll_all(NULL), NULL);
 }
 
 int tern_poll_for_host(tern_thread_t *thread)
 {
-    int events = poll_neighbours(NULL);
-    if (tern_transports.network_count)
-        events += tern_networks_poll_once(&thread->pace, events);
-    return run_workers(events);
+    int events = tern_transports.network_count ? tern_networks_poll_once(&thread->pace) : 0;
+    return poll_rest(thread, events, NULL);
 }
 
 static void host_turn(tern_thread_t *thread, tern_waiter_t *waiter, int events)
@@ -205,10 +201,9 @@ TERN_INLINE void turn(tern_thread_t *thread, tern_waiter_t *waiter, tern_until_t
 {
     bool hosts_turn = waiter->needs_host || ++thread->turns % HOST_TURN == 0 ||
                       (waiter->idle_turns + 1) % IDLE_HOST_TURN == 0 || host_has_work();
-    int events = poll_neighbours(until);
-    if (tern_transports_need_networks())
-        events += tern_networks_poll_in_wait(&thread->pace, events, until);
-    events = run_workers(events);
+    int events =
+        tern_transports_need_networks() ? tern_networks_poll_in_wait(&thread->pace, until) : 0;
+    events = poll_rest(thread, events, until);
     if (TERN_UNLIKELY(hosts_turn))
         host_turn(thread, waiter, events);
     if (events || tern_has_come(until)) {
