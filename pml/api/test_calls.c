@@ -1,5 +1,6 @@
 /* MPI_Test and its relatives. One that finds nothing complete gives the host a turn. */
-#include "pml/api/wait_state.h"
+#include "pml/api/conclude.h"
+#include "pml/api/source.h"
 #include "pml/engine/wait.h"
 
 static void make_progress(bool has_found, size_t count, ompi_request_t **requests)
@@ -14,7 +15,7 @@ static int test_one(ompi_request_t **handle, int *is_done, ompi_status_public_t 
 {
     bool is_pending = tern_is_pending(*handle);
     if (is_pending)
-        tern_note_awaited(*handle);
+        tern_note_source_of(*handle);
     make_progress(!is_pending, 1, handle);
     *is_done = !tern_is_pending(*handle);
     if (!tern_is_active(*handle)) {

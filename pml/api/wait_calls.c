@@ -1,5 +1,6 @@
 /* MPI_Wait and its relatives. */
 #include "pml/api/calls.h"
+#include "pml/api/source.h"
 #include "pml/api/wait_state.h"
 #include "pml/engine/wait.h"
 
@@ -21,7 +22,7 @@ static int wait_one(ompi_request_t **handle, ompi_status_public_t *status)
     if (tern_is_complete(request)) {
         tern_engine_run();
     } else {
-        tern_note_awaited(request);
+        tern_note_source_of(request);
         uint64_t sends = tern_show_awaited_sends(1, handle);
         bool is_shown = tern_show_long_receive(tern_request_behind(request));
         tern_wait_slowly(request, needs_host(request));
@@ -50,7 +51,7 @@ static void wait_for_all(size_t count, ompi_request_t **requests)
         if (!tern_is_pending(requests[i]))
             continue;
         is_shown = is_shown || tern_show_long_receive(tern_request_behind(requests[i]));
-        tern_note_awaited(requests[i]);
+        tern_note_source_of(requests[i]);
         tern_waiter_t waiter = {.needs_host = needs_host(requests[i]),
                                 .request = requests[i],
                                 .requests = requests,

@@ -1,8 +1,6 @@
 /* Finds a run of send numbers in which a wait covers every send. */
 #include "pml/api/wait_state.h"
 
-#include "pml/engine/wait.h"
-
 /* Numbers wrap, and those that are in use lie within this of the latest. */
 #define FAR_BACK (UINT32_C(1) << 30)
 
@@ -66,11 +64,4 @@ uint64_t tern_show_awaited_sends_slowly(size_t count, ompi_request_t *const *req
     if (run)
         atomic_store_explicit(&tern_transports.wait_state->sends, run, memory_order_relaxed);
     return run;
-}
-
-void tern_note_awaited_slowly(const ompi_request_t *handle)
-{
-    const tern_request_t *request = tern_request_behind(handle);
-    if (request && !request->is_send)
-        tern_wait_note_source(request->super.req_mpi_object.comm, request->posted.wanted.source);
 }

@@ -8,14 +8,6 @@
 #include "pml/protocol/choice.h"
 
 uint64_t tern_show_awaited_sends_slowly(size_t count, ompi_request_t *const *requests);
-void tern_note_awaited_slowly(const ompi_request_t *handle);
-
-/* Tells this rank's own wait loop where the message of a pending receive is to come from. */
-TERN_INLINE void tern_note_awaited(const ompi_request_t *handle)
-{
-    if (tern_transports_need_networks())
-        tern_note_awaited_slowly(handle);
-}
 
 /* These two go around a wait that ends only when all these requests are complete. */
 TERN_INLINE uint64_t tern_show_awaited_sends(size_t count, ompi_request_t *const *requests)
