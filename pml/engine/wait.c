@@ -22,7 +22,7 @@ enum {
     YIELD_TIME = 5000000,
     FIRST_SLEEP = 50000,
     LONGEST_SLEEP = 1000000,
-    LONGEST_SLEEP_ON_NETWORKS = 10000000,
+    LONGEST_SLEEP_ON_NETWORKS = 25000000,
     ORPHAN_TIMEOUT = 1000000000,
 };
 
@@ -138,7 +138,7 @@ static void yield(tern_thread_t *thread, int64_t before)
  * longer ones. */
 static size_t longest_sleep(int64_t idle_time)
 {
-    size_t part = tern_transports_need_networks() ? (size_t)idle_time / SLEEP_FRACTION : 0;
+    size_t part = tern_watcher_hears_networks() ? (size_t)idle_time / SLEEP_FRACTION : 0;
     return tern_min(tern_max(part, LONGEST_SLEEP), LONGEST_SLEEP_ON_NETWORKS);
 }
 

@@ -74,6 +74,14 @@ bool tern_watcher_arm(void)
     return true;
 }
 
+bool tern_watcher_hears_networks(void)
+{
+    bool hears_all = tern_transports_need_networks();
+    for (size_t i = 0; i < tern_transports.network_count; i++)
+        hears_all &= tern_transports.networks[i].descriptor >= 0;
+    return hears_all;
+}
+
 unsigned tern_watcher_rings(void)
 {
     return atomic_load_explicit(&watcher.rings, memory_order_relaxed);

@@ -8,6 +8,9 @@
  * Returns false if one of them has to be polled first, or if no thread can be made. */
 bool tern_watcher_arm(void);
 
+/* Tells whether there are networks to watch, and all of them have a descriptor. */
+bool tern_watcher_hears_networks(void);
+
 /* It changes whenever a network has rung. */
 unsigned tern_watcher_rings(void);
 
