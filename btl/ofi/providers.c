@@ -38,9 +38,9 @@ static bool is_off_omni_path(const struct fi_info *info)
     return !is_on_omni_path(info);
 }
 
-static bool has_one_layer(const struct fi_info *info)
+static bool is_alone_in_version_2(const struct fi_info *info)
 {
-    return !strchr(tern_ofi_provider(info), ';');
+    return !strchr(tern_ofi_provider(info), ';') && tern_libfabric.version() >= FI_VERSION(2, 0);
 }
 
 static const entry_t table[] = {
@@ -104,10 +104,9 @@ static const entry_t table[] = {
     {"net", .traits = TERN_OFI_OVER_TCP},
     {"sockets", .traits = TERN_OFI_OVER_TCP},
 
-    /* Their wait object is the epoll descriptor that they poll anyway. Beneath ofi_rxm, one costs
-     * each message a sixth of its time. */
-    {"tcp", .traits = TERN_OFI_WAIT_OBJECT, .holds = has_one_layer},
-    {"net", .traits = TERN_OFI_WAIT_OBJECT, .holds = has_one_layer},
+    /* Beneath ofi_rxm, a wait object costs each message a sixth of its time. That of net in 1.17
+     * stays readable for ever. */
+    {"tcp", .traits = TERN_OFI_WAIT_OBJECT, .holds = is_alone_in_version_2},
 
     /* These flag a multi-receive buffer as released when its last packet is in, although an earlier
      * one may still be arriving. They put packets end to end, so counting bytes tells the end. */
