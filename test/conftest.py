@@ -32,7 +32,7 @@ ENVIRONMENT = {
     # mpirun would wait a second between the signals with which it ends a failed job.
     "OMPI_MCA_odls_base_sigkill_timeout": "0",
     # The same three for the mpirun of Open MPI 5.0.
-    "PRTE_MCA_if_include": "lo",
+    "PRTE_MCA_prte_if_include": "lo",
     "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe",
     "PRTE_MCA_odls_base_sigkill_timeout": "0",
     # Open MPI and PMIx never free much of what they allocate.

@@ -94,30 +94,64 @@ static bool first_node_has_fault_too(const char *name)
     return first && state_at(first, name, fault) == TERN_FAULTY;
 }
 
+enum { WHY_LIMIT = ENTRY_LIMIT + 320 };
+
+static void why_not(const tern_btl_component_t *component, const opal_proc_t *peer,
+                    char why[WHY_LIMIT])
+{
+    char fault[ENTRY_LIMIT];
+    const tern_availability_t *own = &component->availability;
+    tern_btl_state_t other = own->state == TERN_FAULTY || !component->is_network
+                                 ? TERN_AVAILABLE
+                                 : state_at(peer, tern_btl_short_name(&component->super), fault);
+    if (own->state == TERN_FAULTY)
+        snprintf(why, WHY_LIMIT, "on %s, %s. %s", tern_host_name(tern_host_self()), own->cause,
+                 own->remedy);
+    else if (other == TERN_FAULTY)
+        snprintf(why, WHY_LIMIT, "on %s, %s", tern_host_name(peer), fault);
+    else if (other == TERN_ABSENT)
+        snprintf(why, WHY_LIMIT, "%s does not offer it. Run tern-info there to see why.",
+                 tern_host_name(peer));
+    else
+        snprintf(why, WHY_LIMIT, "%s", component->no_route);
+}
+
 static TERN_COLD void tell(const tern_btl_component_t *better, const opal_proc_t *peer,
                            const mca_btl_base_module_t *used)
 {
     const char *name = tern_btl_short_name(&better->super);
     const opal_proc_t *self = tern_host_self();
-    char why[ENTRY_LIMIT + 320], fault[ENTRY_LIMIT];
-    bool is_own_fault = better->availability.state == TERN_FAULTY;
-    tern_btl_state_t other =
-        is_own_fault || !better->is_network ? TERN_AVAILABLE : state_at(peer, name, fault);
-    if (is_own_fault)
-        snprintf(why, sizeof why, "on %s, %s. %s", tern_host_name(self), better->availability.cause,
-                 better->availability.remedy);
-    else if (other == TERN_FAULTY)
-        snprintf(why, sizeof why, "on %s, %s", tern_host_name(peer), fault);
-    else if (other == TERN_ABSENT)
-        snprintf(why, sizeof why, "%s does not offer it. Run tern-info there to see why.",
-                 tern_host_name(peer));
-    else
-        snprintf(why, sizeof why, "%s", better->no_route);
-    char line[TERN_SLOW_PATH_SIZE + sizeof why];
+    char why[WHY_LIMIT], line[TERN_SLOW_PATH_SIZE + WHY_LIMIT];
+    why_not(better, peer, why);
     snprintf(line, sizeof line, "%s is used instead of %s from rank %d on %s to rank %d on %s: %s",
              tern_btl_short_name(used->btl_component), name, tern_host_rank(self),
              tern_host_name(self), tern_host_rank(peer), tern_host_name(peer), why);
-    on_slow_path(name, is_own_fault && first_node_has_fault_too(name), line);
+    on_slow_path(name, better->availability.state == TERN_FAULTY && first_node_has_fault_too(name),
+                 line);
+}
+
+void tern_unreachable(const opal_proc_t *peer)
+{
+    char **names = NULL, **reasons = NULL;
+    for (size_t i = 0; i < tern_transports.count; i++)
+        opal_argv_append_unique_nosize(&names, tern_transport_name(tern_transports.all[i].btl),
+                                       false);
+    for (size_t i = 0; i < routes.count; i++) {
+        const tern_btl_component_t *component = routes.candidates[i].component;
+        if (!component->is_network)
+            continue;
+        char why[WHY_LIMIT], line[WHY_LIMIT + 96];
+        why_not(component, peer, why);
+        snprintf(line, sizeof line, "%s does not reach it: %s",
+                 tern_btl_short_name(&component->super), why);
+        opal_argv_append_nosize(&reasons, line);
+    }
+    const opal_proc_t *self = tern_host_self();
+    tern_fatal("unreachable", tern_host_rank(self), tern_host_name(self), tern_host_rank(peer),
+               peer->proc_name.jobid == self->proc_name.jobid ? "" : " of another job",
+               tern_host_name(peer), names ? opal_argv_join(names, ',') : "none",
+               reasons ? opal_argv_join(reasons, '\n')
+                       : "tern has loaded none of its transports for networks.");
 }
 
 /* Tells whether `used` is Open MPI's shared memory because of a list that knows nothing of tern.

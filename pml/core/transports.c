@@ -1,6 +1,7 @@
 /* Finds each BTL's tables, and binds the PML's packet handlers to it. */
 #include "pml/core/transports.h"
 
+#include "pml/core/routes.h"
 #include "pml/core/stock_btl.h"
 #include "pml/core/version.h"
 #include "util/memory.h"
@@ -143,18 +144,6 @@ void tern_transports_use(const mca_btl_base_module_t *btl)
         atomic_store(&tern_transports.needs_networks, true);
     if (!transport->entries.bind || (network && network->descriptor < 0))
         atomic_store(&tern_transports.never_sleep, true);
-}
-
-void tern_unreachable(const opal_proc_t *peer)
-{
-    char **names = NULL;
-    for (size_t i = 0; i < tern_transports.count; i++)
-        opal_argv_append_unique_nosize(&names, tern_transport_name(tern_transports.all[i].btl),
-                                       false);
-    const opal_proc_t *self = tern_host_self();
-    tern_fatal("unreachable", tern_host_rank(self), tern_host_name(self), tern_host_rank(peer),
-               peer->proc_name.jobid == self->proc_name.jobid ? "" : " of another job",
-               tern_host_name(peer), names ? opal_argv_join(names, ',') : "none");
 }
 
 void tern_transport_failed(const mca_btl_base_module_t *btl, const opal_proc_t *peer,

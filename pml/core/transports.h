@@ -73,7 +73,6 @@ static inline const char *tern_transport_name(const mca_btl_base_module_t *btl)
     return tern_btl_short_name(btl->btl_component);
 }
 
-/* These end the job. The peer of the second may be null. */
-_Noreturn TERN_COLD void tern_unreachable(const opal_proc_t *peer);
+/* Ends the job. The peer may be null. */
 _Noreturn TERN_COLD void tern_transport_failed(const mca_btl_base_module_t *btl,
                                                const opal_proc_t *peer, const char *cause);

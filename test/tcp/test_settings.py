@@ -53,6 +53,12 @@ def test_wrong_setting_is_named(job, mca, words):
     job("traffic", "short_and_long", mca=mca, **options).expect_words(*words)
 
 
+def test_default_job_names_the_setting_that_has_left_it_no_network(on_nodes, tern):
+    output = on_nodes(tern.program("tcp_traffic"), transports=None, rails="eth7", ok=False)
+    assert "tcp does not reach it: on node-" in output, output
+    assert 'btl_tcp_if_include "eth7"' in output, output
+
+
 def test_disabled_family_is_not_a_way_out(job, ipv6, firewall):
     on_start = f"{ipv6}; {firewall('iifname rail1 meta nfproto ipv4 drop')}"
     mca = {"btl_tcp_disable_family": 6, "btl_tern_tcp_timeout": 2}
