@@ -43,8 +43,14 @@ static bool needs_long_name(const tern_setting_t *settings, const char *name)
 
 /* The long name outranks the short one. It is left unset where it can be, so that a later --mca or
  * a rank's wrapper still has its say. */
-static void set_parameter(tern_setter_t set, const char *name, const char *value, bool as_long_name)
+static void set_parameter(const tern_setting_t *settings, tern_setter_t set, const char *name,
+                          const char *value, bool as_long_name)
 {
+    /* Each rank would complain of a variable that the override file overrules, and the mpirun
+     * of 4.1 can crash on that. */
+    const tern_setting_t *first = tern_setting_of(settings, name);
+    if (first && first->strength == TERN_OVERRIDE)
+        return;
     TERN_SCOPED char *long_name = tern_format("OMPI_MCA_%s%s", tern_project_of(name), name);
     TERN_SCOPED char *short_name = tern_format("OMPI_MCA_%s", name);
     if (as_long_name || getenv(long_name))
@@ -139,7 +145,7 @@ static void set_pml(const tern_setting_t *settings, tern_setter_t set)
     bool is_tuned = tern_is_open_mpi_5() && (tern_setting_of(settings, TERN_TUNE_FILES) ||
                                              tern_setting_of(settings, TERN_AM_FILES));
     const char *value = value_from(first, TERN_USER_FILE);
-    set_parameter(set, "pml", selects_tern(value) ? value : "tern",
+    set_parameter(settings, set, "pml", selects_tern(value) ? value : "tern",
                   is_tuned || needs_long_name(settings, "pml"));
 }
 
@@ -158,7 +164,7 @@ static void set_btl(const tern_setting_t *settings, const char *transports, cons
         !(earlier_default && strcmp(standing, earlier_default) == 0))
         chosen = standing;
     TERN_SCOPED char *list = tern_btl_list(transports, components);
-    set_parameter(set, "btl", chosen ? chosen : list, needs_long_name(settings, "btl"));
+    set_parameter(settings, set, "btl", chosen ? chosen : list, needs_long_name(settings, "btl"));
     if (!chosen && !transports)
         set(TERN_DEFAULT_BTL_VARIABLE, list);
     else if (earlier_default)
@@ -170,7 +176,7 @@ static void set_btl(const tern_setting_t *settings, const char *transports, cons
 static void set_osc(const tern_setting_t *settings, tern_setter_t set)
 {
     const char *chosen = value_from(tern_setting_of(settings, "osc"), TERN_USER_FILE);
-    set_parameter(set, "osc", chosen ? chosen : "^ucx", needs_long_name(settings, "osc"));
+    set_parameter(settings, set, "osc", chosen ? chosen : "^ucx", needs_long_name(settings, "osc"));
 }
 
 void tern_select(const tern_setting_t *settings, const char *transports, const char *components,

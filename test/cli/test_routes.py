@@ -145,6 +145,11 @@ def test_btl_that_outranks_the_transports(run, line, files, origin):
     assert_on_tern(run(line, files))
 
 
+@pytest.mark.parametrize("setting", ["btl = self,tcp", "osc = sm", "pml = tern"])
+def test_override_file_draws_no_complaint(run, setting):
+    assert run("", {OVERRIDE_FILE: setting}) == 2 * "runs on tern\n"
+
+
 def test_app_file_that_can_be_read_only_once(tern):
     script = 'exec "$0" --app <(echo -np 2 "$1")'
     assert_on_tern(tern.run(["bash", "-c", script, tern.tern_run, tern.program("cli_which_pml")]))
