@@ -5,7 +5,7 @@
 
 enum {
     /* In nanoseconds. Quiet networks then take a few percent of a thread that is busy locally. */
-    QUIET_INTERVAL = 20000,
+    QUIET_INTERVAL = 50000,
     TURNS_PER_CLOCK = 16,
 };
 
