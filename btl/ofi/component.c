@@ -50,7 +50,7 @@ static tern_param_t params[] = {
      .help = "Whether a short send completes at once, on providers that then deliver it unaided"},
     {"wait_object", "auto", 5, TERN_PARAM_WORD, &tern_ofi_settings.wait_object,
      "Whether to ask the provider for a wait object, without which a blocked rank cannot sleep; "
-     "auto: where one is known to work and to cost messages little time",
+     "auto: where one is known to work",
      .words = (const char *const[]){"auto", "always", "never", NULL}},
     {"timeout", "5", 3, TERN_PARAM_SIZE, &tern_ofi_settings.timeout,
      "On providers over TCP: seconds that a stalled peer's host has to accept a test connection "

@@ -38,11 +38,6 @@ static bool is_off_omni_path(const struct fi_info *info)
     return !is_on_omni_path(info);
 }
 
-static bool is_alone_in_version_2(const struct fi_info *info)
-{
-    return !strchr(tern_ofi_provider(info), ';') && tern_libfabric.version() >= FI_VERSION(2, 0);
-}
-
 static const entry_t table[] = {
     /* Before fi_enable, shm crashes on the option. After it, libfabric 2's providers ignore it. */
     {NULL, .traits = TERN_OFI_LATE_MIN_MULTI_RECV, .before = FI_VERSION(2, 0)},
@@ -104,9 +99,8 @@ static const entry_t table[] = {
     {"net", .traits = TERN_OFI_OVER_TCP},
     {"sockets", .traits = TERN_OFI_OVER_TCP},
 
-    /* Beneath ofi_rxm, a wait object costs each message a sixth of its time. That of net in 1.17
-     * stays readable for ever. */
-    {"tcp", .traits = TERN_OFI_WAIT_OBJECT, .holds = is_alone_in_version_2},
+    /* The wait object of net in 1.17 stays readable for ever. */
+    {"tcp", .traits = TERN_OFI_WAIT_OBJECT},
 
     /* These flag a multi-receive buffer as released when its last packet is in, although an earlier
      * one may still be arriving. They put packets end to end, so counting bytes tells the end. */

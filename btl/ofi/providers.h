@@ -28,7 +28,7 @@ typedef enum {
     TERN_OFI_ONE_BUFFER = 1 << 16,
     TERN_OFI_NO_NOTIFIED_WRITE = 1 << 17,
     /* How it waits */
-    TERN_OFI_WAIT_OBJECT = 1 << 18, /* it shows arrivals, and costs a busy rank little */
+    TERN_OFI_WAIT_OBJECT = 1 << 18, /* it is known to show arrivals */
 } tern_ofi_trait_t;
 
 /* Returns the traits of all the provider's layers together. */

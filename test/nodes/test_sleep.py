@@ -3,7 +3,7 @@
 import pytest
 
 ON_TCP = {"MOVED_COUNTERS": "btl_tern_tcp_packets"}
-ASKED = {"OMPI_MCA_btl_tern_ofi_wait_object": "always", "MOVED_COUNTERS": "btl_tern_ofi_packets"}
+ON_OFI = {"MOVED_COUNTERS": "btl_tern_ofi_packets"}
 
 
 @pytest.fixture
@@ -30,7 +30,7 @@ def test_threads_sleep_together(tern):
 
 
 def test_blocked_rank_sleeps_until_libfabric_wakes_it(on_nodes, tern):
-    on_nodes(tern.program("nodes_sleeper"), "frees_its_core", "is_woken", env=ASKED)
+    on_nodes(tern.program("nodes_sleeper"), "frees_its_core", "is_woken", env=ON_OFI)
 
 
 def test_job_on_one_node_sleeps_without_a_thread(tern):
