@@ -55,6 +55,25 @@ static inline int64_t tern_tcp_burst_gap(const tern_tcp_bursts_t *bursts, int64_
     return time - atomic_load_explicit(&bursts->last_send, memory_order_relaxed);
 }
 
+static inline size_t tern_tcp_burst_longest(const tern_tcp_burst_t *burst)
+{
+    size_t longest = 0;
+    for (size_t i = 0; i < TERN_TCP_REMEMBERED; i++)
+        longest = tern_max(longest, burst->earlier[i]);
+    return longest;
+}
+
+/* Counts a packet and returns true if it is the first since a poll, to a peer that has lately had
+ * only such. That needs no clock. */
+static inline bool tern_tcp_burst_is_lone(const tern_tcp_bursts_t *bursts, tern_tcp_burst_t *burst)
+{
+    if (burst->number == tern_tcp_burst_number(bursts) || burst->length != 1 ||
+        tern_tcp_burst_longest(burst) > 1)
+        return false;
+    burst->number = tern_tcp_burst_number(bursts);
+    return true;
+}
+
 /* Counts a packet, and tells whether more are expected behind it. */
 static inline bool tern_tcp_burst_goes_on(tern_tcp_bursts_t *bursts, tern_tcp_burst_t *burst,
                                           int64_t time)
@@ -68,9 +87,7 @@ static inline bool tern_tcp_burst_goes_on(tern_tcp_bursts_t *bursts, tern_tcp_bu
         burst->length = 0;
         burst->number = tern_tcp_burst_number(bursts);
     }
-    size_t length = ++burst->length, expected = 0;
-    for (size_t i = 0; i < TERN_TCP_REMEMBERED; i++)
-        expected = tern_max(expected, burst->earlier[i]);
+    size_t length = ++burst->length, expected = tern_tcp_burst_longest(burst);
     return time >= atomic_load_explicit(&bursts->paused_until, memory_order_relaxed) &&
            (length < expected || length > tern_max(expected, TERN_TCP_STREAM_FROM));
 }

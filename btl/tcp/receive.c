@@ -162,7 +162,7 @@ static TERN_COLD void take_unread(tern_tcp_connection_t *connection)
     free(connection);
 }
 
-static ssize_t read_into(const tern_tcp_connection_t *connection, char *buffer)
+TERN_INLINE ssize_t read_into(const tern_tcp_connection_t *connection, char *buffer)
 {
     struct iovec parts[] = {tern_tcp_stream_target(&connection->stream), {buffer, READ_LIMIT}};
     if (atomic_load_explicit(&connection->endpoint->awaited, memory_order_relaxed))
@@ -174,8 +174,9 @@ static ssize_t read_into(const tern_tcp_connection_t *connection, char *buffer)
                : syscall(SYS_recvfrom, socket, buffer, parts[1].iov_len, 0, NULL, NULL);
 }
 
-/* Returns whether anything has happened. */
-static bool read_from(tern_tcp_connection_t *connection)
+/* Returns whether anything has happened. It is inline since each return after a system call is
+ * mispredicted. */
+TERN_INLINE bool read_from(tern_tcp_connection_t *connection)
 {
     char *buffer = reader.buffer + tern_tcp_stream_offset(&connection->stream);
     ssize_t size = read_into(connection, buffer);
@@ -196,6 +197,11 @@ static bool take_wake_up(void)
     return eventfd_read(tern_tcp.news, &count) == 0;
 }
 
+static bool read_reported(tern_tcp_connection_t *connection)
+{
+    return read_from(connection);
+}
+
 static int read_ready(bool (*read_one)(tern_tcp_connection_t *connection), int timeout)
 {
     struct epoll_event events[MOST_EVENTS];
@@ -208,17 +214,17 @@ static int read_ready(bool (*read_one)(tern_tcp_connection_t *connection), int t
     return count;
 }
 
-static int read_all(void)
+TERN_INLINE int read_all(void)
 {
     if (!reader.favourite)
-        return read_ready(read_from, 0);
+        return read_ready(read_reported, 0);
     bool is_alone = tern_count_get(&tern_tcp_counters.open_connections) == 1;
     int64_t time = is_alone ? reader.last_look : tern_now();
     int count = read_from(reader.favourite);
     if (time - reader.last_look < (count ? LOOK_WHEN_BUSY : LOOK_WHEN_IDLE))
         return count;
     reader.last_look = time;
-    return count + read_ready(read_from, 0);
+    return count + read_ready(read_reported, 0);
 }
 
 static int take_news(void)

@@ -1,8 +1,9 @@
 /* Takes packets: writes them at once, holds them for a burst, or keeps them until there is room. */
 #include "btl/tcp/tcp.h"
 #include "util/clock.h"
+#include "util/copy.h"
 
-/* Up to so many bytes of payload, a copy costs less than a further part in the write. */
+/* Up to so many bytes, a copy costs less than a further part in the write. */
 enum { MOST_COPIED = 512 };
 
 /* Above so many, a write of its own costs little more than the copy that holding takes. */
@@ -56,6 +57,8 @@ static bool begin(tern_tcp_endpoint_t *endpoint, size_t size)
 
 static bool holds(tern_tcp_endpoint_t *endpoint, size_t size)
 {
+    if (!endpoint->held_at && tern_tcp_burst_is_lone(&tern_tcp.bursts, &endpoint->burst))
+        return false;
     int64_t time = tern_now();
     bool goes_on = tern_tcp_burst_goes_on(&tern_tcp.bursts, &endpoint->burst, time);
     bool is_after_gap = endpoint->held_at && endpoint->burst.length == 1;
@@ -77,7 +80,19 @@ static void end(tern_tcp_endpoint_t *endpoint, bool has_written)
     tern_tcp_burst_note_send(&tern_tcp.bursts, tern_now());
 }
 
-/* The packet is copied only if the socket does not take all of it. */
+static size_t write_joined(tern_tcp_connection_t *connection, tern_tcp_frame_t frame,
+                           const tern_segment_t parts[2])
+{
+    _Alignas(8) char joined[sizeof frame + MOST_COPIED];
+    size_t size = room_for(frame.size);
+    memset(joined + size - 8, 0, 8);
+    memcpy(joined, &frame, sizeof frame);
+    tern_copy(joined + sizeof frame, parts[0].data, parts[0].size);
+    tern_copy(joined + sizeof frame + parts[0].size, parts[1].data, parts[1].size);
+    return tern_tcp_write(connection, &(struct iovec){joined, size}, 1);
+}
+
+/* The packet is kept only if the socket does not take all of it. */
 static bool write_in_place(tern_tcp_connection_t *connection, uint8_t tag,
                            const tern_segment_t parts[2])
 {
@@ -90,7 +105,9 @@ static bool write_in_place(tern_tcp_connection_t *connection, uint8_t tag,
                           {(void *)parts[0].data, parts[0].size},
                           {(void *)parts[1].data, parts[1].size},
                           {(void *)&zeros, tern_tcp_padding(size)}};
-    size_t written = tern_tcp_write(connection, all + !ahead, TERN_COUNT_OF(all) - !ahead);
+    size_t written = !ahead && size <= MOST_COPIED
+                         ? write_joined(connection, frame, parts)
+                         : tern_tcp_write(connection, all + !ahead, TERN_COUNT_OF(all) - !ahead);
     if (written == ahead + room_for(size) || connection->error) {
         tern_tcp_chunk_free(endpoint->packets);
         endpoint->packets = NULL;
@@ -111,7 +128,7 @@ static bool send_packet(tern_endpoint_t *super, uint8_t tag, const void *header,
         return false;
     bool is_held = holds(endpoint, size);
     tern_tcp_connection_t *connection = tern_tcp_first_open(endpoint);
-    if (!is_held && size > MOST_COPIED && connection && !connection->output.size) {
+    if (!is_held && connection && !connection->output.size) {
         end(endpoint, write_in_place(connection, tag, parts));
     } else {
         append(endpoint, tag, parts);

@@ -25,7 +25,7 @@ static bool is_active(const tern_network_t *network)
     return !network->is_active || atomic_load_explicit(network->is_active, memory_order_relaxed);
 }
 
-static int poll_networks(bool with_quiet, tern_until_t until)
+TERN_INLINE int poll_networks(bool with_quiet, tern_until_t until)
 {
     int events = 0;
     for (size_t i = 0; i < tern_transports.network_count; i++)

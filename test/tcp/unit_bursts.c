@@ -16,7 +16,10 @@ static const char *burst(sender_t *sender, const char *peers, int64_t gap)
     for (; peers[count]; count++) {
         sender->time += gap;
         tern_tcp_burst_t *peer = &sender->peers[peers[count] - '0'];
-        outcome[count] = tern_tcp_burst_goes_on(&sender->bursts, peer, sender->time) ? 'h' : 'w';
+        outcome[count] = !tern_tcp_burst_is_lone(&sender->bursts, peer) &&
+                                 tern_tcp_burst_goes_on(&sender->bursts, peer, sender->time)
+                             ? 'h'
+                             : 'w';
         tern_tcp_burst_note_send(&sender->bursts, sender->time);
     }
     outcome[count] = '\0';
