@@ -13,21 +13,24 @@ static _Atomic long *shared_line;
 
 /* It does nothing unless there are two ranks and P2P_DISTANCE is set. The line is in no MPI window,
  * since an open one may change how a layer sends. */
-static inline void share_line(int rank, int size)
+static inline void share_line(MPI_Comm comm)
 {
+    int rank, size;
+    MPI_Comm_rank(comm, &rank);
+    MPI_Comm_size(comm, &size);
     if (size != 2 || !getenv("P2P_DISTANCE"))
         return;
     /* Each line would wake the launcher, which takes a core from the next round. */
     static char output[1 << 16];
     setvbuf(stdout, output, _IOFBF, sizeof output);
     int id = rank ? 0 : shmget(IPC_PRIVATE, 64, 0600);
-    MPI_Bcast(&id, 1, MPI_INT, 0, MPI_COMM_WORLD);
+    MPI_Bcast(&id, 1, MPI_INT, 0, comm);
     shared_line = shmat(id, NULL, 0);
     if ((intptr_t)shared_line == -1) {
         perror("shmat");
         MPI_Abort(MPI_COMM_WORLD, 1);
     }
-    MPI_Barrier(MPI_COMM_WORLD);
+    MPI_Barrier(comm);
     shmctl(id, IPC_RMID, NULL);
 }
 

@@ -5,6 +5,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "distance.h"
+
 #define WORLD MPI_COMM_WORLD
 enum { ROUNDS = 15, LAPS = 20000, NAP_US = 50000 };
 
@@ -36,16 +38,10 @@ static void in_test(void)
         MPI_Test(&request, &is_done, MPI_STATUS_IGNORE);
 }
 
-static int ascending(const void *a, const void *b)
-{
-    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
-}
-
 static void report(const char *name, void (*receive)(void))
 {
-    double times[ROUNDS];
     for (int round = 0; round < ROUNDS; round++) {
-        double start = MPI_Wtime();
+        double before = distance_ns(rank), start = MPI_Wtime();
         for (int lap = 0; lap < LAPS; lap++) {
             if (rank)
                 receive();
@@ -53,11 +49,8 @@ static void report(const char *name, void (*receive)(void))
             if (!rank)
                 receive();
         }
-        times[round] = (MPI_Wtime() - start) / LAPS / 2 * 1e9;
+        print_round(rank, name, (MPI_Wtime() - start) / LAPS / 2 * 1e9, before);
     }
-    qsort(times, ROUNDS, sizeof *times, ascending);
-    if (rank == 0)
-        printf("%s %.1f ns\n", name, times[ROUNDS / 2]);
 }
 
 int main(void)
@@ -69,7 +62,10 @@ int main(void)
         if ((other < 2) != (rank < 2))
             MPI_Sendrecv_replace(&word, 1, MPI_DOUBLE, other, 1, other, 1, WORLD,
                                  MPI_STATUS_IGNORE);
+    MPI_Comm pair;
+    MPI_Comm_split(WORLD, rank < 2, 0, &pair);
     if (rank < 2) {
+        share_line(pair);
         report("recv", in_recv);
         report("any-source", from_any_source);
         report("wait", in_wait);
@@ -84,5 +80,6 @@ int main(void)
         for (int is_done = 0; !is_done; usleep(NAP_US))
             MPI_Test(&end, &is_done, MPI_STATUS_IGNORE);
     }
+    MPI_Comm_free(&pair);
     return MPI_Finalize();
 }
