@@ -19,7 +19,6 @@ python=${TERN_PYTHON:-/usr/bin/python3}
 
 export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
 export OMPI_MCA_oob_tcp_if_include=lo OMPI_MCA_btl_tcp_if_include=lo FI_TCP_IFACE=lo
-export PRTE_MCA_prte_if_include=lo
 
 say() {
     echo "${0##*/}: $*" >&2

@@ -31,8 +31,8 @@ ENVIRONMENT = {
     "OMPI_MCA_rmaps_base_oversubscribe": "1",
     # mpirun would wait a second between the signals with which it ends a failed job.
     "OMPI_MCA_odls_base_sigkill_timeout": "0",
-    # The same three for the mpirun of Open MPI 5.0.
-    "PRTE_MCA_prte_if_include": "lo",
+    # The last two for the mpirun of Open MPI 5.0. It does not start if it is confined to loopback
+    # while there is another interface, but a job on one node sends nothing through that.
     "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe",
     "PRTE_MCA_odls_base_sigkill_timeout": "0",
     # Open MPI and PMIx never free much of what they allocate.
