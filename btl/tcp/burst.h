@@ -38,7 +38,7 @@ static inline uint64_t tern_tcp_burst_number(const tern_tcp_bursts_t *bursts)
     return atomic_load_explicit(&bursts->number, memory_order_relaxed);
 }
 
-/* A poll ends a burst, as does a gap. */
+/* A poll ends a burst, as do a wait, a test and a gap. */
 static inline void tern_tcp_burst_end(tern_tcp_bursts_t *bursts)
 {
     atomic_store_explicit(&bursts->number, tern_tcp_burst_number(bursts) + 1, memory_order_relaxed);

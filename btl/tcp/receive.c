@@ -250,13 +250,23 @@ static void note_activity(int count)
         atomic_store_explicit(&tern_tcp.is_active, is_busy, memory_order_relaxed);
 }
 
+static int flush_burst(void)
+{
+    tern_tcp_burst_end(&tern_tcp.bursts);
+    return is_set(&tern_tcp.has_unflushed) ? tern_tcp_flush_all() : 0;
+}
+
+static void end_burst(void)
+{
+    flush_burst();
+}
+
 int tern_tcp_poll(tern_until_t until)
 {
     if (!is_set(&tern_tcp.is_in_use))
         return 0;
-    tern_tcp_burst_end(&tern_tcp.bursts);
     /* Nothing that is held waits for another thread's poll to end. */
-    int count = is_set(&tern_tcp.has_unflushed) ? tern_tcp_flush_all() : 0;
+    int count = flush_burst();
     if (is_set(&reader.polling.held) || !tern_lock_try(&reader.polling))
         return count;
     if (is_set(&tern_tcp.has_news))
@@ -288,7 +298,8 @@ static bool arm(void)
 }
 
 const tern_btl_wait_t tern_tcp_wait = {TERN_BTL_CONTRACT(tern_btl_wait_t), .descriptor = descriptor,
-                                       .arm = arm, .is_active = &tern_tcp.is_active};
+                                       .arm = arm, .is_active = &tern_tcp.is_active,
+                                       .end_burst = end_burst};
 
 static bool drop_from(tern_tcp_connection_t *connection)
 {

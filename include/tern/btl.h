@@ -72,6 +72,9 @@ typedef struct tern_btl_wait {
     /* The BTL keeps this set while it has work to finish, or has lately sent or received. At other
      * times a wait may poll it on only some of its turns. */
     const atomic_bool *is_active;
+    /* Sends the packets that the BTL holds back for others to join them. Every wait and test of the
+     * application's calls this or `poll`, even one whose requests are complete. */
+    void (*end_burst)(void);
 } tern_btl_wait_t;
 
 /* This is what a process shows of the call that it is blocked in. Only the PML interprets it. */

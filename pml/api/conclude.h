@@ -4,6 +4,7 @@
 #pragma once
 
 #include "pml/api/persistent.h"
+#include "pml/engine/networks.h"
 
 extern ompi_request_fns_t tern_hosts_request_calls;
 
@@ -20,6 +21,14 @@ TERN_INLINE bool tern_is_active(const ompi_request_t *request)
 TERN_INLINE bool tern_is_pending(const ompi_request_t *request)
 {
     return tern_is_active(request) && !tern_is_complete(request);
+}
+
+/* A call that finds its requests complete polls nothing, yet the application may compute next. */
+TERN_INLINE void tern_send_what_is_held(void)
+{
+    tern_engine_run();
+    if (tern_transports_need_networks())
+        tern_networks_end_bursts();
 }
 
 /* Returns the request's error. A failed one stays, for the error handler. Of the host's calls,

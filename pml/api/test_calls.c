@@ -6,7 +6,7 @@
 static void make_progress(bool has_found, size_t count, ompi_request_t **requests)
 {
     if (has_found)
-        tern_engine_run();
+        tern_send_what_is_held();
     else
         tern_host_turn(&(tern_waiter_t){.is_polling = true, .requests = requests, .count = count});
 }

@@ -20,7 +20,7 @@ static int wait_one(ompi_request_t **handle, ompi_status_public_t *status)
 {
     const ompi_request_t *request = *handle;
     if (tern_is_complete(request)) {
-        tern_engine_run();
+        tern_send_what_is_held();
     } else {
         tern_note_source_of(request);
         uint64_t sends = tern_show_awaited_sends(1, handle);
@@ -46,7 +46,7 @@ static void wait_for_all(size_t count, ompi_request_t **requests)
 {
     int64_t failures_seen = 0, deferrals_seen = 0;
     bool is_shown = false, has_failed = false;
-    tern_engine_run();
+    tern_send_what_is_held();
     for (size_t i = 0; i < count && !has_failed; i++) {
         if (!tern_is_pending(requests[i]))
             continue;
@@ -144,7 +144,7 @@ static size_t wait_for_completion(tern_waiter_t *waiter)
 /* Returns the index of the first that is complete, or their number if none is active. */
 static size_t wait_for_any(size_t count, ompi_request_t **requests)
 {
-    tern_engine_run();
+    tern_send_what_is_held();
     tern_waiter_t waiter = {.requests = requests, .count = count};
     size_t first = find_complete(&waiter);
     while (first == count && waiter.request) {

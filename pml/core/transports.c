@@ -37,9 +37,9 @@ static void add_poll(const tern_transport_t *transport)
         tern_transports.await = tern_transports.poll_count ? NULL : wait->await;
         tern_transports.polls[tern_transports.poll_count++] = transport->entries.poll;
     } else {
-        tern_transports.networks[tern_transports.network_count++] =
-            (tern_network_t){transport->entries.poll, wait->is_active, wait->arm,
-                             wait->descriptor && wait->arm ? wait->descriptor() : -1};
+        tern_transports.networks[tern_transports.network_count++] = (tern_network_t){
+            transport->entries.poll, wait->is_active, wait->arm,
+            wait->descriptor && wait->arm ? wait->descriptor() : -1, wait->end_burst};
     }
 }
 

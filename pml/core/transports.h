@@ -25,7 +25,8 @@ typedef struct tern_network {
     int (*poll)(tern_until_t until);
     const atomic_bool *is_active; /* or null */
     bool (*arm)(void);
-    int descriptor; /* or -1 */
+    int descriptor;          /* or -1 */
+    void (*end_burst)(void); /* or null */
 } tern_network_t;
 
 typedef struct tern_transports {

@@ -75,6 +75,13 @@ int tern_networks_poll_once(tern_network_pace_t *pace)
     return poll_networks(!take_local_turn(pace) || is_overdue(pace), NULL);
 }
 
+void tern_networks_end_bursts(void)
+{
+    for (size_t i = 0; i < tern_transports.network_count; i++)
+        if (tern_transports.networks[i].end_burst && is_active(&tern_transports.networks[i]))
+            tern_transports.networks[i].end_burst();
+}
+
 bool tern_networks_can_wait(tern_network_pace_t *pace)
 {
     if (!pace->local_turns)

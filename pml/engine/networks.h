@@ -25,6 +25,8 @@ int tern_networks_poll_in_wait(tern_network_pace_t *pace, tern_until_t until);
 /* This is for a call that only polls, and may be the first for a long time. */
 int tern_networks_poll_once(tern_network_pace_t *pace);
 
+void tern_networks_end_bursts(void);
+
 /* Tells whether a turn may go by with no poll of any network. */
 bool tern_networks_can_wait(tern_network_pace_t *pace);
 

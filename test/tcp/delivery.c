@@ -103,6 +103,63 @@ static void bursts(void)
     print_sum("bursts_in_few_writes", frugal);
 }
 
+enum { WAIT, WAITALL, WAITANY, WAITSOME, TEST, TESTALL, TESTANY, TESTSOME, COMPLETIONS };
+
+static void complete(int way, MPI_Request *request)
+{
+    int done, index;
+    if (way == WAIT)
+        MPI_Wait(request, MPI_STATUS_IGNORE);
+    else if (way == WAITALL)
+        MPI_Waitall(1, request, MPI_STATUSES_IGNORE);
+    else if (way == WAITANY)
+        MPI_Waitany(1, request, &index, MPI_STATUS_IGNORE);
+    else if (way == WAITSOME)
+        MPI_Waitsome(1, request, &done, &index, MPI_STATUSES_IGNORE);
+    else if (way == TEST)
+        MPI_Test(request, &done, MPI_STATUS_IGNORE);
+    else if (way == TESTALL)
+        MPI_Testall(1, request, &done, MPI_STATUSES_IGNORE);
+    else if (way == TESTANY)
+        MPI_Testany(1, request, &index, &done, MPI_STATUS_IGNORE);
+    else
+        MPI_Testsome(1, request, &done, &index, MPI_STATUSES_IGNORE);
+    EXPECT(*request == MPI_REQUEST_NULL, "a short send is complete at once");
+}
+
+/* After a burst a lone send is held, as if it began another. Tells whether the call wrote it. */
+static bool is_written_by(int way)
+{
+    char buffer[8];
+    fill(buffer, sizeof buffer, way);
+    MPI_Request request;
+    unsigned long long held = counted(HELD), writes = counted(WRITES);
+    MPI_Isend(buffer, sizeof buffer, MPI_BYTE, 1, 0, MPI_COMM_WORLD, &request);
+    complete(way, &request);
+    return counted(WRITES) > writes && counted(HELD) > held;
+}
+
+/* Each call is tried several times, since holding pauses after an interruption. */
+static void burst_ended_by_a_wait(void)
+{
+    int ways = 0;
+    for (int way = 0; way < COMPLETIONS; way++) {
+        int is_shown = false;
+        for (int round = 0; round < ROUNDS && !is_shown; round++) {
+            usleep(10000);
+            (rank ? receive_burst : send_burst)();
+            (rank ? send_filled : receive_filled)(1 - rank, 8, round);
+            if (rank == 0)
+                is_shown = is_written_by(way);
+            else
+                receive_filled(0, 8, way);
+            MPI_Bcast(&is_shown, 1, MPI_INT, 0, MPI_COMM_WORLD);
+        }
+        ways += rank == 0 && is_shown;
+    }
+    print_sum("calls_that_write", ways);
+}
+
 static void ping_pong(void)
 {
     unsigned long long writes = counted(WRITES), held = counted(HELD);
@@ -133,6 +190,7 @@ int main(int argc, char **argv)
                                         {"completed_burst", completed_burst},
                                         {"more_than_the_socket_takes", more_than_the_socket_takes},
                                         {"bursts", bursts},
+                                        {"burst_ended_by_a_wait", burst_ended_by_a_wait},
                                         {"ping_pong", ping_pong},
                                         {"spaced_sends", spaced_sends},
                                         {0}};

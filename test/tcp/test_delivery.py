@@ -26,6 +26,10 @@ def test_burst_takes_few_writes(job):
     assert outcome["bursts_in_few_writes"] >= 10  # of 50
 
 
+def test_every_wait_and_test_writes_what_is_held_though_its_request_is_complete(job):
+    assert job("delivery", "contact", "burst_ended_by_a_wait")["calls_that_write"] == 8
+
+
 def test_lone_message_is_one_write_and_not_held(job):
     outcome = job("delivery", "contact", "ping_pong")
     assert outcome["lone_held"] == 0
