@@ -60,6 +60,13 @@ bool tern_host_job_spans_nodes(void)
     return tern_host_job_size() > tern_host_local_count();
 }
 
+ompi_proc_t *tern_host_proc_named(opal_process_name_t name)
+{
+    bool is_of_job =
+        name.jobid == tern_host_self()->proc_name.jobid && name.vpid < tern_host_job_size();
+    return (ompi_proc_t *)(is_of_job ? ompi_proc_for_name(name) : ompi_proc_lookup(name));
+}
+
 bool tern_host_btl_is_named(const char *name)
 {
     const char *selection = opal_btl_base_framework.framework_selection;

@@ -98,6 +98,9 @@ typedef const char *(*tern_host_route_t)(ompi_communicator_t *comm, int rank);
 /* Adds the members and flags that only this release has. */
 void tern_host_complete_pml(mca_pml_base_module_t *module, tern_host_route_t route);
 
+/* With sessions, MPI may outlive its predefined communicators. */
+#define TERN_HOST_HAS_SESSIONS (OMPI_MAJOR_VERSION >= 5)
+
 /* Where MPI can end without MPI_Finalize, has the job's ranks meet before anything is taken down,
  * and then calls `afterwards`. It is for pml_enable. */
 void tern_host_fence_at_end(void (*afterwards)(void));
@@ -114,6 +117,9 @@ static inline opal_proc_t *tern_host_self(void)
 {
     return opal_proc_local_get();
 }
+
+/* Returns null unless the process is of this job, or has been introduced to this one. */
+ompi_proc_t *tern_host_proc_named(opal_process_name_t name);
 
 /* Returns its rank in its own MPI_COMM_WORLD. */
 static inline int tern_host_rank(const opal_proc_t *proc)

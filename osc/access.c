@@ -237,6 +237,7 @@ static bool try_to_batch(tern_osc_window_t *window, tern_osc_target_t *target, c
 
 static int perform(const call_t *call, tern_osc_access_t access)
 {
+    TERN_CALL_SCOPE;
     tern_osc_window_t *window = tern_osc_window_of(call->win);
     tern_osc_target_t *target = tern_osc_target_of(window, call->rank);
     int result = tern_osc_open(window, target) ? measure(window, call, &access) : OMPI_ERR_RMA_SYNC;

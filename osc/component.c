@@ -7,12 +7,14 @@
 #include "osc/regions.h"
 #include "osc/server.h"
 #include "osc/sync.h"
+#include "pml/engine/progress_thread.h"
 #include "util/memory.h"
 
 enum { ABOVE_ALL = 200, BELOW_ALL = 0 };
 
 static int attach(ompi_win_t *win, void *base, size_t size)
 {
+    TERN_CALL_SCOPE;
     tern_osc_window_t *window = tern_osc_window_of(win);
     if (!window->is_dynamic)
         return MPI_ERR_RMA_FLAVOR;
@@ -24,6 +26,7 @@ static int attach(ompi_win_t *win, void *base, size_t size)
 
 static int detach(ompi_win_t *win, const void *base)
 {
+    TERN_CALL_SCOPE;
     tern_osc_window_t *window = tern_osc_window_of(win);
     if (!window->is_dynamic)
         return MPI_ERR_RMA_FLAVOR;
@@ -48,6 +51,7 @@ static void destroy(tern_osc_window_t *window)
 
 static int free_window(ompi_win_t *win)
 {
+    TERN_CALL_SCOPE;
     tern_osc_window_t *window = tern_osc_window_of(win);
     int result = tern_osc_complete_all_ranks(window);
     tern_osc_server_stop(window);
@@ -59,11 +63,13 @@ static int free_window(ompi_win_t *win)
 static int select_window(ompi_win_t *win, void **base, size_t size, tern_host_osc_unit_t unit,
                          ompi_communicator_t *comm, opal_info_t *info, int flavor, int *model)
 {
+    TERN_CALL_SCOPE;
     ompi_communicator_t *own_comm;
     int result = ompi_comm_dup(comm, &own_comm);
     if (result != OMPI_SUCCESS)
         return result;
     ompi_comm_set_name(own_comm, "a window's communicator");
+    tern_context_of(own_comm)->is_of_window = true;
     tern_osc_window_t *window = tern_malloc(sizeof *window);
     *window = (tern_osc_window_t){
         .super = {.osc_win_attach = attach, .osc_win_detach = detach, .osc_free = free_window},
@@ -96,10 +102,15 @@ static int select_window(ompi_win_t *win, void **base, size_t size, tern_host_os
 static int query(ompi_win_t *win, void **base, size_t size, tern_host_osc_unit_t unit,
                  ompi_communicator_t *comm, opal_info_t *info, int flavor)
 {
+    TERN_CALL_SCOPE;
     (void)win, (void)base, (void)size, (void)unit, (void)comm, (void)info;
     if (flavor == MPI_WIN_FLAVOR_SHARED)
         return -1;
-    return tern_host_osc_is_chosen() ? BELOW_ALL : ABOVE_ALL;
+    if (!tern_host_osc_is_chosen())
+        return ABOVE_ALL;
+    /* The host's components drive tern's BTLs themselves, and know nothing of its progress lock. */
+    tern_progress_thread_stop();
+    return BELOW_ALL;
 }
 
 static int finalize(void)

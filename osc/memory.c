@@ -68,7 +68,7 @@ static mca_btl_base_module_t *best_transport(const tern_osc_window_t *window, vo
         mca_btl_base_module_t *btl = selected->btl_module;
         bool is_first = btl->btl_component != previous, has_device_atomics;
         previous = btl->btl_component;
-        if (is_first && tern_transport_of(btl)->entries.bind &&
+        if (is_first && !tern_transport_is_stock(tern_transport_of(btl)) &&
             btl->btl_registration_handle_size <= sizeof window->addresses->key &&
             (!best || btl->btl_exclusivity > best->btl_exclusivity) &&
             !(window->is_dynamic && is_network(btl)) &&

@@ -3,7 +3,8 @@
 
 #include "osc/fetches.h"
 #include "osc/server.h"
-#include "pml/api/persistent.h"
+#include "pml/engine/peers.h"
+#include "pml/engine/progress_thread.h"
 #include "util/memory.h"
 
 /* Most batches have a few short commands, and a rank may have one for every other. */
@@ -13,19 +14,33 @@ enum { SMALL_BATCH = 1024 };
  * origin goes on. The shortest then fit a packet of 16 KiB. */
 enum { MOST_COMMANDS = 500 };
 
+/* A short message needs no request, and would not wake its target's progress thread. */
+static void start_send(void *data)
+{
+    ompi_request_t *request = data;
+    ompi_communicator_t *comm = request->req_mpi_object.comm;
+    int rank = ((mca_pml_base_request_t *)request)->req_peer;
+    if (!tern_comm_peer_is_callable(comm, rank)) {
+        tern_leave_to_application(tern_context_of(comm)->worker, start_send, request);
+        return;
+    }
+    const tern_peer_t *peer = tern_peer_behind(tern_comm_peer_of(comm, rank));
+    tern_persistent_start(request);
+    tern_peer_wake_progress_thread(peer);
+}
+
 /* A persistent request is the only kind whose callback can be set before it may complete. */
 void tern_osc_transfer(tern_osc_window_t *window, bool sends, void *buffer, size_t size, int rank,
                        int tag, ompi_request_complete_fn_t callback, void *data)
 {
-    ompi_request_t *request;
-    if (sends)
-        tern_isend_init(buffer, size, MPI_BYTE, rank, tag, MCA_PML_BASE_SEND_STANDARD, window->comm,
-                        &request);
-    else
-        tern_irecv_init(buffer, size, MPI_BYTE, rank, tag, window->comm, &request);
+    ompi_request_t *request =
+        tern_persistent_new(sends, buffer, size, MPI_BYTE, rank, tag, window->comm);
     request->req_complete_cb = callback;
     request->req_complete_cb_data = data;
-    tern_start(1, &request);
+    if (sends)
+        start_send(request);
+    else
+        tern_persistent_start(request);
 }
 
 static int on_transferred(ompi_request_t *request)
@@ -147,8 +162,10 @@ static void note_command(tern_osc_window_t *window, tern_osc_target_t *target)
     if (!target->is_in_dirty_list)
         tern_fifo_push(&window->dirty, &target->dirty_link);
     target->is_in_dirty_list = true;
-    if (!window->will_send)
+    if (!window->will_send) {
         tern_osc_send_at_next_poll(window);
+        tern_progress_thread_note_start();
+    }
     window->will_send = true;
 }
 

@@ -4,6 +4,7 @@
 
 #include "osc/apply.h"
 #include "osc/operation.h"
+#include "pml/api/persistent.h"
 
 /* Starts a message on the window's communicator. `callback` gets the request, with `data` in it,
  * and ends with tern_osc_transfer_end. */
@@ -12,7 +13,7 @@ void tern_osc_transfer(tern_osc_window_t *window, bool sends, void *buffer, size
 
 static inline int tern_osc_transfer_end(ompi_request_t *request)
 {
-    ompi_request_free(&request);
+    tern_persistent_free(request);
     return 1; /* tells the host that the request is gone */
 }
 

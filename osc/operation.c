@@ -50,6 +50,7 @@ static void unreference(request_t *request)
 
 static int request_free(ompi_request_t **handle)
 {
+    TERN_CALL_SCOPE;
     unreference((request_t *)*handle);
     *handle = MPI_REQUEST_NULL;
     return OMPI_SUCCESS;
@@ -70,11 +71,15 @@ ompi_request_t *tern_osc_operation_request(tern_osc_operation_t *operation, ompi
     return handle;
 }
 
-void tern_osc_operation_release(tern_osc_operation_t *operation)
+static void end_operation(void *data)
 {
-    if (tern_count_add(&operation->references, -1))
-        return;
+    tern_osc_operation_t *operation = data;
     tern_osc_window_t *window = operation->window;
+    /* A request and a datatype are the host's. */
+    if (tern_on_progress_thread() && (operation->request || operation->result.layout)) {
+        tern_leave_to_application(tern_context_of(window->comm)->worker, end_operation, operation);
+        return;
+    }
     if (operation->registration)
         window->btl->btl_deregister_mem(window->btl, operation->registration);
     if (operation->result_copy) {
@@ -94,6 +99,12 @@ void tern_osc_operation_release(tern_osc_operation_t *operation)
     /* Another thread may free the window from here on. */
     tern_count_add(&window->outstanding, -1);
     tern_wake_threads();
+}
+
+void tern_osc_operation_release(tern_osc_operation_t *operation)
+{
+    if (!tern_count_add(&operation->references, -1))
+        end_operation(operation);
 }
 
 void tern_osc_operation_await(tern_osc_operation_t *operation)

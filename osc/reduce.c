@@ -108,16 +108,26 @@ static bool reduce_in_place_of_host(tern_osc_reduction_t reduction, size_t width
     return true;
 }
 
+/* It does without a plan, which the progress thread could not hang on the host's type. */
+static void copy_pairs(const ompi_datatype_t *pair, char *memory, char *packed, size_t size,
+                       bool packs)
+{
+    tern_cursor_t cursor;
+    tern_cursor_construct(&cursor, pair, size / pair->super.size);
+    tern_cursor_copy(&cursor, memory, packed, size, packs);
+    tern_cursor_destruct(&cursor);
+}
+
 /* The pairs of MPI_MINLOC and MPI_MAXLOC have gaps in memory, where the host expects them. */
 static void reduce_pairs(ompi_op_t *op, ompi_datatype_t *pair, const char *operands, char *values,
                          size_t size)
 {
     size_t count = size / pair->super.size, span = count * (size_t)pair->super.ub;
     char *in = tern_calloc(2, span), *out = in + span;
-    tern_unpack(in, count, pair, operands, size);
-    tern_unpack(out, count, pair, values, size);
+    copy_pairs(pair, in, (char *)operands, size, false);
+    copy_pairs(pair, out, values, size, false);
     ompi_op_reduce(op, in, out, count, pair);
-    tern_pack(out, count, pair, values);
+    copy_pairs(pair, out, values, size, true);
     free(in);
 }
 

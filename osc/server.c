@@ -303,14 +303,14 @@ static void receive_next(tern_osc_window_t *window)
 {
     window->receive->req_complete_cb = on_arrival;
     window->receive->req_complete_cb_data = window;
-    tern_start(1, &window->receive);
+    tern_persistent_start(window->receive);
 }
 
 static void take_arrival(tern_osc_window_t *window)
 {
     const ompi_status_public_t *status = &window->receive->req_status;
     if (window->is_closing) {
-        ompi_request_free(&window->receive);
+        tern_persistent_free(window->receive);
         free(window->arrival);
         tern_count_add(&window->references, -1);
         return;
@@ -392,8 +392,8 @@ void tern_osc_server_start(tern_osc_window_t *window)
     window->arrival = tern_malloc(TERN_OSC_BATCH);
     tern_count_add(&window->references, 1);
     tern_osc_lock(window);
-    tern_irecv_init(window->arrival, TERN_OSC_BATCH, MPI_BYTE, MPI_ANY_SOURCE, TERN_ONE_SIDED_TAG,
-                    window->comm, &window->receive);
+    window->receive = tern_persistent_new(false, window->arrival, TERN_OSC_BATCH, MPI_BYTE,
+                                          MPI_ANY_SOURCE, TERN_ONE_SIDED_TAG, window->comm);
     receive_next(window);
     tern_osc_unlock(window);
 }

@@ -8,6 +8,7 @@
 #include "pml/core/version.h"
 #include "pml/engine/cores.h"
 #include "pml/engine/peers.h"
+#include "pml/engine/progress_thread.h"
 #include "pml/engine/watcher.h"
 #include "pml/protocol/communicator.h"
 #include "pml/report/stall.h"
@@ -29,11 +30,20 @@ static void wind_down(void)
     tern_wait_for_orphans();
 }
 
+/* The host is about to take down what the progress thread relies on. */
+static void end_mpi(void)
+{
+    TERN_CALL_SCOPE;
+    tern_progress_thread_stop();
+    wind_down();
+}
+
 static int pml_enable(bool enable)
 {
+    TERN_CALL_SCOPE;
     if (enable) {
         tern_wait_calls_install();
-        tern_host_fence_at_end(wind_down);
+        tern_host_fence_at_end(end_mpi);
         tern_host_avoid_faults();
         tern_osc_register();
         tern_stall_open();
@@ -44,12 +54,14 @@ static int pml_enable(bool enable)
 
 static int pml_add_procs(ompi_proc_t **procs, size_t count)
 {
+    TERN_CALL_SCOPE;
     int result = count ? mca_pml_base_pml_check_selected("tern", procs, count) : OMPI_SUCCESS;
     if (count && result == OMPI_SUCCESS)
         result = tern_transports_add_procs(procs, count);
     if (result == OMPI_SUCCESS) {
         tern_routes_show();
         tern_traffic_join();
+        tern_progress_thread_enable();
     }
     return result;
 }
@@ -57,8 +69,9 @@ static int pml_add_procs(ompi_proc_t **procs, size_t count)
 /* The predefined communicators are the first to go in MPI_Finalize, while all else still works. */
 static int pml_del_comm(ompi_communicator_t *comm)
 {
+    TERN_CALL_SCOPE;
     if (OMPI_COMM_IS_INTRINSIC(comm))
-        wind_down();
+        (TERN_HOST_HAS_SESSIONS ? wind_down : end_mpi)();
     tern_traffic_conclude(comm);
     tern_communicator_delete(comm);
     return OMPI_SUCCESS;
@@ -107,6 +120,7 @@ static void refuse_unsupported(void)
 
 static const char *route_to(ompi_communicator_t *comm, int rank)
 {
+    TERN_CALL_SCOPE;
     return tern_transport_name(tern_peer_behind(tern_comm_peer_of(comm, rank))->rails[0].btl);
 }
 
@@ -130,12 +144,16 @@ static mca_pml_base_module_t *pml_init(int *priority, bool progress_threads, boo
     tern_traffic_open();
     tern_counters_of_transports_register();
     tern_explain_memory = tern_report_memory;
+    if (tern_settings.progress_thread)
+        tern_progress_thread_start();
     *priority = 30;
     return &module;
 }
 
 static int pml_finalize(void)
 {
+    TERN_CALL_SCOPE;
+    tern_progress_thread_stop();
     tern_wait_calls_remove();
     tern_stall_close();
     tern_traffic_close();

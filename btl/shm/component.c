@@ -58,6 +58,11 @@ static tern_wait_state_t *shm_wait_state_of(tern_endpoint_t *super)
     return &(super ? segment_of(super) : tern_shm.segment)->wait_state;
 }
 
+static tern_progress_state_t *shm_progress_state_of(tern_endpoint_t *super)
+{
+    return &(super ? segment_of(super) : tern_shm.segment)->progress_state;
+}
+
 static void shm_set_version(uint64_t word)
 {
     tern_shm.segment->version = word;
@@ -98,7 +103,7 @@ static const tern_btl_entries_t entries = {
                                      .await = tern_shm_await},
     .peer_state =
         &(const tern_btl_peer_state_t){TERN_BTL_CONTRACT(tern_btl_peer_state_t), shm_set_version,
-                                       shm_version_of, shm_wait_state_of},
+                                       shm_version_of, shm_wait_state_of, shm_progress_state_of},
     .rma = &(const tern_btl_rma_t){TERN_BTL_CONTRACT(tern_btl_rma_t),
                                    .is_zero_copy = tern_shm_cma_reaches},
 };

@@ -6,7 +6,7 @@
 #include "tern/btl.h"
 
 enum {
-    TERN_SHM_LAYOUT = 4,
+    TERN_SHM_LAYOUT = 5,
     TERN_SHM_MAX_RINGS = 64,
     TERN_SHM_TIMINGS = 256,
     TERN_SHM_MAX_PACKET = (32 << 10) + 512,
@@ -57,6 +57,7 @@ typedef struct tern_shm_timing {
 /* After the rings comes the bulk area, with slack for a packet that runs over its end. */
 typedef struct tern_segment_header {
     _Alignas(TERN_APART) tern_doorbell_t doorbell;
+    _Alignas(TERN_APART) tern_progress_state_t progress_state;
     _Alignas(TERN_APART) atomic_bool ring_taken[TERN_SHM_MAX_RINGS];
     _Alignas(TERN_APART) _Atomic tern_shm_timing_t timings[TERN_SHM_TIMINGS]; /* by sender */
     _Alignas(TERN_APART) tern_wait_state_t wait_state;

@@ -323,14 +323,19 @@ int tern_tcp_flush_all(void)
     return count;
 }
 
-void tern_tcp_on_timer(void)
+void tern_tcp_flush_all_unaided(void)
 {
-    tern_lock_acquire(&tern_tcp.lock);
-    tern_tcp.deadline = 0;
-    tern_lock_release(&tern_tcp.lock);
     tern_fifo_t unflushed = take_unflushed();
     for (tern_tcp_endpoint_t *endpoint; (endpoint = pop_unflushed(&unflushed));) {
         tern_tcp_flush_unaided(endpoint);
         tern_lock_release(&endpoint->lock);
     }
+}
+
+void tern_tcp_on_timer(void)
+{
+    tern_lock_acquire(&tern_tcp.lock);
+    tern_tcp.deadline = 0;
+    tern_lock_release(&tern_tcp.lock);
+    tern_tcp_flush_all_unaided();
 }

@@ -293,6 +293,9 @@ static bool arm(void)
         drop_favourite();
         tern_lock_release(&reader.polling);
     }
+    /* Nothing would tell the sleeper of room in a socket. */
+    if (is_set(&tern_tcp.has_unflushed))
+        tern_tcp_flush_all_unaided();
     return !is_set(&tern_tcp.is_in_use) ||
            !(take_wake_up() || tern_tcp.has_news || tern_tcp.has_failures);
 }

@@ -228,7 +228,7 @@ void tern_tcp_chunk_free(tern_tcp_chunk_t *chunk);
 
 extern const tern_btl_inject_t tern_tcp_inject;
 
-/* output.c. The endpoint is locked for all but the last two. */
+/* output.c. The endpoint is locked for all but the last three. */
 
 /* Returns the connection that takes the packets, or null if none is open. */
 tern_tcp_connection_t *tern_tcp_first_open(const tern_tcp_endpoint_t *endpoint);
@@ -253,6 +253,7 @@ void tern_tcp_shut(tern_tcp_connection_t *connection, int error);
 
 /* Returns the number of endpoints for which it has written something. */
 int tern_tcp_flush_all(void);
+void tern_tcp_flush_all_unaided(void);
 void tern_tcp_on_timer(void);
 
 /* transfers.c */

@@ -90,6 +90,7 @@ static int advance(void)
 
 static void *serve(void *unused)
 {
+    tern_thread_prefer_short_slices();
     for (;;) {
         bool is_finalizing = tern_tcp.is_finalizing;
         int timeout = advance();

@@ -9,7 +9,7 @@
 #include "tern/doorbell.h"
 #include "tern/lock.h"
 
-enum { TERN_BTL_MAJOR = 2, TERN_BTL_MINOR = 2 };
+enum { TERN_BTL_MAJOR = 2, TERN_BTL_MINOR = 3 };
 
 /* Initializes the `contract` of any table in this file or in component.h. */
 #define TERN_BTL_CONTRACT(table) .contract = {TERN_BTL_MAJOR, TERN_BTL_MINOR, sizeof(table)}
@@ -83,6 +83,12 @@ typedef struct tern_wait_state {
     atomic_bool has_long_receive;
 } tern_wait_state_t;
 
+/* This is what a process shows of its progress thread. Only the PML uses it. */
+typedef struct tern_progress_state {
+    tern_doorbell_t doorbell;
+    atomic_bool is_away; /* the application is outside MPI */
+} tern_progress_state_t;
+
 /* A transport has this if a process can read a few words of its peer's without a message. Its puts
  * and gets are then the processor's work, and the PML chooses among the protocols by their times.
  */
@@ -93,6 +99,8 @@ typedef struct tern_btl_peer_state {
     uint64_t (*version_of)(tern_endpoint_t *endpoint);
     /* A null endpoint stands for this process. The state begins as zeros. */
     tern_wait_state_t *(*wait_state_of)(tern_endpoint_t *endpoint);
+    /* So it is here. Peers read this state often, so it wants a cache line of its own. */
+    tern_progress_state_t *(*progress_state_of)(tern_endpoint_t *endpoint);
 } tern_btl_peer_state_t;
 
 enum { TERN_NOTIFICATION_LIMIT = 16 }; /* bytes */

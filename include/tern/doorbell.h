@@ -25,6 +25,12 @@ static inline uint32_t tern_doorbell_arm(tern_doorbell_t *bell)
     return atomic_fetch_or(&bell->word, 1) | 1;
 }
 
+/* Spares the ringers a system call. Whoever sleeps goes on doing so. */
+static inline void tern_doorbell_disarm(tern_doorbell_t *bell, uint32_t armed)
+{
+    atomic_compare_exchange_strong(&bell->word, &armed, armed + 1);
+}
+
 /* Returns true if it has slept the whole time. A ringer that was late may cut a sleep short. */
 static inline bool tern_doorbell_sleep(tern_doorbell_t *bell, uint32_t armed, long nanoseconds)
 {

@@ -32,22 +32,30 @@ tern_request_t *tern_request_behind(const ompi_request_t *handle)
     return handle->req_free == tern_request_free ? tern_request_of((ompi_request_t *)handle) : NULL;
 }
 
-static int persistent_free(ompi_request_t **handle)
+void tern_persistent_free(ompi_request_t *handle)
 {
-    tern_request_t *latest = ((persistent_t *)*handle)->latest;
+    tern_request_t *latest = ((persistent_t *)handle)->latest;
     if (latest) {
         latest->free_handle = destroy;
         tern_request_abandon(latest);
     } else {
-        destroy(*handle);
+        destroy(handle);
     }
-    *handle = MPI_REQUEST_NULL;
     tern_engine_run();
+}
+
+static int persistent_free(ompi_request_t **handle)
+{
+    TERN_CALL_SCOPE;
+    ompi_request_t *freed = *handle;
+    *handle = MPI_REQUEST_NULL;
+    tern_persistent_free(freed);
     return OMPI_SUCCESS;
 }
 
 static int persistent_cancel(ompi_request_t *handle, int unused)
 {
+    TERN_CALL_SCOPE;
     tern_request_t *latest = ((persistent_t *)handle)->latest;
     if (latest)
         return tern_request_cancel(&latest->super, unused);
@@ -55,18 +63,20 @@ static int persistent_cancel(ompi_request_t *handle, int unused)
     return OMPI_SUCCESS;
 }
 
-static persistent_t *persistent_new(mca_pml_base_request_type_t type, const void *address,
-                                    size_t count, ompi_datatype_t *datatype, int peer, int tag,
+ompi_request_t *tern_persistent_new(bool is_send, const void *address, size_t count,
+                                    ompi_datatype_t *datatype, int peer, int tag,
                                     ompi_communicator_t *comm)
 {
     persistent_t *persistent = tern_malloc(sizeof *persistent);
-    *persistent = (persistent_t){.base = {.req_type = type,
-                                          .req_comm = comm,
-                                          .req_datatype = datatype,
-                                          .req_addr = (void *)address,
-                                          .req_count = count,
-                                          .req_peer = peer,
-                                          .req_tag = tag}};
+    *persistent =
+        (persistent_t){.base = {.req_type = is_send ? MCA_PML_REQUEST_SEND : MCA_PML_REQUEST_RECV,
+                                .req_comm = comm,
+                                .req_datatype = datatype,
+                                .req_addr = (void *)address,
+                                .req_count = count,
+                                .req_peer = peer,
+                                .req_tag = tag},
+                       .mode = MCA_PML_BASE_SEND_STANDARD};
     ompi_request_t *handle = &persistent->base.req_ompi;
     OBJ_CONSTRUCT(handle, ompi_request_t);
     OMPI_REQUEST_INIT(handle, true);
@@ -80,33 +90,32 @@ static persistent_t *persistent_new(mca_pml_base_request_type_t type, const void
     if (!ompi_datatype_is_predefined(datatype))
         OBJ_RETAIN(datatype);
     tern_engine_run();
-    return persistent;
+    return handle;
 }
 
 int tern_isend_init(const void *address, size_t count, ompi_datatype_t *datatype, int destination,
                     int tag, mca_pml_base_send_mode_t mode, ompi_communicator_t *comm,
                     ompi_request_t **handle)
 {
-    persistent_t *persistent =
-        persistent_new(MCA_PML_REQUEST_SEND, address, count, datatype, destination, tag, comm);
-    persistent->mode = mode;
-    *handle = &persistent->base.req_ompi;
+    TERN_CALL_SCOPE;
+    *handle = tern_persistent_new(true, address, count, datatype, destination, tag, comm);
+    ((persistent_t *)*handle)->mode = mode;
     return OMPI_SUCCESS;
 }
 
 int tern_irecv_init(void *address, size_t count, ompi_datatype_t *datatype, int source, int tag,
                     ompi_communicator_t *comm, ompi_request_t **handle)
 {
-    *handle = &persistent_new(MCA_PML_REQUEST_RECV, address, count, datatype, source, tag, comm)
-                   ->base.req_ompi;
+    TERN_CALL_SCOPE;
+    *handle = tern_persistent_new(false, address, count, datatype, source, tag, comm);
     return OMPI_SUCCESS;
 }
 
 /* The request's callback may start it again or free it, so it is not touched after the start. */
-static int start_one(persistent_t *persistent)
+int tern_persistent_start(ompi_request_t *handle)
 {
+    persistent_t *persistent = (persistent_t *)handle;
     mca_pml_base_request_t *base = &persistent->base;
-    ompi_request_t *handle = &base->req_ompi;
     if (persistent->latest)
         tern_request_release(persistent->latest);
     handle->req_state = OMPI_REQUEST_ACTIVE;
@@ -124,11 +133,12 @@ static int start_one(persistent_t *persistent)
 
 int tern_start(size_t count, ompi_request_t **handles)
 {
+    TERN_CALL_SCOPE;
     int result = OMPI_SUCCESS;
     for (size_t i = 0; i < count; i++) {
         if (!handles[i] || !tern_is_persistent(handles[i]))
             continue;
-        int error = start_one((persistent_t *)handles[i]);
+        int error = tern_persistent_start(handles[i]);
         if (result == OMPI_SUCCESS)
             result = error;
     }

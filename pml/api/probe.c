@@ -40,6 +40,7 @@ static bool look(tern_envelope_t wanted, ompi_communicator_t *comm, ompi_message
 int tern_improbe(int source, int tag, ompi_communicator_t *comm, int *found,
                  ompi_message_t **message, ompi_status_public_t *status)
 {
+    TERN_CALL_SCOPE;
     tern_envelope_t wanted = {source, tag};
     *found = look(wanted, comm, message, status);
     if (!*found) {
@@ -78,6 +79,7 @@ static void await_like_last(ompi_communicator_t *comm, int source)
 int tern_mprobe(int source, int tag, ompi_communicator_t *comm, ompi_message_t **message,
                 ompi_status_public_t *status)
 {
+    TERN_CALL_SCOPE;
     tern_waiter_t waiter = {.probed = comm, .wanted = {source, tag}};
     if (look(waiter.wanted, comm, message, status))
         return OMPI_SUCCESS;

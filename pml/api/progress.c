@@ -47,6 +47,7 @@ static TERN_COLD void want_deferred_sends(tern_waiter_t *waiter)
 
 int tern_progress(void)
 {
+    TERN_CALL_SCOPE;
     tern_thread_t *thread = tern_this_thread();
     tern_waiter_t *waiter = thread->waiter;
     if (waiter)

@@ -2,6 +2,7 @@
 #include "pml/api/calls.h"
 #include "pml/api/receive_inline.h"
 #include "pml/api/wait_state.h"
+#include "pml/engine/progress_thread.h"
 #include "pml/protocol/receiver.h"
 
 _Static_assert(MPI_ANY_SOURCE == TERN_ANY_SOURCE && MPI_ANY_TAG == TERN_ANY_TAG, "wildcards");
@@ -14,9 +15,18 @@ TERN_INLINE tern_request_t *request_for(void *address, size_t count, ompi_dataty
     return request;
 }
 
+/* A short message mostly needs nothing of its receiver, and the tick is soon enough if it does. */
+TERN_INLINE void note_nonblocking(const tern_request_t *request)
+{
+    tern_choice_note_receive(request);
+    if (request->buffer.size > TERN_LONG_RECEIVE_ABOVE)
+        tern_progress_thread_note_start();
+}
+
 int tern_recv(void *address, size_t count, ompi_datatype_t *datatype, int source, int tag,
               ompi_communicator_t *comm, ompi_status_public_t *status)
 {
+    TERN_CALL_SCOPE;
     const opal_datatype_t *type = &datatype->super;
     if (tern_is_contiguous(datatype, count) &&
         tern_receive_inline((tern_inline_receive_t){tern_context_of(comm),
@@ -37,10 +47,11 @@ int tern_recv(void *address, size_t count, ompi_datatype_t *datatype, int source
 int tern_irecv(void *address, size_t count, ompi_datatype_t *datatype, int source, int tag,
                ompi_communicator_t *comm, ompi_request_t **handle)
 {
+    TERN_CALL_SCOPE;
     tern_request_t *request = request_for(address, count, datatype, comm);
     tern_request_hand_out(request, *handle = &request->super);
     tern_request_note_tag(request, tag);
-    tern_choice_note_receive(request);
+    note_nonblocking(request);
     tern_receiver_post(request, source, tag, comm);
     return OMPI_SUCCESS;
 }
@@ -51,7 +62,7 @@ void tern_receive_for(ompi_request_t *handle, void *address, size_t count,
 {
     tern_request_t *request = *started = request_for(address, count, datatype, comm);
     tern_request_hand_out(request, handle);
-    tern_choice_note_receive(request);
+    note_nonblocking(request);
     tern_receiver_post(request, source, tag, comm);
 }
 
@@ -73,6 +84,7 @@ static void receive_probed(tern_request_t *request, ompi_message_t **handle)
 int tern_mrecv(void *address, size_t count, ompi_datatype_t *datatype, ompi_message_t **message,
                ompi_status_public_t *status)
 {
+    TERN_CALL_SCOPE;
     tern_request_t *request = request_for(address, count, datatype, (*message)->comm);
     receive_probed(request, message);
     return tern_wait_and_recycle(request, status);
@@ -81,8 +93,10 @@ int tern_mrecv(void *address, size_t count, ompi_datatype_t *datatype, ompi_mess
 int tern_imrecv(void *address, size_t count, ompi_datatype_t *datatype, ompi_message_t **message,
                 ompi_request_t **handle)
 {
+    TERN_CALL_SCOPE;
     tern_request_t *request = request_for(address, count, datatype, (*message)->comm);
     tern_request_hand_out(request, *handle = &request->super);
+    tern_progress_thread_note_start();
     receive_probed(request, message);
     return OMPI_SUCCESS;
 }

@@ -1,6 +1,7 @@
 /* MPI_Send and its relatives, in all four modes. */
 #include "pml/api/calls.h"
 #include "pml/engine/peers.h"
+#include "pml/engine/progress_thread.h"
 #include "pml/engine/wait.h"
 #include "pml/protocol/sender.h"
 #include "pml/report/traffic.h"
@@ -116,6 +117,7 @@ static int send_buffered(const send_t *send)
     tern_request_hand_out(request, &request->super);
     start(send, request, free_copy);
     tern_request_abandon(request);
+    tern_progress_thread_note_start();
     return OMPI_SUCCESS;
 }
 
@@ -139,6 +141,7 @@ static __attribute__((noinline)) int send_and_wait(const void *address, size_t c
 int tern_send(const void *address, size_t count, ompi_datatype_t *datatype, int destination,
               int tag, mca_pml_base_send_mode_t mode, ompi_communicator_t *comm)
 {
+    TERN_CALL_SCOPE;
     const send_t send = {address, count, datatype, comm, destination, tag, mode};
     return TERN_LIKELY(try_inject(&send))
                ? OMPI_SUCCESS
@@ -153,6 +156,7 @@ static void send_later(const send_t *send, ompi_request_t *handle, tern_request_
     if (!handle)
         tern_request_note_tag(request, send->tag);
     start(send, request, NULL);
+    tern_progress_thread_note_start();
 }
 
 TERN_INLINE int hand_out_empty(int tag, ompi_request_t **handle)
@@ -184,6 +188,7 @@ int tern_isend(const void *address, size_t count, ompi_datatype_t *datatype, int
                int tag, mca_pml_base_send_mode_t mode, ompi_communicator_t *comm,
                ompi_request_t **handle)
 {
+    TERN_CALL_SCOPE;
     const send_t send = {address, count, datatype, comm, destination, tag, mode};
     return TERN_LIKELY(try_inject(&send))
                ? hand_out_empty(tag, handle)

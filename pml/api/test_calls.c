@@ -1,4 +1,5 @@
-/* MPI_Test and its relatives. One that finds nothing complete gives the host a turn. */
+/* MPI_Test and its relatives. One that finds nothing complete gives the host a turn. Each runs the
+ * engine first, which completes what the progress thread has moved. */
 #include "pml/api/conclude.h"
 #include "pml/api/source.h"
 #include "pml/engine/wait.h"
@@ -13,6 +14,8 @@ static void make_progress(bool has_found, size_t count, ompi_request_t **request
 
 static int test_one(ompi_request_t **handle, int *is_done, ompi_status_public_t *status)
 {
+    TERN_CALL_SCOPE;
+    tern_engine_run();
     bool is_pending = tern_is_pending(*handle);
     if (is_pending)
         tern_note_source_of(*handle);
@@ -35,6 +38,8 @@ static size_t first_pending(size_t from, size_t count, ompi_request_t **requests
 static int test_all(size_t count, ompi_request_t **requests, int *is_done,
                     ompi_status_public_t *statuses)
 {
+    TERN_CALL_SCOPE;
+    tern_engine_run();
     size_t pending = first_pending(0, count, requests);
     make_progress(pending == count, count, requests);
     *is_done = first_pending(pending, count, requests) == count;
@@ -44,6 +49,8 @@ static int test_all(size_t count, ompi_request_t **requests, int *is_done,
 static int test_any(size_t count, ompi_request_t **requests, int *index, int *is_done,
                     ompi_status_public_t *status)
 {
+    TERN_CALL_SCOPE;
+    tern_engine_run();
     bool is_any_pending;
     int result = tern_conclude_any(count, requests, index, &is_any_pending, status);
     *is_done = !is_any_pending;
@@ -54,6 +61,8 @@ static int test_any(size_t count, ompi_request_t **requests, int *index, int *is
 static int test_some(size_t count, ompi_request_t **requests, int *completed, int *indices,
                      ompi_status_public_t *statuses)
 {
+    TERN_CALL_SCOPE;
+    tern_engine_run();
     int result = tern_conclude_some(count, requests, completed, indices, statuses);
     make_progress(*completed != 0, count, requests);
     return result;

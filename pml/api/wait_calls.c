@@ -18,10 +18,10 @@ TERN_INLINE bool needs_host(const ompi_request_t *request)
 
 static int wait_one(ompi_request_t **handle, ompi_status_public_t *status)
 {
+    TERN_CALL_SCOPE;
+    tern_send_what_is_held();
     const ompi_request_t *request = *handle;
-    if (tern_is_complete(request)) {
-        tern_send_what_is_held();
-    } else {
+    if (!tern_is_complete(request)) {
         tern_note_source_of(request);
         uint64_t sends = tern_show_awaited_sends(1, handle);
         bool is_shown = tern_show_long_receive(tern_request_behind(request));
@@ -72,6 +72,7 @@ static void wait_for_all(size_t count, ompi_request_t **requests)
 
 static int wait_all(size_t count, ompi_request_t **requests, ompi_status_public_t *statuses)
 {
+    TERN_CALL_SCOPE;
     uint64_t sends = tern_show_awaited_sends(count, requests);
     wait_for_all(count, requests);
     tern_hide_awaited_sends(sends);
@@ -161,6 +162,7 @@ static size_t wait_for_any(size_t count, ompi_request_t **requests)
 static int wait_any(size_t count, ompi_request_t **requests, int *index,
                     ompi_status_public_t *status)
 {
+    TERN_CALL_SCOPE;
     size_t first = wait_for_any(count, requests);
     int result = tern_conclude_any(count - first, requests + first, index, &(bool){false}, status);
     if (first < count)
@@ -171,6 +173,7 @@ static int wait_any(size_t count, ompi_request_t **requests, int *index,
 static int wait_some(size_t count, ompi_request_t **requests, int *completed, int *indices,
                      ompi_status_public_t *statuses)
 {
+    TERN_CALL_SCOPE;
     wait_for_any(count, requests);
     return tern_conclude_some(count, requests, completed, indices, statuses);
 }

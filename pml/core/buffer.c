@@ -70,16 +70,7 @@ void tern_blocks_unpack(void *base, tern_blocks_t blocks, const void *from)
 
 TERN_INLINE void walk_on(const tern_buffer_t *buffer, char *packed, size_t size, bool packs)
 {
-    walk_t *walk = (walk_t *)buffer->layout;
-    while (size) {
-        tern_blocks_t blocks = tern_cursor_take(&walk->cursor, size);
-        if (packs)
-            tern_blocks_pack(buffer->base, blocks, packed);
-        else
-            tern_blocks_unpack(buffer->base, blocks, packed);
-        packed += blocks.size * blocks.count;
-        size -= blocks.size * blocks.count;
-    }
+    tern_cursor_copy(&((walk_t *)buffer->layout)->cursor, buffer->base, packed, size, packs);
 }
 
 void tern_layout_pack(const tern_buffer_t *buffer, size_t offset, void *to, size_t size)

@@ -21,6 +21,21 @@ TERN_INLINE bool tern_is_contiguous(const ompi_datatype_t *datatype, size_t coun
 void tern_blocks_pack(const void *base, tern_blocks_t blocks, void *to);
 void tern_blocks_unpack(void *base, tern_blocks_t blocks, const void *from);
 
+/* Packs or unpacks the cursor's next bytes. */
+TERN_INLINE void tern_cursor_copy(tern_cursor_t *cursor, char *base, char *packed, size_t size,
+                                  bool packs)
+{
+    while (size) {
+        tern_blocks_t blocks = tern_cursor_take(cursor, size);
+        if (packs)
+            tern_blocks_pack(base, blocks, packed);
+        else
+            tern_blocks_unpack(base, blocks, packed);
+        packed += blocks.size * blocks.count;
+        size -= blocks.size * blocks.count;
+    }
+}
+
 tern_layout_t *tern_layout_new(size_t count, ompi_datatype_t *datatype);
 void tern_layout_release(tern_layout_t *layout);
 void tern_layout_pack(const tern_buffer_t *buffer, size_t offset, void *to, size_t size);

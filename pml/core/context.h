@@ -53,6 +53,9 @@ typedef struct mca_pml_comm_t {
     tern_table_t by_sequence;     /* unexpected messages whose senders await an answer */
     tern_fifo_t parked;           /* packets that came while there was no communicator */
     ompi_communicator_t *comm;
+    /* Its callbacks are tern's own, and the host never sees its persistent requests. So the
+     * progress thread may complete those. */
+    bool is_of_window;
     tern_count_t sent_messages, sent_bytes; /* only for the page about the traffic */
     tern_comm_peer_t *first_peer;
 

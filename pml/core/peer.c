@@ -101,19 +101,24 @@ static void tune(tern_peer_t *peer)
     peer->deferred_above = tern_min(first->btl->btl_eager_limit, tuning->eager_limit);
     if (first->transport->peer_state.wait_state_of)
         peer->wait_state = first->transport->peer_state.wait_state_of(first->endpoint);
+    if (first->transport->peer_state.progress_state_of)
+        peer->progress_state = first->transport->peer_state.progress_state_of(first->endpoint);
     peer->tuned_above = tuned_above(peer);
 }
 
-tern_peer_t *tern_peer_new(ompi_proc_t *proc, const mca_bml_base_btl_array_t *routes,
+tern_peer_t *tern_peer_new(ompi_proc_t *proc, const mca_bml_base_btl_t *routes, size_t count,
                            bool wants_shard)
 {
     tern_peer_t *peer = tern_calloc_lines(sizeof *peer);
     peer->proc = proc;
     /* The fastest come first. An equal share on a slower one would hold every message up. */
-    const mca_bml_base_btl_t *all = routes->bml_btls;
-    for (size_t i = 0; i < routes->arr_size && peer->rail_count < TERN_MAX_RAILS; i++)
-        if (all[i].btl->btl_bandwidth >= all[0].btl->btl_bandwidth)
-            construct_rail(&peer->rails[peer->rail_count++], &all[i], &peer->own_lock, wants_shard);
+    for (size_t i = 0; i < count && peer->rail_count < TERN_MAX_RAILS; i++) {
+        if (routes[i].btl->btl_bandwidth < routes[0].btl->btl_bandwidth)
+            continue;
+        tern_rail_t *rail = &peer->rails[peer->rail_count++];
+        construct_rail(rail, &routes[i], &peer->own_lock, wants_shard);
+        peer->has_stock_rail |= tern_transport_is_stock(rail->transport);
+    }
     tune(peer);
 
     const tern_rail_t *first = &peer->rails[0];

@@ -46,6 +46,8 @@ typedef struct tern_peer {
      * transport shows no wait state, or if a setting has fixed the protocols. */
     size_t tuned_above;
     const tern_wait_state_t *wait_state;
+    tern_progress_state_t *progress_state; /* or null */
+    bool has_stock_rail;
     struct tern_protocol_tuners *_Atomic tuners; /* null until they have begun */
     tern_count_t untuned_bytes;                  /* sent before that */
     tern_count_t blocked_since;                  /* see protocol/fragments.c */
@@ -70,7 +72,7 @@ typedef struct tern_peer {
 
 /* Makes a peer on the best of these routes. It gets an endpoint shard if it wants one, and if the
  * transport can make one. */
-tern_peer_t *tern_peer_new(ompi_proc_t *proc, const mca_bml_base_btl_array_t *routes,
+tern_peer_t *tern_peer_new(ompi_proc_t *proc, const mca_bml_base_btl_t *routes, size_t count,
                            bool wants_shard);
 void tern_peer_free(tern_peer_t *peer);
 
@@ -82,6 +84,26 @@ TERN_INLINE void tern_peer_count(tern_peer_t *peer, tern_sent_kind_t kind, size_
 {
     tern_count_add_alone(&peer->sent[kind].messages, 1);
     tern_count_add_alone(&peer->sent[kind].bytes, (int64_t)size);
+}
+
+/* Tells whether this thread may call the peer's BTLs. A stock one is the host's to keep safe. */
+TERN_INLINE bool tern_peer_is_callable(const tern_peer_t *peer)
+{
+    return !(tern_on_progress_thread() && peer->has_stock_rail);
+}
+
+/* Tells whether the peer is known to be outside MPI. */
+static inline bool tern_peer_is_away(const tern_peer_t *peer)
+{
+    return peer->progress_state &&
+           atomic_load_explicit(&peer->progress_state->is_away, memory_order_relaxed);
+}
+
+/* The peer has to act on what it has been sent. A network wakes its thread for any packet. */
+TERN_INLINE void tern_peer_wake_progress_thread(const tern_peer_t *peer)
+{
+    if (peer->progress_state)
+        tern_doorbell_ring(&peer->progress_state->doorbell);
 }
 
 /* Tells whether a message is eager or medium, and so may leave whole before it has a receive. */

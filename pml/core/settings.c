@@ -42,6 +42,8 @@ tern_param_t tern_pml_params[] = {
      "Bytes that a rank keeps of messages which have no receive yet, before it slows their "
      "senders. It grows while the rank waits in vain. 0 slows nobody",
      .most = 8 * TERN_GIB},
+    {"progress_thread", "on", 3, TERN_PARAM_SWITCH, &tern_settings.progress_thread,
+     .help = "Whether a thread moves messages while the application is outside MPI"},
     {"stall", "0", 1, TERN_PARAM_TIME, &tern_settings.stall,
      .help = "Seconds without progress after which a rank says what it waits for. 0 is never"},
     {"report", "", 1, TERN_PARAM_TEXT, &tern_settings.report,

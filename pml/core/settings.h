@@ -25,7 +25,7 @@ typedef struct tern_settings {
     size_t eager_limit, medium_limit, fragment_size, zero_copy_from;
     size_t runt_size, runt_budget, coalesce_limit;
     size_t unexpected_limit, unexpected_budget, map_entries;
-    size_t slow_path, verbose;
+    size_t progress_thread, slow_path, verbose;
     size_t stall; /* milliseconds */
     const char *report;
     bool counts_traffic; /* because rank 0 has `report` */
@@ -39,6 +39,7 @@ typedef struct tern_counters {
     tern_count_t chosen[TERN_VARIANTS], chosen_bytes[TERN_VARIANTS]; /* see protocol/choice.h */
     tern_count_t timed_messages, protocol_changes;
     tern_count_t wakeups;
+    tern_count_t progress_wakeups, progress_runs, progress_bytes;
 } tern_counters_t;
 
 extern tern_settings_t tern_settings;

@@ -61,8 +61,19 @@ static void bind_transport(tern_transport_t *to)
     add_poll(to);
     if (to->peer_state.wait_state_of)
         tern_transports.wait_state = to->peer_state.wait_state_of(NULL);
+    if (to->peer_state.progress_state_of)
+        tern_transports.progress_state = to->peer_state.progress_state_of(NULL);
     if (to->wait.doorbell)
         tern_transports.doorbell = to->wait.doorbell();
+}
+
+/* The host's other components ask for endpoints too, and so call tern's BTLs behind its back. */
+static mca_bml_base_module_t hosts_bml;
+
+static int add_proc(ompi_proc_t *proc)
+{
+    TERN_CALL_SCOPE;
+    return hosts_bml.bml_add_proc(proc);
 }
 
 int tern_transports_construct(opal_list_t *modules, const tern_callback_table_t *callbacks)
@@ -71,6 +82,8 @@ int tern_transports_construct(opal_list_t *modules, const tern_callback_table_t 
         .doorbell = &tern_transports.own_doorbell,
         .all = tern_calloc(opal_list_get_size(modules) + 1, sizeof(tern_transport_t)),
         .callbacks = callbacks};
+    hosts_bml = mca_bml;
+    mca_bml.bml_add_proc = add_proc;
     int flags = 0;
     mca_btl_base_selected_module_t *selected;
     OPAL_LIST_FOREACH (selected, modules, mca_btl_base_selected_module_t) {
@@ -94,6 +107,7 @@ int tern_transports_construct(opal_list_t *modules, const tern_callback_table_t 
 
 void tern_transports_destruct(void)
 {
+    mca_bml.bml_add_proc = hosts_bml.bml_add_proc;
     free(tern_transports.all);
 }
 
@@ -101,6 +115,13 @@ static void on_error(mca_btl_base_module_t *btl, int32_t flags, opal_proc_t *pee
 {
     if (!(flags & TERN_HOST_BTL_NEWS_OF_DEVICE))
         tern_transport_failed(btl, peer, cause ? cause : "it gave no reason");
+}
+
+/* A stock BTL's poll is the host's, and may come outside any call of tern's. */
+static void on_stock_arrival(const tern_receive_descriptor_t *arrival)
+{
+    TERN_CALL_SCOPE;
+    tern_callbacks_find(tern_transports.callbacks, arrival->tag)(arrival);
 }
 
 int tern_transports_add_procs(ompi_proc_t **procs, size_t count)
@@ -120,7 +141,7 @@ int tern_transports_add_procs(ompi_proc_t **procs, size_t count)
     if (result == OMPI_SUCCESS)
         result = mca_bml.bml_register_error(on_error);
     for (uint8_t tag = TERN_TAG_FIRST; tag < TERN_TAG_END && result == OMPI_SUCCESS; tag++)
-        result = tern_host_register_tag(tag, tern_callbacks_find(tern_transports.callbacks, tag));
+        result = tern_host_register_tag(tag, on_stock_arrival);
     return result;
 }
 
@@ -134,15 +155,38 @@ const tern_transport_t *tern_transport_of(const mca_btl_base_module_t *btl)
     return &unlisted;
 }
 
+size_t tern_transports_find_routes(ompi_proc_t *proc,
+                                   mca_bml_base_btl_t routes[TERN_MAX_TRANSPORTS])
+{
+    size_t count = 0;
+    for (size_t i = 0; i < tern_transports.count && count < TERN_MAX_TRANSPORTS; i++) {
+        mca_btl_base_module_t *btl = tern_transports.all[i].btl;
+        tern_endpoint_t *endpoint = NULL;
+        if (tern_transport_is_stock(&tern_transports.all[i]) ||
+            (count && btl->btl_exclusivity < routes->btl->btl_exclusivity) ||
+            btl->btl_add_procs(btl, 1, &(opal_proc_t *){&proc->super}, &endpoint, NULL) ||
+            !endpoint)
+            continue;
+        if (count && btl->btl_exclusivity > routes->btl->btl_exclusivity)
+            count = 0;
+        size_t at = count++;
+        for (; at && routes[at - 1].btl->btl_bandwidth < btl->btl_bandwidth; at--)
+            routes[at] = routes[at - 1];
+        routes[at] =
+            (mca_bml_base_btl_t){.btl_flags = btl->btl_flags, .btl = btl, .btl_endpoint = endpoint};
+    }
+    return count;
+}
+
 void tern_transports_use(const mca_btl_base_module_t *btl)
 {
     const tern_transport_t *transport = tern_transport_of(btl);
-    if (!transport->entries.bind)
+    if (tern_transport_is_stock(transport))
         atomic_store(&tern_transports.host_polls, true);
     const tern_network_t *network = network_of(transport);
     if (network)
         atomic_store(&tern_transports.needs_networks, true);
-    if (!transport->entries.bind || (network && network->descriptor < 0))
+    if (tern_transport_is_stock(transport) || (network && network->descriptor < 0))
         atomic_store(&tern_transports.never_sleep, true);
 }
 

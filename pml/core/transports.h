@@ -2,7 +2,7 @@
 #pragma once
 
 #include "common/help.h"
-#include "common/threads.h"
+#include "pml/core/progress_lock.h"
 #include "tern/component.h"
 
 enum { TERN_MAX_TRANSPORTS = 16 };
@@ -33,7 +33,8 @@ typedef struct tern_transports {
     size_t poll_count; /* of the components with a doorbell */
     int (*polls[TERN_MAX_TRANSPORTS])(tern_until_t until);
     tern_doorbell_t *doorbell;
-    tern_wait_state_t *wait_state; /* or null */
+    tern_wait_state_t *wait_state;         /* or null */
+    tern_progress_state_t *progress_state; /* or null */
     /* It is null unless the BTL that has it is the only one with a doorbell. */
     bool (*await)(unsigned spins, size_t likely_size, tern_taker_t take, void *data);
     atomic_bool host_polls;  /* some peer's BTL moves only in opal_progress */
@@ -59,6 +60,16 @@ void tern_transports_destruct(void);
 int tern_transports_add_procs(ompi_proc_t **procs, size_t count);
 
 const tern_transport_t *tern_transport_of(const mca_btl_base_module_t *btl);
+
+static inline bool tern_transport_is_stock(const tern_transport_t *transport)
+{
+    return !transport->entries.bind;
+}
+
+/* Finds routes to a process as the host would, but among tern's own BTLs, and with nothing that is
+ * unsafe for the progress thread. Returns their number. */
+size_t tern_transports_find_routes(ompi_proc_t *proc,
+                                   mca_bml_base_btl_t routes[TERN_MAX_TRANSPORTS]);
 
 /* Tells the wait loop that traffic now depends on this BTL. */
 void tern_transports_use(const mca_btl_base_module_t *btl);

@@ -28,6 +28,7 @@ void tern_request_abandon(tern_request_t *request)
 
 int tern_request_free(ompi_request_t **handle)
 {
+    TERN_CALL_SCOPE;
     tern_request_t *request = tern_request_of(*handle);
     *handle = MPI_REQUEST_NULL;
     tern_request_abandon(request);
@@ -35,9 +36,28 @@ int tern_request_free(ompi_request_t **handle)
     return OMPI_SUCCESS;
 }
 
+static void complete(void *request)
+{
+    tern_request_complete(request);
+}
+
+void tern_request_complete_later(tern_request_t *request)
+{
+    tern_leave_to_application(request->worker, complete, request);
+}
+
+static void signal_later(void *request)
+{
+    tern_request_signal_slowly(request);
+}
+
 static void signal_handle(void *data)
 {
     tern_request_t *request = data;
+    if (tern_request_is_left_to_application(request)) {
+        tern_leave_to_application(request->worker, signal_later, request);
+        return;
+    }
     if (request->handle != &request->super)
         request->handle->req_status = request->super.req_status;
     tern_handle_complete(request->handle);

@@ -86,9 +86,27 @@ TERN_INLINE void tern_handle_complete(ompi_request_t *handle)
     ompi_request_complete(handle, true);
 }
 
+static inline bool tern_request_is_of_window(const tern_request_t *request)
+{
+    return request->handle && request->handle != &request->super &&
+           tern_context_of(request->super.req_mpi_object.comm)->is_of_window;
+}
+
+/* The host's requests, communicators and datatypes are not safe for the progress thread. */
+TERN_INLINE bool tern_request_is_left_to_application(const tern_request_t *request)
+{
+    return tern_on_progress_thread() && !tern_request_is_of_window(request);
+}
+
+TERN_COLD void tern_request_complete_later(tern_request_t *request);
+
 /* The status is filled in and the buffer is no longer needed. */
 TERN_INLINE void tern_request_complete(tern_request_t *request)
 {
+    if (tern_request_is_left_to_application(request)) {
+        tern_request_complete_later(request);
+        return;
+    }
     tern_buffer_destruct(&request->buffer);
     ompi_request_t *handle = request->handle;
     if (!handle) {
@@ -106,7 +124,7 @@ TERN_INLINE void tern_request_complete(tern_request_t *request)
 /* Tells whether its completion wakes, calls and frees nothing, and so may come before the copy. */
 TERN_INLINE bool tern_request_completes_inline(const tern_request_t *request)
 {
-    return !tern_threaded() && !request->buffer.layout &&
+    return !tern_threaded() && !tern_progress_thread_is_running() && !request->buffer.layout &&
            (!request->handle ||
             (request->handle == &request->super && !request->orphaned &&
              !request->super.req_complete_cb && request->super.req_complete == REQUEST_PENDING));

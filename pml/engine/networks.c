@@ -82,6 +82,14 @@ void tern_networks_end_bursts(void)
             tern_transports.networks[i].end_burst();
 }
 
+bool tern_networks_arm(void)
+{
+    for (size_t i = 0; i < tern_transports.network_count; i++)
+        if (tern_transports.networks[i].descriptor >= 0 && !tern_transports.networks[i].arm())
+            return false;
+    return true;
+}
+
 bool tern_networks_can_wait(tern_network_pace_t *pace)
 {
     if (!pace->local_turns)

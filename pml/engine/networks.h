@@ -27,6 +27,10 @@ int tern_networks_poll_once(tern_network_pace_t *pace);
 
 void tern_networks_end_bursts(void);
 
+/* Has the networks' descriptors tell of their next work. Returns false if one of them has to be
+ * polled first. */
+bool tern_networks_arm(void);
+
 /* Tells whether a turn may go by with no poll of any network. */
 bool tern_networks_can_wait(tern_network_pace_t *pace);
 

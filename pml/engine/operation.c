@@ -61,6 +61,24 @@ void tern_defer_to_poll(tern_worker_t *worker, void (*callback)(void *data), voi
     defer(worker, &worker->deferred_to_poll, callback, data);
 }
 
+/* The progress lock's mutex guards this queue. With threads, one may be asleep in a wait for what
+ * the callback completes. */
+void tern_leave_to_application(tern_worker_t *worker, void (*callback)(void *data), void *data)
+{
+    callback_t *left = TERN_WORKER_ALLOC(worker, left);
+    *left = (callback_t){.run = callback, .data = data};
+    tern_fifo_push(&worker->left_to_application, &left->link);
+    if (tern_threaded())
+        tern_doorbell_ring(tern_transports.doorbell);
+}
+
+void tern_engine_return_to_application(void)
+{
+    for (tern_worker_t *worker = tern_engine.first_worker; worker; worker = worker->next)
+        for (callback_t *callback; (callback = tern_fifo_pop(&worker->left_to_application));)
+            push(worker, &worker->deferred, callback);
+}
+
 void tern_poller_add(tern_worker_t *worker, bool (*poller)(tern_worker_t *worker, void *state),
                      const void *state, size_t size)
 {
@@ -173,7 +191,7 @@ static bool run_queue(tern_peer_t *peer, tern_queue_t queue, int *count)
     }
 }
 
-static int run_peers(tern_worker_t *worker)
+static int run_peers(tern_worker_t *worker, bool with_bulk)
 {
     tern_lock(&worker->lock);
     atomic_store_explicit(&worker->has_new_work, false, memory_order_relaxed);
@@ -183,7 +201,7 @@ static int run_peers(tern_worker_t *worker)
     int count = 0;
     for (tern_fifo_item_t *link; (link = tern_fifo_pop(&peers));) {
         tern_peer_t *peer = TERN_CONTAINER_OF(link, tern_peer_t, busy_link);
-        if (run_queue(peer, TERN_QUEUE_ORDERED, &count))
+        if (tern_peer_is_callable(peer) && run_queue(peer, TERN_QUEUE_ORDERED, &count) && with_bulk)
             run_queue(peer, TERN_QUEUE_BULK, &count);
         tern_lock(&worker->lock);
         peer->busy = peer->queues[TERN_QUEUE_ORDERED].first || peer->queues[TERN_QUEUE_BULK].first;
@@ -205,6 +223,8 @@ static uint64_t busy_workers(void)
 static int run_worker(tern_worker_t *worker, bool is_poll)
 {
     int count = is_poll ? run_callbacks(worker, &worker->deferred_to_poll) : 0;
+    bool with_bulk =
+        is_poll || !atomic_load_explicit(&tern_engine.leaves_bulk, memory_order_relaxed);
     bool is_first_pass = true;
     do {
         count += run_callbacks(worker, &worker->deferred);
@@ -212,7 +232,7 @@ static int run_worker(tern_worker_t *worker, bool is_poll)
             break;
         count += is_first_pass ? run_pollers(worker) : 0;
         is_first_pass = false;
-        count += run_peers(worker);
+        count += run_peers(worker, with_bulk);
         tern_unlock(&worker->running);
     } while (atomic_load_explicit(&worker->has_new_work, memory_order_relaxed));
     return count;

@@ -58,6 +58,11 @@ void tern_defer(tern_worker_t *worker, void (*callback)(void *data), void *data)
  * locks during any other call. */
 void tern_defer_to_poll(tern_worker_t *worker, void (*callback)(void *data), void *data);
 
+/* This is for the progress thread. The callback is deferred once the application is back. Should
+ * the thread get to it again, the callback has to leave itself once more. */
+void tern_leave_to_application(tern_worker_t *worker, void (*callback)(void *data), void *data);
+void tern_engine_return_to_application(void);
+
 /* The poller runs again and again, in later turns, until it returns true. It gets a copy of the
  * state, which it may change. */
 void tern_poller_add(tern_worker_t *worker, bool (*poller)(tern_worker_t *worker, void *state),

@@ -6,6 +6,7 @@
 #include <semaphore.h>
 #include <sys/eventfd.h>
 
+#include "pml/engine/networks.h"
 #include "util/thread.h"
 
 static struct watcher {
@@ -57,13 +58,11 @@ bool tern_watcher_arm(void)
 {
     if (!tern_transports_need_networks())
         return true;
+    if (!tern_networks_arm())
+        return false;
     bool has_descriptor = false;
-    for (size_t i = 0; i < tern_transports.network_count; i++) {
-        const tern_network_t *network = &tern_transports.networks[i];
-        if (network->descriptor >= 0 && !network->arm())
-            return false;
-        has_descriptor |= network->descriptor >= 0;
-    }
+    for (size_t i = 0; i < tern_transports.network_count; i++)
+        has_descriptor |= tern_transports.networks[i].descriptor >= 0;
     if (!has_descriptor || atomic_exchange(&watcher.is_armed, true))
         return true;
     if (!watcher.is_running && !start()) {

@@ -34,7 +34,8 @@ typedef struct tern_worker {
      * it. */
     _Alignas(TERN_CACHE_LINE) tern_lock_t lock;
     tern_fifo_t deferred, deferred_to_poll, pollers, busy_peers;
-    size_t waiting;           /* entries in those four */
+    size_t waiting; /* entries in those four */
+    tern_fifo_t left_to_application;
     atomic_bool has_new_work; /* since the present pass began */
     tern_lock_t running;      /* one thread at a time steps the operations, to keep their order */
 
@@ -51,7 +52,11 @@ typedef struct tern_worker {
 
 /* This is all that the workers have in common. None of it has a lock. */
 typedef struct tern_engine {
-    _Atomic uint64_t busy_workers;         /* a bit for each that has something waiting */
+    _Atomic uint64_t busy_workers; /* a bit for each that has something waiting */
+    atomic_bool may_look_early;    /* see progress_thread.h */
+    /* The progress thread is about to look, and will move long messages at no cost. So the calls
+     * that do not poll leave those to it. */
+    atomic_bool leaves_bulk;
     tern_progress_counter_t poll_progress; /* a poll has found something */
     tern_progress_counter_t
         message_progress; /* a piece of a message has left, come or been taken */
@@ -85,6 +90,12 @@ tern_worker_t *tern_worker_named(uint32_t id, uint16_t epoch);
 
 /* Adds up one of the workers' counts, which lies at this offset. */
 int64_t tern_workers_sum(size_t offset);
+
+TERN_INLINE void tern_count_progress_bytes(size_t size)
+{
+    if (tern_on_progress_thread())
+        tern_count_add_alone(&tern_counters.progress_bytes, (int64_t)size);
+}
 
 /* Returns the bytes that unexpected buffers take. */
 static inline int64_t tern_stores_used(void)

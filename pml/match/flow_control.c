@@ -30,7 +30,8 @@ static void observe(tern_budget_t *budget, const tern_backlog_t *backlog, tern_d
 {
     /* Another thread's sample may be the later one. */
     if (sample.time > budget->last_poll) {
-        budget->polled += (int64_t)tern_min(sample.time - budget->last_poll, TERN_LONGEST_POLL);
+        if (!sample.is_away)
+            budget->polled += (int64_t)tern_min(sample.time - budget->last_poll, TERN_LONGEST_POLL);
         budget->last_poll = sample.time;
     }
     if (!delay->has_begun || backlog->taken != delay->taken)

@@ -55,6 +55,7 @@ typedef struct tern_poll_sample {
     int64_t time;
     size_t used;   /* bytes, by all senders */
     uint64_t head; /* identifies the oldest message of the queue that the sender's have joined */
+    bool is_away;  /* the poll is not the application's, which may only be slow to receive */
 } tern_poll_sample_t;
 
 typedef struct tern_credit_answer {

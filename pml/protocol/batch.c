@@ -43,7 +43,8 @@ static size_t place_in_burst(const tern_peer_t *peer, int64_t time)
 
 bool tern_batch_lets_pass(tern_peer_t *peer, size_t size)
 {
-    if (size >= peer->coalesce_limit || tern_host_has_windows_or_files())
+    if (size >= peer->coalesce_limit || tern_on_progress_thread() ||
+        tern_host_has_windows_or_files())
         return true;
     int64_t time = tern_now();
     size_t place = place_in_burst(peer, time);

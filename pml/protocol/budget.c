@@ -23,6 +23,7 @@ static tern_poll_sample_t sample_of(const tern_context_t *context,
     tern_unexpected_entry_t *oldest =
         tern_unexpected_oldest(&context->unexpected, comm_peer->keeps_internal_tags);
     return (tern_poll_sample_t){.time = tern_now(),
+                                .is_away = tern_on_progress_thread(),
                                 .used = (size_t)tern_stores_used(),
                                 .head = oldest
                                             ? tern_reassembly_key(oldest->envelope.source,

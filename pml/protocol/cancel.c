@@ -43,6 +43,7 @@ static void cancel_receive(tern_request_t *request)
 
 int tern_request_cancel(ompi_request_t *super, int unused)
 {
+    TERN_CALL_SCOPE;
     (void)unused;
     tern_request_t *request = tern_request_of(super);
     (request->is_send ? cancel_send : cancel_receive)(request);

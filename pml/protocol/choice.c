@@ -202,7 +202,8 @@ tern_protocol_choice_t tern_choose_protocol(const tern_request_t *send, tern_pee
 void tern_timing_report(const tern_request_t *receive)
 {
     int64_t nanoseconds = tern_count_get(&receive->transfer.nanoseconds);
-    if (nanoseconds <= 0)
+    /* The progress thread's times are those of cold caches, and of a core that it shares. */
+    if (nanoseconds <= 0 || tern_on_progress_thread())
         return;
     ompi_communicator_t *comm = receive->super.req_mpi_object.comm;
     const tern_match_header_t *own = &tern_context_of(comm)->header;

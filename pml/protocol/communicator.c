@@ -6,6 +6,7 @@
 
 int tern_communicator_add(ompi_communicator_t *comm)
 {
+    TERN_CALL_SCOPE;
     uint32_t id = tern_host_context_id(comm);
     if (id > TERN_MAX_CONTEXT_ID)
         return OMPI_ERR_OUT_OF_RESOURCE;

@@ -41,12 +41,32 @@ void tern_control_send_now(tern_peer_t *peer, uint8_t tag, const void *header, s
         tern_control_send(peer, tag, header, size);
 }
 
+typedef struct addressed {
+    tern_worker_t *worker;
+    opal_process_name_t name;
+    uint8_t tag;
+    size_t size;
+    char header[sizeof(tern_put_header_t)];
+} addressed_t;
+
+static void send_addressed(void *data)
+{
+    addressed_t *packet = data;
+    tern_control_send_to(packet->worker, packet->name, packet->tag, packet->header, packet->size);
+    tern_worker_free(packet->worker, packet);
+}
+
 void tern_control_send_to(tern_worker_t *worker, opal_process_name_t name, uint8_t tag,
                           const void *header, size_t size)
 {
-    bool is_of_job =
-        name.jobid == tern_host_self()->proc_name.jobid && name.vpid < tern_host_job_size();
-    opal_proc_t *proc = is_of_job ? ompi_proc_for_name(name) : ompi_proc_lookup(name);
-    if (proc)
-        tern_control_send(tern_peer_of(worker, (ompi_proc_t *)proc), tag, header, size);
+    if (!tern_on_progress_thread() || tern_peer_find_alone(worker, name)) {
+        ompi_proc_t *proc = tern_host_proc_named(name);
+        if (proc)
+            tern_control_send(tern_peer_of(worker, proc), tag, header, size);
+        return;
+    }
+    addressed_t *packet = TERN_WORKER_ALLOC(worker, packet);
+    *packet = (addressed_t){worker, name, tag, .size = size};
+    memcpy(packet->header, header, size);
+    tern_leave_to_application(worker, send_addressed, packet);
 }

@@ -82,6 +82,8 @@ static bool resume_throttled(tern_worker_t *worker, void *state)
         !atomic_load(&comm_peer->is_over_budget))
         return false;
     tern_peer_t *peer = tern_peer_behind(comm_peer);
+    if (!tern_peer_is_callable(peer))
+        return false;
     tern_fifo_t going = {0};
     tern_lock(peer->lock);
     for (tern_first_packets_t *first;

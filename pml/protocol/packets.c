@@ -45,6 +45,14 @@ static void on_descriptor_sent(mca_btl_base_module_t *btl, tern_endpoint_t *endp
     tern_operation_end_part(operation, OPAL_SUCCESS);
 }
 
+/* A stock BTL's poll is the host's, and may come outside any call of tern's. */
+static void on_stock_descriptor_sent(mca_btl_base_module_t *btl, tern_endpoint_t *endpoint,
+                                     mca_btl_base_descriptor_t *descriptor, int status)
+{
+    TERN_CALL_SCOPE;
+    on_descriptor_sent(btl, endpoint, descriptor, status);
+}
+
 /* A descriptor is a part of its operation until it has left: it may need this process's polling. */
 static bool send_descriptor(tern_packets_t *packets, tern_rail_t *rail)
 {
@@ -61,7 +69,8 @@ static bool send_descriptor(tern_packets_t *packets, tern_rail_t *rail)
     }
     packet->size = descriptor->des_segments[0].seg_len - packet->header_size +
                    (descriptor->des_segment_count > 1 ? descriptor->des_segments[1].seg_len : 0);
-    descriptor->des_cbfunc = on_descriptor_sent;
+    descriptor->des_cbfunc =
+        tern_transport_is_stock(rail->transport) ? on_stock_descriptor_sent : on_descriptor_sent;
     descriptor->des_cbdata = packets;
     descriptor->des_context = rail;
     descriptor->des_flags |= MCA_BTL_DES_SEND_ALWAYS_CALLBACK;
@@ -84,6 +93,25 @@ static bool carries_match_header(uint8_t tag)
            tag == TERN_TAG_BATCH;
 }
 
+/* Tells whether something would be stuck until the peer has read the packet. */
+static bool needs_peer(const tern_packets_t *packets)
+{
+    const tern_request_t *request = packets->request;
+    switch (packets->next.tag) {
+    case TERN_TAG_RENDEZVOUS:
+    case TERN_TAG_GET_REQUEST:
+        return request->transfer.id || tern_request_is_of_window(request);
+    case TERN_TAG_MATCH:
+    case TERN_TAG_FIN:
+        return tern_request_is_of_window(request);
+    case TERN_TAG_STALL_QUERY:
+    case TERN_TAG_TIMING:
+        return false;
+    default:
+        return true;
+    }
+}
+
 tern_step_t tern_packets_step(tern_operation_t *operation)
 {
     tern_packets_t *packets = (tern_packets_t *)operation;
@@ -103,9 +131,13 @@ tern_step_t tern_packets_step(tern_operation_t *operation)
         int64_t started = next->size ? tern_stopwatch_start(packets->request) : 0;
         if (!(tern_rail_can_inject(rail) ? inject(rail, next) : send_descriptor(packets, rail))) {
             tern_count_add(&tern_counters.retries, 1);
+            tern_peer_wake_progress_thread(peer);
             return next->offset == start ? TERN_STEP_BLOCKED : TERN_STEP_PAUSED;
         }
         tern_stopwatch_stop(packets->request, started);
+        if (tern_peer_is_away(peer) && needs_peer(packets))
+            tern_peer_wake_progress_thread(peer);
+        tern_count_progress_bytes(next->size);
         next->offset += next->size;
         packets->sent++;
         if (next->tag < TERN_TAG_CREDIT_REQUEST)

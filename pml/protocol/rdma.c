@@ -15,6 +15,7 @@ static void on_moved(const tern_rdma_t *rdma)
     tern_ack_header_t range = rdma->range;
     tern_count_add(request->is_send ? &tern_counters.put_bytes : &tern_counters.got_bytes,
                    (int64_t)range.length);
+    tern_count_progress_bytes(range.length);
     if (rdma->region.cookie) {
         tern_count_add(&tern_counters.notified_writes, 1);
         return;
@@ -51,6 +52,15 @@ static void on_piece_done(mca_btl_base_module_t *btl, tern_endpoint_t *endpoint,
     tern_operation_end_part(operation, status);
 }
 
+/* A stock BTL's poll is the host's, and may come outside any call of tern's. */
+static void on_stock_piece_done(mca_btl_base_module_t *btl, tern_endpoint_t *endpoint, void *local,
+                                mca_btl_base_registration_handle_t *handle, void *context,
+                                void *operation, int status)
+{
+    TERN_CALL_SCOPE;
+    on_piece_done(btl, endpoint, local, handle, context, operation, status);
+}
+
 /* Returns an OPAL code. */
 static int issue_piece(tern_rdma_t *rdma)
 {
@@ -65,6 +75,8 @@ static int issue_piece(tern_rdma_t *rdma)
     uint64_t remote = region->address + offset;
     mca_btl_base_registration_handle_t *local_key = *tern_transfer_registration(request, rail);
     mca_btl_base_registration_handle_t *remote_key = (void *)region->key;
+    mca_btl_base_rdma_completion_fn_t on_done =
+        tern_transport_is_stock(rail->transport) ? on_stock_piece_done : on_piece_done;
 
     /* Pieces may land in any order, so only a range that goes in one can speak for itself. */
     if (!request->is_send || size < rdma->range.length || !rail->transport->notified_write.write)
@@ -75,7 +87,7 @@ static int issue_piece(tern_rdma_t *rdma)
                                                              region->cookie, on_piece_done, rdma)
                      : (request->is_send ? btl->btl_put : btl->btl_get)(
                            btl, rail->endpoint, local, remote, local_key, remote_key, size, 0,
-                           MCA_BTL_NO_ORDER, on_piece_done, NULL, rdma);
+                           MCA_BTL_NO_ORDER, on_done, NULL, rdma);
     rdma->issued += result >= 0 ? size : 0;
     return result;
 }

@@ -111,6 +111,8 @@ static bool is_awaited_by_sender(const tern_transfer_t *transfer)
 static bool sender_comes_soon(const tern_transfer_t *transfer)
 {
     tern_peer_t *peer = transfer->peer;
+    if (tern_on_progress_thread() || tern_peer_is_away(peer))
+        return false;
     if (opal_progress_yield_when_idle || tern_count_get(&peer->waits_to_skip) > 0) {
         tern_count_add(&peer->waits_to_skip, -1);
         return false;
@@ -129,11 +131,13 @@ static bool sender_comes_soon(const tern_transfer_t *transfer)
     return true;
 }
 
-/* The sender has been told where the receive lies, so it can finish its part alone. */
+/* The sender has been told where the receive lies, so it can finish its part alone. That is all of
+ * it while the application computes, whose core the progress thread would take. */
 static void share_out(tern_request_t *receive, tern_ack_header_t range, tern_rail_t *rail,
                       const tern_region_t *region)
 {
-    if (receive->transfer.flags & TERN_FLAG_WANTS_SPLIT && range.length >= 2 * (size_t)STRIPE_UNIT)
+    if (receive->transfer.flags & TERN_FLAG_WANTS_SPLIT &&
+        range.length >= 2 * (size_t)STRIPE_UNIT && !tern_on_progress_thread())
         split(receive, range, rail, region);
     else if (range.length)
         request_range(receive, range, rail, false);
@@ -191,7 +195,8 @@ static void choose_protocol(tern_request_t *receive, const tern_rendezvous_t *rn
         /* Where ranks share cores, asking for a medium message costs two more turns on them. */
         bool is_quicker_alone =
             opal_progress_yield_when_idle && tern_peer_sends_unasked(peer, receive->transfer.size);
-        if (wants != TERN_FLAG_WANTS_GET && can_put && !is_quicker_alone) {
+        if (can_put &&
+            (tern_on_progress_thread() || (wants != TERN_FLAG_WANTS_GET && !is_quicker_alone))) {
             whole->step = read_until_sender_waits;
             whole->complete = on_shared_out;
         }
@@ -223,8 +228,12 @@ static void send_answer(void *data)
     tern_request_t *receive = answer->receive;
     const tern_rendezvous_t *rndv = &answer->rndv;
     const tern_rendezvous_header_t *header = &rndv->header.rendezvous;
-    receive->transfer.peer = tern_peer_behind(
-        tern_comm_peer_of(receive->super.req_mpi_object.comm, header->match.source));
+    ompi_communicator_t *comm = receive->super.req_mpi_object.comm;
+    if (!tern_comm_peer_is_callable(comm, header->match.source)) {
+        tern_leave_to_application(receive->worker, send_answer, answer);
+        return;
+    }
+    receive->transfer.peer = tern_peer_behind(tern_comm_peer_of(comm, header->match.source));
     tern_ack_header_t range = {.send_id = header->send_id,
                                .offset = header->eager_size,
                                .length = header->size - header->eager_size};
@@ -269,5 +278,6 @@ void tern_receiver_take(tern_request_t *receive, const mca_btl_base_module_t *bt
     else
         tern_buffer_unpack(buffer, offset, payload.data, payload.size);
     tern_stopwatch_stop(receive, started);
+    tern_count_progress_bytes(payload.size);
     tern_transfer_account(receive, btl, payload.size);
 }

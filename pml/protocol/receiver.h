@@ -44,6 +44,7 @@ TERN_INLINE void tern_receiver_take_whole(tern_request_t *receive, tern_envelope
         return;
     tern_receiver_set_status(receive, envelope, payload.size);
     tern_buffer_unpack(&receive->buffer, 0, payload.data, payload.size);
+    tern_count_progress_bytes(payload.size);
     tern_request_complete(receive);
 }
 

@@ -259,7 +259,7 @@ void tern_sender_start(tern_request_t *request, tern_comm_peer_t *comm_peer, boo
     tern_sender_count(first);
     /* A delayed send leaves at the application's next call, which must therefore be one of tern's.
      */
-    bool may_wait_elsewhere = tern_host_has_windows_or_files();
+    bool may_wait_elsewhere = tern_on_progress_thread() || tern_host_has_windows_or_files();
     bool is_delayed =
         request->handle && !free_copy && !may_wait_elsewhere && tern_batch_delays(&first->super);
     /* It could not be injected. Outside the lock, other threads' sends would overtake it. */
@@ -307,8 +307,10 @@ void tern_on_put(const tern_receive_descriptor_t *arrival)
     tern_request_t *request = find_sender(arrival, &put.range);
     if (request->buffer.layout || !put.range.length)
         tern_malformed(arrival->btl, "a put that its sender did not offer");
-    tern_rail_t *rail = tern_peer_rail(request->transfer.peer, arrival->btl);
-    if (request->transfer.flags & TERN_FLAG_WANTS_COPY && rail == request->transfer.peer->rails)
+    tern_peer_t *peer = request->transfer.peer;
+    tern_rail_t *rail = tern_peer_rail(peer, arrival->btl);
+    if (request->transfer.flags & TERN_FLAG_WANTS_COPY && rail == peer->rails &&
+        !tern_peer_is_away(peer))
         tern_fragments_send(request, put.range, &put.region);
     else
         tern_operation_queue(&tern_rdma_new(request, rail, put.range, &put.region)->super,

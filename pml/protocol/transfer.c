@@ -22,6 +22,10 @@ static void release_rails_and_close(void *data)
 {
     tern_request_t *request = data;
     tern_transfer_t *transfer = &request->transfer;
+    if (!tern_peer_is_callable(transfer->peer)) {
+        tern_leave_to_application(request->worker, release_rails_and_close, request);
+        return;
+    }
     for (size_t i = 0; i < TERN_MAX_RAILS; i++) {
         const tern_rail_t *rail = &transfer->peer->rails[i];
         if (transfer->registrations[i])
@@ -40,6 +44,18 @@ static void report_time_and_close(void *data)
     tern_timing_report(receive);
     receive->transfer.stopwatch = NULL;
     tern_transfer_close(receive);
+}
+
+/* The copy of a buffered send goes back to the host's allocator. */
+static void free_copy_and_complete(void *data)
+{
+    tern_request_t *send = data;
+    if (tern_on_progress_thread()) {
+        tern_leave_to_application(send->worker, free_copy_and_complete, send);
+        return;
+    }
+    send->transfer.free_copy(send->buffer.base);
+    tern_request_complete(send);
 }
 
 void tern_transfer_close(tern_request_t *request)
@@ -67,8 +83,9 @@ void tern_transfer_close(tern_request_t *request)
             tern_count_set(&request->worker->inflow_peak, 0);
     }
     if (transfer->free_copy)
-        transfer->free_copy(request->buffer.base);
-    tern_request_complete(request);
+        free_copy_and_complete(request);
+    else
+        tern_request_complete(request);
 }
 
 void tern_transfer_account(tern_request_t *request, const mca_btl_base_module_t *btl, size_t size)
@@ -146,6 +163,9 @@ void tern_on_fin(const tern_receive_descriptor_t *arrival)
     tern_request_t *request = find(arrival, fin.id);
     if (fin.length > request->transfer.size)
         tern_malformed(arrival->btl, "a range outside its message");
+    /* A neighbour has made that copy itself, but a network needs this process's polls for it. */
+    if (request->transfer.peer && !request->transfer.peer->wait_state)
+        tern_count_progress_bytes(fin.length);
     tern_transfer_account(request, arrival->btl, fin.length);
 }
 

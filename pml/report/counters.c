@@ -38,7 +38,9 @@ static void add_sent(const tern_peer_t *peer, void *data)
 static int64_t count_sent(const void *selection)
 {
     sum_t sum = {.of = selection};
+    tern_progress_lock_pause();
     tern_peers_visit(add_sent, &sum);
+    tern_progress_lock_resume();
     return sum.value;
 }
 
@@ -58,7 +60,9 @@ static void add_unexpected(tern_context_t *context, void *sum)
 static int64_t count_in_contexts(const void *visitor)
 {
     int64_t sum = 0;
+    tern_progress_lock_pause();
     tern_contexts_visit(*(const tern_context_visitor_t *)visitor, &sum, true);
+    tern_progress_lock_resume();
     return sum;
 }
 
@@ -121,6 +125,12 @@ static const tern_counter_t counters[] = {
     {"deferred_sends", "Messages sent as an envelope alone, for a receiver's budget",
      .value = &tern_counters.deferred_sends},
     {"wakeups", "Sleeps in a wait that the doorbell ended", .value = &tern_counters.wakeups},
+    {"progress_thread_wakeups", "Times that the progress thread woke",
+     .value = &tern_counters.progress_wakeups},
+    {"progress_thread_runs", "Times that the progress thread found work",
+     .value = &tern_counters.progress_runs},
+    {"progress_thread_bytes", "Bytes of messages that the progress thread sent or received",
+     .value = &tern_counters.progress_bytes},
     {"posted_receives", "Receives that no message has matched yet", .compute = count_in_contexts,
      &(tern_context_visitor_t){add_posted}, .is_level = true},
     {"unexpected_messages", "Messages that no receive has matched yet",

@@ -25,6 +25,7 @@ static void dump_range(uint32_t first, uint32_t last, void *stream)
 
 int tern_dump(ompi_communicator_t *comm, int verbose)
 {
+    TERN_CALL_SCOPE;
     (void)verbose;
     /* It is written in one piece, so that the ranks' dumps do not mix. */
     char *text;
