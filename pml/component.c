@@ -144,8 +144,7 @@ static mca_pml_base_module_t *pml_init(int *priority, bool progress_threads, boo
     tern_traffic_open();
     tern_counters_of_transports_register();
     tern_explain_memory = tern_report_memory;
-    if (tern_settings.progress_thread)
-        tern_progress_thread_start();
+    tern_progress_thread_start();
     *priority = 30;
     return &module;
 }

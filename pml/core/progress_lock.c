@@ -8,8 +8,14 @@
 tern_progress_lock_t tern_progress_lock = {.mutex = PTHREAD_MUTEX_INITIALIZER};
 static tern_progress_lock_t *const lock = &tern_progress_lock;
 
+void tern_progress_lock_construct(void (*on_return)(void))
+{
+    lock->is_in_call = tern_threaded();
+    lock->on_return = on_return;
+}
+
 /* With threads the caller may hold a lock for which the progress thread spins, so it cannot wait.
- * Its next turn or call tries again. */
+ * It tries again in its next call, or in the next turn that its wait gives the host. */
 void tern_progress_lock_take_back(void)
 {
     if (lock->is_exclusive) {
@@ -45,7 +51,8 @@ bool tern_progress_lock_register(void)
 
 static bool is_in_call(void)
 {
-    return atomic_load_explicit(&lock->calls, memory_order_acquire);
+    return (lock->is_taken ? lock->is_exclusive : !tern_threaded()) &&
+           atomic_load_explicit(&lock->is_in_call, memory_order_acquire);
 }
 
 bool tern_progress_lock_take(void)

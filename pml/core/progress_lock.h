@@ -1,10 +1,10 @@
 /* The lock between the application and the progress thread. test/engine/progress_lock.pml is its
  * model.
  *
- * The application counts its calls into tern with plain stores, and then reads `is_taken`. The
+ * The application sets `is_in_call` with a plain store, and then reads `is_taken`. The
  * thread sets `is_taken`, has the kernel put a fence into every running thread of the process, and
- * then reads the count. So at least one of them sees the other, and only the thread pays for that.
- * The thread keeps the lock while it sleeps, until the application's next call takes it back.
+ * then reads `is_in_call`. So at least one of them sees the other, and only the thread pays for
+ * that. The thread keeps the lock while it sleeps, until the application's next call takes it back.
  *
  * Where the host has threads, tern's other locks are real and this one excludes nobody. It then
  * only tells the thread to stand back. */
@@ -15,7 +15,7 @@
 #include "common/threads.h"
 
 typedef struct tern_progress_lock {
-    _Alignas(TERN_CACHE_LINE) atomic_uint calls; /* they nest, by way of the host */
+    _Alignas(TERN_CACHE_LINE) atomic_bool is_in_call;
     atomic_bool is_taken, is_running, is_wanted;
     atomic_bool is_exclusive; /* the host had no threads when the lock was taken */
     _Atomic pthread_t runner;
@@ -24,42 +24,35 @@ typedef struct tern_progress_lock {
     void (*on_return)(void);
 } tern_progress_lock_t;
 
-extern tern_progress_lock_t tern_progress_lock;
+extern __attribute__((visibility("hidden"))) tern_progress_lock_t tern_progress_lock;
 
 TERN_COLD void tern_progress_lock_take_back(void);
 
-TERN_INLINE void tern_progress_lock_check(void)
-{
-    if (TERN_UNLIKELY(atomic_load_explicit(&tern_progress_lock.is_taken, memory_order_acquire)))
-        tern_progress_lock_take_back();
-}
-
-TERN_INLINE void tern_calls_add(int change, memory_order order)
-{
-    atomic_uint *calls = &tern_progress_lock.calls;
-    if (!tern_threaded())
-        atomic_store_explicit(calls, atomic_load_explicit(calls, memory_order_relaxed) + change,
-                              order);
-}
-
+/* Calls nest, by way of the host. This returns true for the outermost. */
 TERN_INLINE bool tern_call_begin(void)
 {
-    tern_calls_add(1, memory_order_relaxed);
+    bool is_outermost = !atomic_load_explicit(&tern_progress_lock.is_in_call, memory_order_relaxed);
+    if (TERN_LIKELY(is_outermost))
+        atomic_store_explicit(&tern_progress_lock.is_in_call, true, memory_order_relaxed);
     atomic_signal_fence(memory_order_seq_cst);
-    tern_progress_lock_check();
-    return true;
+    if (TERN_UNLIKELY(atomic_load_explicit(&tern_progress_lock.is_taken, memory_order_acquire)))
+        tern_progress_lock_take_back();
+    return is_outermost;
 }
 
-TERN_INLINE void tern_call_end(const bool *scope)
+TERN_INLINE void tern_call_end(const bool *is_outermost)
 {
-    (void)scope;
-    tern_calls_add(-1, memory_order_release);
+    if (TERN_LIKELY(*is_outermost))
+        atomic_store_explicit(&tern_progress_lock.is_in_call, false, memory_order_release);
 }
 
 /* Every function through which the host enters tern begins with this declaration, which holds the
  * lock until the function returns. The progress thread must call none of them. */
 #define TERN_CALL_SCOPE                                                                            \
     __attribute__((cleanup(tern_call_end), unused)) const bool call_scope = tern_call_begin()
+
+/* With threads, `is_in_call` stays set, so that they do not fight for its line. No call is open. */
+void tern_progress_lock_construct(void (*on_return)(void));
 
 /* These two only keep the thread from running. They are for a tool's thread, which may come while
  * the application is in a call. */

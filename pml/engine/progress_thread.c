@@ -310,13 +310,15 @@ static void close_descriptors(void)
 
 void tern_progress_thread_start(void)
 {
+    tern_progress_lock_construct(on_return);
+    if (!tern_settings.progress_thread)
+        return;
     /* All ticks on a core together come at the same rate, however many ranks share it. */
     size_t sharing = tern_max(tern_host_local_count() / (size_t)get_nprocs(), 1);
     thread = (struct progress_thread){
         .descriptors = epoll_create1(EPOLL_CLOEXEC),
         .timer_descriptor = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC),
         .timer = {.tick = (int64_t)sharing * TERN_TICK, .credit = TERN_OVERLAP_CREDIT}};
-    tern_progress_lock.on_return = on_return;
     pthread_mutex_lock(mutex);
     thread.is_started = !epoll_ctl(thread.descriptors, EPOLL_CTL_ADD, thread.timer_descriptor,
                                    &(struct epoll_event){.events = EPOLLIN}) &&

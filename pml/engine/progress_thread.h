@@ -6,7 +6,8 @@
 
 #include "pml/engine/operation.h"
 
-/* The job runs without the thread if it cannot be made. It does nothing until it is enabled. */
+/* The job runs without the thread if that is off or cannot be made. It does nothing until it is
+ * enabled. */
 void tern_progress_thread_start(void);
 void tern_progress_thread_enable(void);
 

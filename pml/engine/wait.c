@@ -199,8 +199,6 @@ static __attribute__((noinline)) void back_off(tern_thread_t *thread, tern_waite
 
 TERN_INLINE void turn(tern_thread_t *thread, tern_waiter_t *waiter, tern_until_t until)
 {
-    /* With threads, the progress thread may have come in the middle of this wait. */
-    tern_progress_lock_check();
     bool hosts_turn = waiter->needs_host || ++thread->turns % HOST_TURN == 0 ||
                       (waiter->idle_turns + 1) % IDLE_HOST_TURN == 0 || host_has_work();
     int events =
