@@ -70,10 +70,12 @@ SETTINGS = {
     "threads": Setting("self,shm", ON_NODE, environment="P2P_THREADS=1"),
     "crowded": Setting("self,shm", CROWDED, EIGHT_RANKS),
     "patterns": Setting("self,shm", ON_NODE, program="patterns"),
+    "overlap": Setting("self,shm", ON_NODE, program="patterns"),
     "collectives": Setting("self,shm", ON_NODE, program="patterns"),
     "collectives-8": Setting("self,shm", CROWDED, EIGHT_RANKS, program="patterns"),
     "tcp": Setting("self,tcp", {"ob1-4": ON_TCP["ob1-4"]}),
     "tcp-patterns": Setting("self,tcp", ON_TCP, program="patterns"),
+    "tcp-overlap": Setting("self,tcp", ON_TCP, program="patterns"),
     "ofi": Setting(
         "self,ofi",
         {

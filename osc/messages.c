@@ -14,7 +14,8 @@ enum { SMALL_BATCH = 1024 };
  * origin goes on. The shortest then fit a packet of 16 KiB. */
 enum { MOST_COMMANDS = 500 };
 
-/* A short message needs no request, and would not wake its target's progress thread. */
+/* Only a reply is ever left to the application here, and its tag makes up for the order. A short
+ * message needs no request, and would not wake its target's progress thread by itself. */
 static void start_send(void *data)
 {
     ompi_request_t *request = data;
@@ -283,16 +284,21 @@ void tern_osc_start_flush(tern_osc_window_t *window, tern_osc_target_t *target, 
     send_batch(window, target);
 }
 
-void tern_osc_start_flush_of_all(tern_osc_window_t *window, bool is_remote)
+bool tern_osc_start_flush_of_all(tern_osc_window_t *window, bool is_remote)
 {
+    bool has_all = true;
     tern_fifo_t targets = tern_fifo_take_all(&window->dirty);
     for (tern_fifo_item_t *link; (link = tern_fifo_pop(&targets));) {
         tern_osc_target_t *target = TERN_CONTAINER_OF(link, tern_osc_target_t, dirty_link);
-        tern_osc_start_flush(window, target, is_remote);
+        bool is_callable = tern_comm_peer_is_callable(window->comm, target->rank);
+        if (is_callable)
+            tern_osc_start_flush(window, target, is_remote);
+        has_all &= is_callable;
         target->is_in_dirty_list = target->is_dirty;
         if (target->is_dirty)
             tern_fifo_push(&window->dirty, link);
     }
+    return has_all;
 }
 
 void tern_osc_finish_commands(tern_osc_window_t *window, tern_osc_target_t *target)

@@ -45,4 +45,6 @@ void tern_osc_send_command(tern_osc_window_t *window, tern_osc_target_t *target,
 /* Sends the batch. With `is_remote`, the target has carried out every command by the time that it
  * has nothing outstanding. */
 void tern_osc_start_flush(tern_osc_window_t *window, tern_osc_target_t *target, bool is_remote);
-void tern_osc_start_flush_of_all(tern_osc_window_t *window, bool is_remote);
+
+/* Returns false if the progress thread has had to leave a target to the application. */
+bool tern_osc_start_flush_of_all(tern_osc_window_t *window, bool is_remote);

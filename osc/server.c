@@ -348,15 +348,34 @@ static bool take_flag(atomic_bool *flag)
     return atomic_load(flag) && atomic_exchange(flag, false);
 }
 
+static void on_poll(void *data)
+{
+    tern_osc_window_t *window = data;
+    serve(window, &window->is_due_to_send);
+}
+
+static void on_return_of_application(void *data)
+{
+    tern_osc_window_t *window = data;
+    tern_defer_to_poll(tern_context_of(window->comm)->worker, on_poll, window);
+}
+
+static void send_batches(tern_osc_window_t *window)
+{
+    window->will_send = false;
+    if (tern_osc_start_flush_of_all(window, false))
+        return;
+    window->will_send = true;
+    tern_leave_to_application(worker_for_callback(window), on_return_of_application, window);
+}
+
 static void do_due_work(tern_osc_window_t *window)
 {
     while (enter_if_due(window)) {
         if (take_flag(&window->has_arrival))
             take_arrival(window);
-        if (take_flag(&window->is_due_to_send)) {
-            window->will_send = false;
-            tern_osc_start_flush_of_all(window, false);
-        }
+        if (take_flag(&window->is_due_to_send))
+            send_batches(window);
         tern_unlock(&window->lock);
     }
 }
@@ -374,12 +393,6 @@ static void serve(tern_osc_window_t *window, atomic_bool *flag)
     atomic_store_explicit(flag, true, memory_order_release);
     do_due_work(window);
     tern_count_add(&window->references, -1);
-}
-
-static void on_poll(void *data)
-{
-    tern_osc_window_t *window = data;
-    serve(window, &window->is_due_to_send);
 }
 
 void tern_osc_send_at_next_poll(tern_osc_window_t *window)

@@ -246,6 +246,7 @@ def run():
         settings = {"pml": "tern", "btl": "tern_self,tern_shm", "orte_base_help_aggregate": 0}
         if chaos is not None:
             settings["btl"] += ",chaos"
+            settings["pml_tern_progress_thread"] = "off"  # chaos calls shm without the lock
             settings |= {f"btl_chaos_{name}": value for name, value in chaos.items()}
             options["folders"] = [build.folder / "test/support/.libs"]
         words = [f"fault_{program}", "open_tallies", *cases, "print_tallies"]
@@ -302,6 +303,27 @@ def refusals():
         return int(re.search(r"^(\d+) refused$", output, re.M)[1])
 
     return count_refusals
+
+
+def source_has(file, function, text):
+    source = (Path(__file__).parents[1] / file).read_text()
+    code = re.sub(r"/\*.*?\*/", "", source, flags=re.S)
+    return text in re.search(rf"^\w[^\n]* {function}\(.*?^}}", code, re.M | re.S)[0]
+
+
+@pytest.fixture
+def spin(full_installation, tmp_path):
+    """Checks a model, which follows the source: a switch is on while its function has its text."""
+
+    def check(model, sources, **changes):
+        switches = {name: source_has(*place) for name, place in sources.items()} | changes
+        defines = [f"-D{name}={int(value)}" for name, value in switches.items()]
+        options = {"check": True, "capture_output": True, "text": True, "timeout": 120}
+        subprocess.run(["spin", *defines, "-a", model.resolve()], cwd=tmp_path, **options)
+        subprocess.run(["gcc", "-w", "-DSAFETY", "pan.c", "-o", "pan"], cwd=tmp_path, **options)
+        return subprocess.run(["./pan", "-w22"], cwd=tmp_path, **options).stdout
+
+    return check
 
 
 @pytest.fixture

@@ -5,6 +5,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "util/clock.h"
+
 tern_progress_lock_t tern_progress_lock = {.mutex = PTHREAD_MUTEX_INITIALIZER};
 static tern_progress_lock_t *const lock = &tern_progress_lock;
 
@@ -18,6 +20,8 @@ void tern_progress_lock_construct(void (*on_return)(void))
  * It tries again in its next call, or in the next turn that its wait gives the host. */
 void tern_progress_lock_take_back(void)
 {
+    if (!tern_count_get(&lock->wanted_since))
+        tern_count_set(&lock->wanted_since, tern_now());
     if (lock->is_exclusive) {
         pthread_mutex_lock(&lock->mutex);
     } else if (pthread_mutex_trylock(&lock->mutex)) {
@@ -27,7 +31,7 @@ void tern_progress_lock_take_back(void)
     if (lock->is_taken) {
         lock->on_return();
         atomic_store_explicit(&lock->is_wanted, false, memory_order_relaxed);
-        atomic_store_explicit(&lock->is_taken, false, memory_order_release);
+        atomic_store_explicit(&lock->is_taken, false, memory_order_relaxed);
     }
     pthread_mutex_unlock(&lock->mutex);
 }
@@ -61,6 +65,7 @@ bool tern_progress_lock_take(void)
         return true;
     if (is_in_call())
         return false;
+    tern_count_set(&lock->wanted_since, 0);
     lock->is_exclusive = !tern_threaded();
     lock->is_taken = true;
     if (lock->is_exclusive &&

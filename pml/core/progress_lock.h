@@ -19,7 +19,8 @@ typedef struct tern_progress_lock {
     atomic_bool is_taken, is_running, is_wanted;
     atomic_bool is_exclusive; /* the host had no threads when the lock was taken */
     _Atomic pthread_t runner;
-    pthread_mutex_t mutex; /* the thread holds it unless it sleeps */
+    tern_count_t wanted_since; /* when the application first came for the lock, or zero */
+    pthread_mutex_t mutex;     /* the thread holds it unless it sleeps */
     /* It runs under the mutex, when the application has taken the lock back. */
     void (*on_return)(void);
 } tern_progress_lock_t;
@@ -35,7 +36,7 @@ TERN_INLINE bool tern_call_begin(void)
     if (TERN_LIKELY(is_outermost))
         atomic_store_explicit(&tern_progress_lock.is_in_call, true, memory_order_relaxed);
     atomic_signal_fence(memory_order_seq_cst);
-    if (TERN_UNLIKELY(atomic_load_explicit(&tern_progress_lock.is_taken, memory_order_acquire)))
+    if (TERN_UNLIKELY(atomic_load_explicit(&tern_progress_lock.is_taken, memory_order_relaxed)))
         tern_progress_lock_take_back();
     return is_outermost;
 }

@@ -16,9 +16,10 @@
 #include "util/thread.h"
 
 enum {
-    /* In nanoseconds. A transfer's next packet is awaited for about what a wake-up would cost. */
-    SPIN_TIME = 15000,
-    MOST_ARMINGS = 4, /* in a row, of a network that wants to be polled first */
+    /* These two are in nanoseconds. */
+    SPIN_TIME = 15000,     /* for a transfer's next packet: about what a wake-up would cost */
+    LEAST_ABSENCE = 50000, /* in a shorter one, the thread has only been in the way */
+    MOST_ARMINGS = 4,      /* in a row, of a network that wants to be polled first */
     /* Beyond so many runs that have only kept unexpected messages, the thread pauses. */
     FREE_RUNS = 4,
     MOST_DOUBLINGS = 16,
@@ -219,13 +220,16 @@ static bool expects_absence(const absence_t *absence)
 static void on_return(void)
 {
     int64_t time = tern_now();
-    const absence_t *absence = &thread.absence;
+    absence_t *absence = &thread.absence;
+    int64_t length = tern_count_get(&tern_progress_lock.wanted_since) - absence->since;
     disarm_doorbell();
     watch_networks(false);
     show_absence(false);
+    bool is_expected = expects_absence(absence);
+    absence->has_helped &= length >= LEAST_ABSENCE;
     if (absence->has_helped)
-        tern_progress_timer_earn(&thread.timer, time - absence->since + TERN_LOOK_PRICE / 2);
-    int64_t delay = tern_progress_timer_next(&thread.timer, expects_absence(absence));
+        tern_progress_timer_earn(&thread.timer, length + TERN_LOOK_PRICE / 2);
+    int64_t delay = tern_progress_timer_next(&thread.timer, is_expected);
     if (thread.deadline > time + delay || thread.deadline < time + delay / 2)
         set_timer(time, delay);
     update_engine();
@@ -302,6 +306,14 @@ static void *sleep_on_doorbell(void *unused)
     return unused;
 }
 
+static bool start_named(pthread_t *handle, void *(*run)(void *))
+{
+    if (tern_thread_start(handle, run, NULL))
+        return false;
+    pthread_setname_np(*handle, "tern-progress");
+    return true;
+}
+
 static void close_descriptors(void)
 {
     close(thread.descriptors);
@@ -314,7 +326,7 @@ void tern_progress_thread_start(void)
     if (!tern_settings.progress_thread)
         return;
     /* All ticks on a core together come at the same rate, however many ranks share it. */
-    size_t sharing = tern_max(tern_host_local_count() / (size_t)get_nprocs(), 1);
+    size_t sharing = tern_max(tern_host_local_count() / (size_t)get_nprocs_conf(), 1);
     thread = (struct progress_thread){
         .descriptors = epoll_create1(EPOLL_CLOEXEC),
         .timer_descriptor = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC),
@@ -322,9 +334,9 @@ void tern_progress_thread_start(void)
     pthread_mutex_lock(mutex);
     thread.is_started = !epoll_ctl(thread.descriptors, EPOLL_CTL_ADD, thread.timer_descriptor,
                                    &(struct epoll_event){.events = EPOLLIN}) &&
-                        !tern_thread_start(&thread.on_descriptors, sleep_on_descriptors, NULL);
+                        start_named(&thread.on_descriptors, sleep_on_descriptors);
     thread.has_doorbell_thread = thread.is_started && tern_transports.progress_state &&
-                                 !tern_thread_start(&thread.on_doorbell, sleep_on_doorbell, NULL);
+                                 start_named(&thread.on_doorbell, sleep_on_doorbell);
     pthread_mutex_unlock(mutex);
     if (!thread.is_started)
         close_descriptors();

@@ -19,10 +19,14 @@ BY_DEFAULT = {
     "test_traffic_at_start_and_end": ["mlx5-ib", "qedr"],
     "test_slow_receiver": ["e810"],
     "test_cancelled_send": ["mlx5-roce"],
+    "test_transfer_ends_outside_mpi": ["mlx5-ib-auto", "e810-put", "qedr-get", "bnxt_re-copy"],
+    "test_bursts_and_cancels_end_outside_mpi": ["mlx5-roce"],
+    "test_one_sided_calls_end_outside_mpi": ["mlx5-ib", "qedr"],
+    "test_first_contact_outside_mpi": ["mlx5-ib", "e810"],
     "test_collectives_and_files": ["bnxt_re-default"],
 }
 
-for module in ("point_to_point", "protocols", "jobs", "floods", "one_sided"):
+for module in ("point_to_point", "protocols", "jobs", "floods", "one_sided", "progress"):
     found = runpy.run_path(str(Path(__file__).parents[1] / "mpi" / f"test_{module}.py"))
     for name, test in found.items():
         if name.startswith("test_") and {"link", "network"} & {*inspect.signature(test).parameters}:

@@ -1,5 +1,5 @@
-/* cli_without_sharing cma|segments PROGRAM...: runs it as a strict container would, with either
- * cross-memory attach or System V segments refused. */
+/* cli_without_sharing cma|segments|membarrier PROGRAM...: runs it as a strict container would, with
+ * cross-memory attach, System V segments or membarrier refused. */
 #include <errno.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
@@ -15,10 +15,11 @@ int main(int count, char **words)
     if (count < 3)
         return 2;
     int is_cma = strcmp(words[1], "cma") == 0;
+    unsigned other = strcmp(words[1], "segments") == 0 ? SYS_shmget : SYS_membarrier;
     struct sock_filter rules[] = {
         BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
-        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, is_cma ? SYS_process_vm_readv : SYS_shmget, 2, 0),
-        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, is_cma ? SYS_process_vm_writev : SYS_shmget, 1, 0),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, is_cma ? SYS_process_vm_readv : other, 2, 0),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, is_cma ? SYS_process_vm_writev : other, 1, 0),
         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM)};
     struct sock_fprog filter = {sizeof rules / sizeof *rules, rules};

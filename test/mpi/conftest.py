@@ -36,6 +36,7 @@ ON_PROFILES = {
     "test_programs_that_rely_on_buffering",
     "test_one_sided_by_reads_and_writes",
     "test_ob1[threads]",
+    "test_transfer_ends_outside_mpi[auto]",
 }
 
 

@@ -2,9 +2,11 @@
  * MPI's rules for order and content.
  *
  * TERN_TEST_SEED, SOAK_ROUNDS, SOAK_SECONDS (which outranks the rounds) and SOAK_THREADS steer it.
+ * Between its calls, a thread now and then spends a while outside MPI, or in calls of the host's.
  * Two threads share each communicator, each with tags of its own; a last odd one has MPI_ANY_TAG.
  */
 #include <pthread.h>
+#include <unistd.h>
 
 #include "test/support/pair.h"
 
@@ -84,6 +86,31 @@ static size_t place_of(int layout, size_t byte)
     return byte / ELEMENT * layouts[layout].extent + layouts[layout].places[byte % ELEMENT];
 }
 
+/* These calls reach no code of tern's, and change counts of references that it changes too. */
+static void keep_host_busy(const worker_t *worker)
+{
+    MPI_Datatype outer;
+    MPI_Group group;
+    MPI_Type_contiguous(2, types[LAYOUTS - 1], &outer);
+    MPI_Comm_group(worker->comm, &group);
+    MPI_Group_free(&group);
+    MPI_Type_free(&outer);
+}
+
+/* The longest spells outlast a tick of the progress thread. */
+static void maybe_leave(worker_t *worker)
+{
+    if (next_random(&worker->random, 8))
+        return;
+    uint64_t microseconds = next_random(&worker->random, 16 << next_random(&worker->random, 11));
+    uint64_t way = next_random(&worker->random, 3);
+    if (!way)
+        usleep((useconds_t)microseconds);
+    for (double end = MPI_Wtime() + 1e-6 * (double)microseconds; way && MPI_Wtime() < end;)
+        if (way == 1 && !worker->index)
+            keep_host_busy(worker);
+}
+
 static void send(worker_t *worker, int destination, int number)
 {
     int at = destination * EACH + number;
@@ -113,6 +140,7 @@ static bool was_cancelled(const MPI_Status *status)
 static void end_send(worker_t *worker, int at)
 {
     MPI_Status status;
+    maybe_leave(worker);
     MPI_Wait(&worker->sends[at], &status);
     worker->has_gone[at] = (char)!was_cancelled(&status);
     if (worker->sends[at] != MPI_REQUEST_NULL)
@@ -130,6 +158,7 @@ static receive_t *add_receive(worker_t *worker, int source, int tag)
 
 static void maybe_post(worker_t *worker)
 {
+    maybe_leave(worker);
     if (next_random(&worker->random, 3) || worker->receive_count == ranks * EACH)
         return;
     int source = (int)next_random(&worker->random, ranks);

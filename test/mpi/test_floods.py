@@ -93,7 +93,9 @@ def test_cancelled_send_in_each_protocol(tern, link, protocol):
 def test_random_traffic(tern, network, mca, threads):
     env = {"SOAK_THREADS": str(threads), "SOAK_ROUNDS": "10"}
     timeout = 60 + int(os.environ.get("SOAK_SECONDS", 0))
-    network.run(tern, "soak", ranks=3, mca=UNBOUND | mca, env=env | SOAK_STEERING, timeout=timeout)
+    moved = [network.packets, "pml_tern_progress_thread_runs"] if network.packets else []
+    options = {"mca": UNBOUND | mca, "env": env | SOAK_STEERING, "timeout": timeout}
+    network.run(tern, "soak", ranks=3, moved=moved, **options)
 
 
 def test_random_traffic_sanitized(sanitized):

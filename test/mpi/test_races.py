@@ -1,5 +1,6 @@
 """The programs with threads, under ThreadSanitizer."""
 
+import os
 from pathlib import Path
 
 import pytest
@@ -30,6 +31,23 @@ def test_no_race(race_checked, network, words, mca):
     network.run(race_checked, *words, mca=mca | UNBOUND, env=env)
 
 
+@pytest.mark.parametrize("mca", [{}, SCARCE], ids=["soak", "scarce_soak"])
+def test_no_race_with_progress_thread(race_checked, network, mca):
+    """With one thread of the application's, only the progress lock keeps the two apart."""
+    timeout = 60 + int(os.environ.get("SOAK_SECONDS", 0))
+    moved = ["pml_tern_progress_thread_runs"] if network.packets else []
+    options = {"mca": mca | UNBOUND, "env": TSAN | {"SOAK_ROUNDS": "15"}, "timeout": timeout}
+    network.run(race_checked, "soak", moved=moved, **options)
+
+
+@pytest.mark.parametrize("threads", ["0", "1"])
+def test_no_race_with_absent_ranks(race_checked, network, threads):
+    if not network.packets:
+        pytest.skip("the progress thread calls no stock BTL")
+    cases = "receiver_away", "cancels", "target_away"
+    network.run(race_checked, "away", *cases, env=TSAN | {"THREADS": threads}, timeout=120)
+
+
 def test_no_race_between_protocols(race_checked):
     env = TSAN | {"SOAK_THREADS": "3", "SOAK_ROUNDS": "5"}
     race_checked.job("soak", mca=UNBOUND | {"pml_tern_protocol": "alternate"}, env=env)
@@ -40,5 +58,11 @@ def test_no_race_between_rings(race_checked):
 
 
 def test_no_race_in_windows(race_checked, network):
-    env = TSAN | {"THREADS": "1"}
-    network.run(race_checked, "windows", "atomicity", "exclusion", mca=UNBOUND, env=env)
+    """Beside other threads, what orders the progress thread's accesses to a window's memory may
+    lie in the peer's process, where ThreadSanitizer does not see it."""
+    env, mca = TSAN | {"THREADS": "1"}, UNBOUND | {"pml_tern_progress_thread": "off"}
+    network.run(race_checked, "windows", "atomicity", "exclusion", mca=mca, env=env)
+
+
+def test_no_race_in_windows_with_progress_thread(race_checked, network):
+    network.run(race_checked, "windows", "atomicity", "exclusion", mca=UNBOUND, env=TSAN)

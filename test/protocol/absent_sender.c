@@ -1,49 +1,43 @@
 /* Who moves a message over shm, by which of the two ranks is waiting for it. */
-#include <signal.h>
-#include <unistd.h>
-
-#include "test/support/harness.h"
+#include "test/support/absence.h"
 
 enum { SIZE = 200000 };
 static char data[SIZE];
-static sigset_t signals;
 
 /* The sender makes no MPI call until the receiver has the message. */
 static void sender_away(void)
 {
-    int pid = getpid(), caught;
-    MPI_Bcast(&pid, 1, MPI_INT, 0, MPI_COMM_WORLD);
+    int pid = pid_of(0);
     if (rank == 0) {
         MPI_Request request;
         fill(data, SIZE, 1);
         MPI_Isend(data, SIZE, MPI_BYTE, 1, 1, MPI_COMM_WORLD, &request);
-        sigwait(&signals, &caught);
+        await_signal();
         MPI_Wait(&request, MPI_STATUS_IGNORE);
     } else {
         counter_t got = counter_open("pml_tern_got_bytes");
         MPI_Recv(data, SIZE, MPI_BYTE, 0, 1, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
         expect_filled(data, SIZE, 1);
         EXPECT(counter_read(got) == SIZE, "%llu", counter_read(got));
-        kill(pid, SIGUSR1);
+        send_signal(pid);
     }
 }
 
 /* The receiver reads within MPI_Irecv, and makes no other call until the send is complete. */
 static void receiver_away(void)
 {
-    int pid = getpid(), caught;
+    int pid = pid_of(1);
     MPI_Request request;
-    MPI_Bcast(&pid, 1, MPI_INT, 1, MPI_COMM_WORLD);
     if (rank == 0) {
         fill(data, SIZE, 3);
         MPI_Isend(data, SIZE, MPI_BYTE, 1, 1, MPI_COMM_WORLD, &request);
         for (int is_done = 0; !is_done;)
             MPI_Test(&request, &is_done, MPI_STATUS_IGNORE);
-        kill(pid, SIGUSR1);
+        send_signal(pid);
     } else {
         MPI_Probe(0, 1, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
         MPI_Irecv(data, SIZE, MPI_BYTE, 0, 1, MPI_COMM_WORLD, &request);
-        sigwait(&signals, &caught);
+        await_signal();
         MPI_Wait(&request, MPI_STATUS_IGNORE);
         expect_filled(data, SIZE, 3);
     }
@@ -105,19 +99,6 @@ static void sender_returning(void)
     MPI_Win_free(&window);
 }
 
-static int pid_of(int owner)
-{
-    int pid = getpid();
-    MPI_Bcast(&pid, 1, MPI_INT, owner, MPI_COMM_WORLD);
-    return pid;
-}
-
-static void await_signal(void)
-{
-    int caught;
-    sigwait(&signals, &caught);
-}
-
 /* Rank 0 starts more medium sends than there is room or credit for while rank 1 is away, and is
  * then away itself until all have arrived. Further ranks only make the window and the area smaller.
  */
@@ -136,17 +117,17 @@ static void both_away(void)
                       &requests[i]);
         MPI_Barrier(MPI_COMM_WORLD);
         if (rank == 1) {
-            kill(sender, SIGUSR1);
+            send_signal(sender);
             await_signal();
             MPI_Waitall(count, requests, MPI_STATUSES_IGNORE);
             expect_filled(buffer, (size_t)count * size, size);
-            kill(sender, SIGUSR1);
+            send_signal(sender);
         } else if (rank == 0) {
             await_signal();
             for (int i = 0; i < count; i++)
                 MPI_Isend(buffer + (size_t)i * size, size, MPI_BYTE, 1, i, MPI_COMM_WORLD,
                           &requests[i]);
-            kill(receiver, SIGUSR1);
+            send_signal(receiver);
             await_signal();
             MPI_Waitall(count, requests, MPI_STATUSES_IGNORE);
         }
@@ -176,7 +157,7 @@ static void sender_waiting_for_another(void)
         MPI_Irecv(second, LARGE, MPI_BYTE, 0, 2, MPI_COMM_WORLD, &requests[1]);
         MPI_Waitall(2, requests, MPI_STATUSES_IGNORE);
         expect_filled(second, LARGE, 5);
-        kill(sender, SIGUSR1);
+        send_signal(sender);
     }
 }
 
@@ -189,7 +170,7 @@ static void receiver_leaving(void)
     if (rank == 0) {
         fill(first, LARGE, 6);
         MPI_Send(first, LARGE, MPI_BYTE, 1, 1, MPI_COMM_WORLD);
-        kill(receiver, SIGUSR1);
+        send_signal(receiver);
     } else {
         MPI_Probe(0, 1, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
         MPI_Irecv(first, LARGE, MPI_BYTE, 0, 1, MPI_COMM_WORLD, &request);
@@ -210,9 +191,9 @@ static void medium_to_absent_receiver(void)
         if (rank == 0) {
             await_signal();
             MPI_Send(data, MEDIUM, MPI_BYTE, 1, 1, MPI_COMM_WORLD);
-            kill(receiver, SIGUSR1);
+            send_signal(receiver);
         } else {
-            kill(sender, SIGUSR1);
+            send_signal(sender);
             await_signal();
             MPI_Recv(data, MEDIUM, MPI_BYTE, 0, 1, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
         }
@@ -233,9 +214,9 @@ static void medium_flood_stays_away(void)
         for (int i = 0; i < COUNT; i++)
             MPI_Isend(first + (size_t)i * MEDIUM, MEDIUM, MPI_BYTE, 1, i, MPI_COMM_WORLD,
                       &requests[i]);
-        kill(receiver, SIGUSR1);
+        send_signal(receiver);
     } else {
-        kill(sender, SIGUSR1);
+        send_signal(sender);
         await_signal();
         MPI_Probe(0, COUNT - 1, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
         EXPECT(counter_read(kept) < 2 << 20, "%llu bytes", counter_read(kept));
@@ -249,10 +230,7 @@ static void medium_flood_stays_away(void)
 
 int main(int argc, char **argv)
 {
-    /* Before Open MPI starts its threads, which inherit the mask. */
-    sigemptyset(&signals);
-    sigaddset(&signals, SIGUSR1);
-    sigprocmask(SIG_BLOCK, &signals, NULL);
+    absence_prepare();
     static const test_case_t cases[] = {{"sender_away", sender_away},
                                         {"receiver_away", receiver_away},
                                         {"sender_waiting", sender_waiting},

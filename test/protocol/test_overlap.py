@@ -5,6 +5,12 @@ import pytest
 OWN_CORES = {"mpi_yield_when_idle": 0}
 
 
+@pytest.fixture(autouse=True)
+def without_progress_thread(monkeypatch):
+    """It would finish the transfers that these tests leave to one side."""
+    monkeypatch.setenv("OMPI_MCA_pml_tern_progress_thread", "off")
+
+
 def test_receiver_reads_while_the_sender_is_away(tern):
     tern.job("absent_sender", "sender_away", timeout=30)
 

@@ -1,6 +1,7 @@
 /* A BTL for tests. It passes the PML's packets, puts and gets through tern_shm, looks like a stock
  * BTL from above, and misbehaves as its parameters say. Programs steer these through MPI_T.
- * Packets are delayed where they arrive. It serves one thread. */
+ * Packets are delayed where they arrive. It serves one thread, and so needs a job
+ * without the progress thread. */
 #include "host/host.h"
 #include "pml/core/wire.h"
 #include "tern/btl.h"

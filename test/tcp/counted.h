@@ -101,6 +101,8 @@ static inline void run_chosen(void)
         snprintf(name, sizeof name, "btl_tern_tcp_%s", tcp_names[kind]);
         tcp_counters[kind] = counter_open(name);
     }
+    /* The progress thread would take a quicker rank's packets before they are counted. */
+    meet("counting");
     for (char **name = chosen_names; *name; name++) {
         const test_case_t *test = tcp_cases;
         while (test->name && strcmp(test->name, *name) != 0)

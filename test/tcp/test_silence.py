@@ -9,6 +9,8 @@ CONTACT = pytest.mark.parametrize("first", [[], ["contact"]], ids=["unconnected"
 STATES = pytest.mark.parametrize("case", ["endless_traffic", "endless_wait"])
 # The kernel's sizes grow to megabytes, which the flood would hardly fill.
 SMALL_BUFFERS = {"btl_tcp_sndbuf": 65536, "btl_tcp_rcvbuf": 65536}
+# The progress thread would empty the socket of a rank that computes.
+FILLING = IMPATIENT | SMALL_BUFFERS | {"pml_tern_progress_thread": "off"}
 # mpirun sees a shell that lives on, so only the transport can notice the death.
 UNNOTICED = ["sh", "-c", '"$@"; [ $OMPI_COMM_WORLD_RANK = 0 ] || sleep 60; exit 1', "sh"]
 # Rank 0 has data that the full socket of rank 1 does not take.
@@ -33,7 +35,7 @@ def test_packets_vanish(job, firewall, case):
 
 def test_link_goes_down_while_the_peers_socket_is_full(job):
     cut = f"until {FULL}; do sleep 0.05; done; sleep 1; ip link set rail1 down"
-    options = FAILS_SOON | {"mca": IMPATIENT | SMALL_BUFFERS, "on_ready": cut}
+    options = FAILS_SOON | {"mca": FILLING, "on_ready": cut}
     expect_loss(job("silence", "contact", "flood_of_lost_peer", **options))
 
 
@@ -69,8 +71,7 @@ def test_absent_peer_is_not_taken_for_dead(job, tmp_path, first, signal):
         kill -{signal} $(cat ready); touch flood; sleep 6
         ! {FULL} || touch full
         kill -CONT $(cat ready)"""
-    mca = IMPATIENT | SMALL_BUFFERS
-    job("silence", *first, "flood_of_absent_peer", mca=mca, on_ready=absence)
+    job("silence", *first, "flood_of_absent_peer", mca=FILLING, on_ready=absence)
     # A stopped rank answers no handshake, so nothing is written to it.
     assert (tmp_path / "full").exists() or (signal == "STOP" and not first)
 

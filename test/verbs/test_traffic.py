@@ -37,7 +37,9 @@ def test_counted_work(tern, link):
     """The same job shows that requests which cross make one connection, and memory that changes
     (ompi#8822)."""
     names = ["connections", "work_requests", "inline_sends", "completions", "notes"]
-    output = link.run(tern, "verbs_cases", "mixed", "counted", "remapped", env=tallying(*names))
+    mca = {"pml_tern_progress_thread": "off"}  # which could connect before the counting begins
+    cases = "mixed", "counted", "remapped"
+    output = link.run(tern, "verbs_cases", *cases, mca=mca, env=tallying(*names))
     assert tallies(output, "mixed", "connections") == [1, 1]
 
     def beyond_notes(case, name):
