@@ -22,6 +22,7 @@ ENVIRONMENT = os.environ | {
     "MPICH_CC": "gcc",
 }
 MISSED = 3  # the status of a benchmark that has run, and missed a target
+TITLES = {"ob1-4": "ob1 4.1", "ob1-5": "ob1 5.0", "ucx": "UCX", "mpich": "MPICH"}
 CONDA_PACKAGES = {"openmpi5": "openmpi=5 ucx libfabric", "mpich": "mpich"}
 
 DEBIAN = "mpirun.openmpi"

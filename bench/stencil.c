@@ -1,9 +1,11 @@
 /* The halo exchange of a stencil whose work is off the CPU, as on a GPU. The ranks form a ring, and
- * a sleep stands for the kernel that updates the interior.
+ * a sleep stands for the kernel that updates the interior. With STENCIL_ON_CPU set, the ranks spend
+ * that time on their cores instead, and there is nothing to hide the exchange behind.
  *
  * Each argument is FACE_KIB:WORK_US. It prints the median time of a step in three forms: with no
  * exchange, with the exchange after the work, and with the exchange around it. */
 #include <mpi.h>
+#include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -22,6 +24,7 @@ typedef struct grid {
 } grid_t;
 
 static int rank, ranks;
+static bool is_on_cpu;
 
 static void start_exchange(const grid_t *grid, MPI_Request requests[2 * FACES])
 {
@@ -34,6 +37,16 @@ static void start_exchange(const grid_t *grid, MPI_Request requests[2 * FACES])
                   &requests[FACES + side]);
 }
 
+/* Time that another thread takes from the core does not count as work. */
+static void compute(double seconds)
+{
+    for (double last = MPI_Wtime(); seconds > 0;) {
+        double now = MPI_Wtime();
+        seconds -= now - last < 1e-6 ? now - last : 0;
+        last = now;
+    }
+}
+
 /* The faces are written and the halos read in every form, so that only the exchange differs. */
 static void take_step(grid_t *grid, form_t form)
 {
@@ -44,7 +57,10 @@ static void take_step(grid_t *grid, form_t form)
             grid->faces[side][i] = step;
     if (form == OVERLAPPED)
         start_exchange(grid, requests);
-    nanosleep(&(struct timespec){grid->work / 1000000000, grid->work % 1000000000}, NULL);
+    if (is_on_cpu)
+        compute(1e-9 * (double)grid->work);
+    else
+        nanosleep(&(struct timespec){grid->work / 1000000000, grid->work % 1000000000}, NULL);
     if (form == SERIAL)
         start_exchange(grid, requests);
     if (form != ALONE)
@@ -96,6 +112,7 @@ int main(int argc, char **argv)
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(WORLD, &rank);
     MPI_Comm_size(WORLD, &ranks);
+    is_on_cpu = getenv("STENCIL_ON_CPU");
     prctl(PR_SET_TIMERSLACK, 1);
     for (int i = 1; i < argc; i++) {
         char *rest;

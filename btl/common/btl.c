@@ -100,8 +100,12 @@ static bool transmit(tern_btl_t *btl, tern_endpoint_t *endpoint, descriptor_t *d
                                         {from[1].seg_addr.pval, from[1].seg_len}};
     if (btl->submit)
         return btl->submit(endpoint, descriptor->tag, segments, descriptor);
-    return btl->module.entries->inject->send(endpoint, descriptor->tag, segments[0].data,
-                                             segments[0].size, segments[1].data, segments[1].size);
+    bool sent =
+        btl->module.entries->inject->send(endpoint, descriptor->tag, segments[0].data,
+                                          segments[0].size, segments[1].data, segments[1].size);
+    if (btl->wake_progress_thread)
+        btl->wake_progress_thread(endpoint);
+    return sent;
 }
 
 static void finish(tern_btl_t *btl, tern_endpoint_t *endpoint, descriptor_t *descriptor,

@@ -45,6 +45,9 @@ typedef struct tern_btl {
      * segments stay as they are until it calls tern_btl_sent with the token. */
     bool (*submit)(tern_endpoint_t *endpoint, uint8_t tag, const tern_segment_t segments[2],
                    void *token);
+    /* A transport with `progress_state_of` has this, for the packets that the PML does not see. The
+     * endpoint is locked. */
+    void (*wake_progress_thread)(tern_endpoint_t *endpoint);
     /* Only a transport whose device needs to know the memory has these. A failure sets errno. */
     bool (*register_memory)(struct tern_btl *btl, void *base, size_t size, bool writable,
                             struct tern_registration *registration);

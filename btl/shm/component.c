@@ -63,6 +63,11 @@ static tern_progress_state_t *shm_progress_state_of(tern_endpoint_t *super)
     return &(super ? segment_of(super) : tern_shm.segment)->progress_state;
 }
 
+static void shm_wake_progress_thread(tern_endpoint_t *super)
+{
+    tern_doorbell_ring(&tern_shm_endpoint_of(super)->segment->progress_state.doorbell);
+}
+
 static void shm_set_version(uint64_t word)
 {
     tern_shm.segment->version = word;
@@ -263,7 +268,8 @@ static mca_btl_base_module_t **shm_init(int *count, bool progress_threads, bool 
                 .module.entries = &entries,
                 .attributes = attributes,
                 .endpoint_of = shm_endpoint_of,
-                .perform = tern_shm_perform},
+                .perform = tern_shm_perform,
+                .wake_progress_thread = shm_wake_progress_thread},
     };
     open_segment();
     if (settings.cma)

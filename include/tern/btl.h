@@ -83,10 +83,12 @@ typedef struct tern_wait_state {
     atomic_bool has_long_receive;
 } tern_wait_state_t;
 
-/* This is what a process shows of its progress thread. Only the PML uses it. */
+/* This is what a process shows of its progress thread. The doorbell is rung only for a packet that
+ * needs an answer, or when there is no room. */
 typedef struct tern_progress_state {
     tern_doorbell_t doorbell;
-    atomic_bool is_away; /* the application is outside MPI */
+    atomic_bool is_away;        /* the application is outside MPI */
+    atomic_bool has_spare_core; /* the thread is about to look, or has, and costs nobody time */
 } tern_progress_state_t;
 
 /* A transport has this if a process can read a few words of its peer's without a message. Its puts

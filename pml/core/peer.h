@@ -99,6 +99,14 @@ static inline bool tern_peer_is_away(const tern_peer_t *peer)
            atomic_load_explicit(&peer->progress_state->is_away, memory_order_relaxed);
 }
 
+/* Tells whether this is the progress thread, and neither it nor the peer's takes a core from its
+ * application. Two copies then leave both buffers in the caches where they will be used. */
+static inline bool tern_peer_can_copy_unnoticed(const tern_peer_t *peer)
+{
+    return tern_on_progress_thread() && peer->progress_state &&
+           peer->progress_state->has_spare_core && tern_transports.progress_state->has_spare_core;
+}
+
 /* The peer has to act on what it has been sent. A network wakes its thread for any packet. */
 TERN_INLINE void tern_peer_wake_progress_thread(const tern_peer_t *peer)
 {

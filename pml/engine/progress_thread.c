@@ -27,7 +27,8 @@ enum {
 
 /* This is one of the application's spells outside MPI, from when the thread has noticed it. */
 typedef struct absence {
-    int64_t since, last_event;
+    int64_t since; /* zero once it is over */
+    int64_t last_event;
     bool was_expected; /* an early look has found it */
     bool has_helped;   /* the thread has done more than to keep unexpected messages */
     unsigned vain_runs;
@@ -68,6 +69,10 @@ static void update_engine(void)
                           memory_order_relaxed);
     atomic_store_explicit(&tern_engine.leaves_bulk, is_pending && thread.overlaps,
                           memory_order_relaxed);
+    if (tern_transports.progress_state)
+        atomic_store_explicit(&tern_transports.progress_state->has_spare_core,
+                              (is_pending || thread.absence.since) && thread.overlaps,
+                              memory_order_relaxed);
 }
 
 /* Every arrival would pay for a descriptor that stayed in the set. */
@@ -227,6 +232,7 @@ static void on_return(void)
     show_absence(false);
     bool is_expected = expects_absence(absence);
     absence->has_helped &= length >= LEAST_ABSENCE;
+    absence->since = 0;
     if (absence->has_helped)
         tern_progress_timer_earn(&thread.timer, length + TERN_LOOK_PRICE / 2);
     int64_t delay = tern_progress_timer_next(&thread.timer, is_expected);

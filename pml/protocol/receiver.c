@@ -150,7 +150,8 @@ static tern_step_t read_until_sender_waits(tern_operation_t *operation)
     const tern_rdma_t *whole = (tern_rdma_t *)operation;
     tern_request_t *receive = whole->request;
     tern_ack_header_t range = whole->range;
-    if (!is_awaited_by_sender(&receive->transfer) && !sender_comes_soon(&receive->transfer)) {
+    if (!is_awaited_by_sender(&receive->transfer) &&
+        !tern_peer_can_copy_unnoticed(operation->peer) && !sender_comes_soon(&receive->transfer)) {
         tern_timing_discard(receive);
         do {
             tern_ack_header_t piece = cut_bytes(&range, tern_min(range.length, READ_ALONE));

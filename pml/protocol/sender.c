@@ -310,7 +310,7 @@ void tern_on_put(const tern_receive_descriptor_t *arrival)
     tern_peer_t *peer = request->transfer.peer;
     tern_rail_t *rail = tern_peer_rail(peer, arrival->btl);
     if (request->transfer.flags & TERN_FLAG_WANTS_COPY && rail == peer->rails &&
-        !tern_peer_is_away(peer))
+        (!tern_peer_is_away(peer) || tern_peer_can_copy_unnoticed(peer)))
         tern_fragments_send(request, put.range, &put.region);
     else
         tern_operation_queue(&tern_rdma_new(request, rail, put.range, &put.region)->super,

@@ -269,7 +269,7 @@ static void first_contact(void)
     free(bytes);
 }
 
-enum { LONG_ACCESS = 400000 };
+enum { LONG_ACCESS = 100000 };
 
 typedef struct exposed {
     long word;
