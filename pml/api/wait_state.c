@@ -58,10 +58,23 @@ static uint64_t covered_run(census_t census)
     return run_of(census.latest - census.first_age, 1);
 }
 
+/* A neighbour's progress thread may have postponed a message for which nobody was waiting. */
+static void wake_absent_receivers(size_t count, ompi_request_t *const *requests)
+{
+    for (size_t i = 0; i < count; i++) {
+        const tern_request_t *send = tern_request_behind(requests[i]);
+        if (send && send->is_send && tern_is_pending(requests[i]) &&
+            tern_peer_is_away(send->transfer.peer))
+            tern_peer_wake_progress_thread(send->transfer.peer);
+    }
+}
+
 uint64_t tern_show_awaited_sends_slowly(size_t count, ompi_request_t *const *requests)
 {
     uint64_t run = tern_transports.wait_state ? covered_run(census_of(count, requests)) : 0;
-    if (run)
+    if (run) {
         atomic_store_explicit(&tern_transports.wait_state->sends, run, memory_order_relaxed);
+        wake_absent_receivers(count, requests);
+    }
     return run;
 }

@@ -61,22 +61,44 @@ void tern_defer_to_poll(tern_worker_t *worker, void (*callback)(void *data), voi
     defer(worker, &worker->deferred_to_poll, callback, data);
 }
 
-/* The progress lock's mutex guards this queue. With threads, one may be asleep in a wait for what
- * the callback completes. */
-void tern_leave_to_application(tern_worker_t *worker, void (*callback)(void *data), void *data)
+/* With threads, one may be asleep in a wait for what the callback completes. */
+static void set_aside(tern_worker_t *worker, tern_fifo_t *queue, void (*run)(void *), void *data)
 {
-    callback_t *left = TERN_WORKER_ALLOC(worker, left);
-    *left = (callback_t){.run = callback, .data = data};
-    tern_fifo_push(&worker->left_to_application, &left->link);
+    callback_t *callback = TERN_WORKER_ALLOC(worker, callback);
+    *callback = (callback_t){.run = run, .data = data};
+    tern_fifo_push(queue, &callback->link);
     if (tern_threaded())
         tern_doorbell_ring(tern_transports.doorbell);
+}
+
+void tern_leave_to_application(tern_worker_t *worker, void (*callback)(void *data), void *data)
+{
+    set_aside(worker, &worker->left_to_application, callback, data);
+}
+
+void tern_postpone(tern_worker_t *worker, void (*callback)(void *data), void *data)
+{
+    set_aside(worker, &worker->postponed, callback, data);
+    tern_engine.postponed++;
+}
+
+static void defer_all(tern_worker_t *worker, tern_fifo_t *queue)
+{
+    for (callback_t *callback; (callback = tern_fifo_pop(queue));)
+        push(worker, &worker->deferred, callback);
+}
+
+void tern_engine_resume_postponed(void)
+{
+    for (tern_worker_t *worker = tern_engine.first_worker; worker; worker = worker->next)
+        defer_all(worker, &worker->postponed);
 }
 
 void tern_engine_return_to_application(void)
 {
     for (tern_worker_t *worker = tern_engine.first_worker; worker; worker = worker->next)
-        for (callback_t *callback; (callback = tern_fifo_pop(&worker->left_to_application));)
-            push(worker, &worker->deferred, callback);
+        defer_all(worker, &worker->left_to_application);
+    tern_engine_resume_postponed();
 }
 
 void tern_poller_add(tern_worker_t *worker, bool (*poller)(tern_worker_t *worker, void *state),

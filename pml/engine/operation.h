@@ -63,6 +63,10 @@ void tern_defer_to_poll(tern_worker_t *worker, void (*callback)(void *data), voi
 void tern_leave_to_application(tern_worker_t *worker, void (*callback)(void *data), void *data);
 void tern_engine_return_to_application(void);
 
+/* This one is deferred again before the thread's next sleep too. */
+void tern_postpone(tern_worker_t *worker, void (*callback)(void *data), void *data);
+void tern_engine_resume_postponed(void);
+
 /* The poller runs again and again, in later turns, until it returns true. It gets a copy of the
  * state, which it may change. */
 void tern_poller_add(tern_worker_t *worker, bool (*poller)(tern_worker_t *worker, void *state),

@@ -114,7 +114,8 @@ typedef struct run {
 static bool poll_once(run_t *run)
 {
     int64_t stored = tern_stores_used();
-    if (!tern_poll())
+    tern_engine.postponed = 0;
+    if (tern_poll() <= tern_engine.postponed)
         return false;
     thread.absence.last_event = tern_now();
     run->has_events = true;
@@ -133,6 +134,8 @@ static bool arm(void)
 {
     if (thread.has_doorbell_thread)
         thread.armed = tern_doorbell_arm(&tern_transports.progress_state->doorbell);
+    /* From now on a sender that begins to wait rings. */
+    tern_engine_resume_postponed();
     return !tern_transports_need_networks() || tern_networks_arm();
 }
 
@@ -181,6 +184,7 @@ static void prepare_to_sleep(const run_t *run)
 static void run_transfers(void)
 {
     run_t run = {0};
+    tern_engine.takes_core = !thread.overlaps && tern_now() - thread.absence.since < TERN_TICK;
     disarm_doorbell();
     tern_progress_lock_set_running(true);
     bool is_idle = poll_until_idle(&run);
@@ -196,6 +200,7 @@ static void begin_absence(int64_t time)
 {
     thread.absence = (absence_t){time, time, .was_expected = thread.timer.delay};
     thread.timer.delay = 0;
+    tern_engine.has_answered = false;
     show_absence(true);
 }
 
@@ -222,6 +227,13 @@ static bool expects_absence(const absence_t *absence)
                                : absence->was_expected;
 }
 
+/* A network moves data while the rank computes. On a node only a rank that waits gains anything. */
+static bool has_served_others(void)
+{
+    return tern_engine.has_answered || tern_transports_need_networks() ||
+           tern_host_has_windows_or_files();
+}
+
 static void on_return(void)
 {
     int64_t time = tern_now();
@@ -233,7 +245,7 @@ static void on_return(void)
     bool is_expected = expects_absence(absence);
     absence->has_helped &= length >= LEAST_ABSENCE;
     absence->since = 0;
-    if (absence->has_helped)
+    if (absence->has_helped && has_served_others())
         tern_progress_timer_earn(&thread.timer, length + TERN_LOOK_PRICE / 2);
     int64_t delay = tern_progress_timer_next(&thread.timer, is_expected);
     if (thread.deadline > time + delay || thread.deadline < time + delay / 2)
@@ -336,7 +348,8 @@ void tern_progress_thread_start(void)
     thread = (struct progress_thread){
         .descriptors = epoll_create1(EPOLL_CLOEXEC),
         .timer_descriptor = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC),
-        .timer = {.tick = (int64_t)sharing * TERN_TICK, .credit = TERN_OVERLAP_CREDIT}};
+        .timer = {.tick = (int64_t)sharing * TERN_TICK, .credit = TERN_OVERLAP_CREDIT},
+        .overlaps = true};
     pthread_mutex_lock(mutex);
     thread.is_started = !epoll_ctl(thread.descriptors, EPOLL_CTL_ADD, thread.timer_descriptor,
                                    &(struct epoll_event){.events = EPOLLIN}) &&

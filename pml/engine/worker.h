@@ -34,10 +34,10 @@ typedef struct tern_worker {
      * it. */
     _Alignas(TERN_CACHE_LINE) tern_lock_t lock;
     tern_fifo_t deferred, deferred_to_poll, pollers, busy_peers;
-    size_t waiting; /* entries in those four */
-    tern_fifo_t left_to_application;
-    atomic_bool has_new_work; /* since the present pass began */
-    tern_lock_t running;      /* one thread at a time steps the operations, to keep their order */
+    size_t waiting;                             /* entries in those four */
+    tern_fifo_t left_to_application, postponed; /* under the progress lock's mutex */
+    atomic_bool has_new_work;                   /* since the present pass began */
+    tern_lock_t running; /* one thread at a time steps the operations, to keep their order */
 
     /* These belong to the protocols. */
     tern_budget_t budget; /* only pollers use it */
@@ -57,6 +57,10 @@ typedef struct tern_engine {
     /* The progress thread is about to look, and will move long messages at no cost. So the calls
      * that do not poll leave those to it. */
     atomic_bool leaves_bulk;
+    /* These three are for the progress thread alone. */
+    bool takes_core; /* from an application that will probably be back soon */
+    bool has_answered;
+    int postponed;                         /* callbacks, in this poll */
     tern_progress_counter_t poll_progress; /* a poll has found something */
     tern_progress_counter_t
         message_progress; /* a piece of a message has left, come or been taken */

@@ -138,6 +138,8 @@ tern_step_t tern_packets_step(tern_operation_t *operation)
         if (tern_peer_is_away(peer) && needs_peer(packets))
             tern_peer_wake_progress_thread(peer);
         tern_count_progress_bytes(next->size);
+        if (tern_on_progress_thread())
+            tern_engine.has_answered = true;
         next->offset += next->size;
         packets->sent++;
         if (next->tag < TERN_TAG_CREDIT_REQUEST)

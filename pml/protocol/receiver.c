@@ -223,6 +223,14 @@ typedef struct answer {
     tern_rendezvous_t rndv;
 } answer_t;
 
+/* Between neighbours that both compute, a copy only takes the same time sooner, and with more
+ * switches. A sender that begins to wait wakes the thread. */
+static bool can_be_postponed(const tern_transfer_t *transfer)
+{
+    return tern_on_progress_thread() && tern_engine.takes_core && transfer->peer->wait_state &&
+           transfer->size > transfer->eager_size && !is_awaited_by_sender(transfer);
+}
+
 static void send_answer(void *data)
 {
     answer_t *answer = data;
@@ -235,6 +243,10 @@ static void send_answer(void *data)
         return;
     }
     receive->transfer.peer = tern_peer_behind(tern_comm_peer_of(comm, header->match.source));
+    if (can_be_postponed(&receive->transfer) && !tern_request_is_of_window(receive)) {
+        tern_postpone(receive->worker, send_answer, answer);
+        return;
+    }
     tern_ack_header_t range = {.send_id = header->send_id,
                                .offset = header->eager_size,
                                .length = header->size - header->eager_size};

@@ -164,8 +164,7 @@ static void note_choice(tern_request_t *request, tern_protocol_choice_t choice)
 {
     tern_transfer_t *transfer = &request->transfer;
     transfer->flags = tern_flag_of(choice.variant) | (choice.stopwatch ? TERN_FLAG_TIMED : 0) |
-                      (choice.leads ? TERN_FLAG_LEADS : 0) |
-                      (request->handle ? 0 : TERN_FLAG_BLOCKED);
+                      (choice.leads ? TERN_FLAG_LEADS : 0);
     transfer->number = choice.number;
     transfer->stopwatch = choice.stopwatch;
 }
@@ -232,6 +231,8 @@ void tern_sender_start(tern_request_t *request, tern_comm_peer_t *comm_peer, boo
     request->transfer.runt_size = plan.offers_get ? plan.eager_size : 0;
     if (plan.is_tuned)
         note_choice(request, plan.choice);
+    if (!request->handle && (plan.is_tuned || plan.eager_size < size))
+        request->transfer.flags |= TERN_FLAG_BLOCKED;
 
     tern_first_packets_t *first = TERN_WORKER_ALLOC(request->worker, first);
     tern_operation_t *operation = &first->super.super;

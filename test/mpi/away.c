@@ -384,6 +384,33 @@ static void flood_stays_within_budget(void)
         pass_filled(SENDER, RECEIVER, 1, bytes, SIZE, i);
 }
 
+static void compute_until_signal(void)
+{
+    sigset_t signals = absence_signals();
+    while (sigtimedwait(&signals, NULL, &(struct timespec){0}) < 0)
+        continue;
+}
+
+/* On shm a thread that takes its application's core first leaves such messages alone. */
+static void both_computing(void)
+{
+    meet();
+    for (int round = 0; round < 20; round++) {
+        message_t message = message_new(300007, 1 + round % 2);
+        MPI_Request request = start(&message);
+        if (rank == RECEIVER) {
+            while (((volatile unsigned char *)message.bytes)[0] != pattern_byte(message.size, 0))
+                continue;
+            send_signal(other);
+        } else {
+            compute_until_signal();
+        }
+        MPI_Wait(&request, MPI_STATUS_IGNORE);
+        message_check_and_free(&message);
+        MPI_Barrier(WORLD);
+    }
+}
+
 /* On shm, the receiver's thread only tells the sender where the message goes. */
 static void blocked_sender_copies(void)
 {
@@ -408,6 +435,7 @@ int main(int argc, char **argv)
                                         {"receiver_away", receiver_away},
                                         {"sender_away", sender_away},
                                         {"both_away", both_away},
+                                        {"both_computing", both_computing},
                                         {"held_sends", held_sends},
                                         {"full_rings_and_credits", full_rings_and_credits},
                                         {"buffered_sends", buffered_sends},

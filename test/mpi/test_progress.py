@@ -3,7 +3,7 @@
 import pytest
 
 AWAY = "receiver_away", "sender_away", "both_away"
-OTHERS = "held_sends", "full_rings_and_credits", "buffered_sends", "cancels"
+OTHERS = "held_sends", "full_rings_and_credits", "buffered_sends", "cancels", "both_computing"
 ONE_SIDED = "target_away", "origin_away"
 PROTOCOLS = ["auto", "medium", "copy", "get", "put", "split", "runt"]
 
