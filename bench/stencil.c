@@ -14,6 +14,9 @@
 
 #define WORLD MPI_COMM_WORLD
 enum { FACES = 2, WORDS_PER_LINE = 8, ROUNDS = 4, STEPS = 40 };
+enum {
+    WARM_UP = 20000000
+}; /* nanoseconds of steps that are not timed, after each change of form */
 typedef enum { ALONE, SERIAL, OVERLAPPED, FORMS } form_t;
 
 typedef struct grid {
@@ -88,6 +91,8 @@ static void measure(const char *name, grid_t *grid)
     for (int round = 0; round < ROUNDS; round++) {
         for (form_t form = 0; form < FORMS; form++) {
             MPI_Barrier(WORLD);
+            for (long warm_up = 0; warm_up < WARM_UP; warm_up += grid->work)
+                take_step(grid, form);
             for (int i = 0; i < STEPS / 2; i++) {
                 double start = MPI_Wtime();
                 take_step(grid, form);
