@@ -69,11 +69,17 @@ static void collective_beside_a_wait(void)
     opal_progress_unregister(on_host_turn);
 }
 
-/* On some ranks its first step is a copy, of which tern sees nothing. */
+/* On some ranks its first step is a copy, of which tern sees nothing. The last one has earned the
+ * host 256 turns, which a peer that has lost its core outlasts. Such a round and the next are left
+ * out. */
 static void collective_that_begins_locally(void)
 {
+    enum { EARNED_TURNS = 256 };
+    int checked = 0;
+    long earlier = -EARNED_TURNS; /* the yields before the last round */
     opal_progress_register(on_host_turn);
-    for (int round = 0; round < 10; round++) {
+    for (int round = 0; round < 100; round++) {
+        long before = yields.all;
         int sum = 1;
         MPI_Request request;
         MPI_Iallreduce(MPI_IN_PLACE, &sum, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD, &request);
@@ -83,9 +89,13 @@ static void collective_that_begins_locally(void)
         MPI_Wait(&request, MPI_STATUS_IGNORE);
         if (rank == 0)
             MPI_Send(NULL, 0, MPI_BYTE, 1, 0, MPI_COMM_WORLD);
-        EXPECT(!round || yields.most_without_host_turn <= 1, "%ld yields in a row, round %d",
+        bool is_covered = yields.all - earlier < EARNED_TURNS;
+        EXPECT(!is_covered || yields.most_without_host_turn <= 1, "%ld yields in a row, round %d",
                yields.most_without_host_turn, round);
+        checked += is_covered;
+        earlier = before;
     }
+    EXPECT(checked, "every round was too long");
     opal_progress_unregister(on_host_turn);
 }
 
