@@ -11,6 +11,7 @@
 
 enum { SIZE = 1 << 20 };
 
+// NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name): the C library's are reserved
 __attribute__((visibility("default"))) int pthread_create(pthread_t *thread,
                                                           const pthread_attr_t *attributes,
                                                           void *(*run)(void *), void *argument)
