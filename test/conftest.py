@@ -369,3 +369,9 @@ def pytest_unconfigure(config):
         print(f"Open MPI {build.configured('MPI_VERSION')}, with {transports}")
     passed, failed = count("passed", "xpassed"), count("failed", "error")
     print(f"{passed} passed, {failed} failed, {count('skipped', 'xfailed')} skipped")
+
+
+@pytest.fixture
+def without_progress_thread(monkeypatch):
+    """For tests that need a rank to do nothing while it is outside MPI."""
+    monkeypatch.setenv("OMPI_MCA_pml_tern_progress_thread", "off")

@@ -103,6 +103,7 @@ def test_card_runs_out_of_address_handles(tern, cards):
 
 
 @pytest.mark.parametrize("profile", ["mlx5-ib", "qedr"])
+@pytest.mark.usefixtures("without_progress_thread")
 def test_lost_datagrams_are_sent_again_while_the_sender_computes(tern, cards, profile, tmp_path):
     options = {"profile": profile, "card": {"lost_percent": 30}, "mca": limit(0), "cwd": tmp_path}
     cards.run(tern, "verbs_cases", "absent_sender", moved=[RESENT], **options)

@@ -44,6 +44,7 @@ def test_windows_sanitized(sanitized, network):
 
 
 @pytest.mark.usefixtures("cma_allowed")
+@pytest.mark.usefixtures("without_progress_thread")
 def test_neighbour_need_not_call_mpi(tern):
     tern.job("windows", "absent_target", timeout=60)
 

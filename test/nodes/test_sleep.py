@@ -19,6 +19,7 @@ def test_blocked_ranks_sleep_until_tcp_wakes_them(over_tcp):
     over_tcp("frees_its_core", "is_woken", layout=(1, 1, 1))
 
 
+@pytest.mark.usefixtures("without_progress_thread")
 def test_neighbours_beside_a_remote_peer(over_tcp):
     cases = ["frees_its_core", "takes_the_short_way", "rare_poll_sees_the_network"]
     over_tcp(*cases, "neighbours_do_not_starve_the_network", layout=(2, 1))

@@ -78,6 +78,7 @@ def chosen(ofi):
     return [each["device"] for each in ofi["providers"] if each["chosen"]]
 
 
+@pytest.mark.usefixtures("without_progress_thread")
 def test_cxi_stripes_without_notified_writes(play):
     counted = play("cxi", "compute_after_isend")
     assert counted["rail1_bytes"] > 1 << 18 and counted.none("notifications"), counted
@@ -89,15 +90,18 @@ def test_cxi_pins_a_buffer_once(play):
     assert counted["invalidations"] > 4, counted  # Four are the stand-in's own checks.
 
 
+@pytest.mark.usefixtures("without_progress_thread")
 def test_cxi_keeps_its_own_event_queue(play):
     counted = play("cxi", "incast", bounce_percent=0)
     assert counted["packets"] > 6000 and counted.none("flow_controls"), counted
 
 
+@pytest.mark.usefixtures("without_progress_thread")
 def test_cxi_matches_in_software_when_the_card_is_full(play):
     play("cxi", "incast", mca=SINGLE_RECEIVES, bounce_percent=0, list_entries=1000)
 
 
+@pytest.mark.usefixtures("without_progress_thread")
 def test_cxi_keeps_the_match_mode_of_the_user(play):
     options = {"mca": SINGLE_RECEIVES, "env": {"FI_CXI_RX_MATCH_MODE": "hardware"}, "ok": False}
     counted = play("cxi", "incast", bounce_percent=0, list_entries=1000, **options)
@@ -149,6 +153,7 @@ def test_psm3_is_hardware_only_on_omni_path(survey, devices, driver, is_hardware
 
 
 @pytest.mark.parametrize("profile", ["psm2", "psm3"])
+@pytest.mark.usefixtures("without_progress_thread")
 def test_psm_connects_to_no_rank_that_computes(play, profile):
     """psm3 is as with PSM3_RCVTHREAD=0."""
     counted = play(profile, "compute_after_isend", connect_seconds=1, receive_thread=0)
@@ -178,6 +183,7 @@ def test_efa_reads_with_the_card(play, minor):
 
 
 @pytest.mark.parametrize("profile", ["efa", "psm3"])
+@pytest.mark.usefixtures("without_progress_thread")
 def test_short_sends_wait_for_no_acknowledgement(play, profile):
     counted = play(profile, "row_to_absent_receiver", slow_acks=1, again_percent=0)
     assert counted["injected_sends"] >= ROW, counted
@@ -201,6 +207,7 @@ def test_short_sends_have_no_request(play, profile):
     ],
     ids=["efa", "efa_that_gives_up", "switched_off", "cxi", "opx", "psm2"],
 )
+@pytest.mark.usefixtures("without_progress_thread")
 def test_completed_send_needs_no_further_call(play, profile, settings, injects):
     """The receiver turns every packet away at first."""
     counted = play(profile, "row_from_absent_sender", bounce_percent=100, **settings)
@@ -216,6 +223,7 @@ def test_bursts_share_packets_where_sends_are_injected(play):
     assert counted["coalesced_messages"] and counted["injected_sends"], counted
 
 
+@pytest.mark.usefixtures("without_progress_thread")
 def test_next_provider_is_tried(play):
     counted = play("psm2,opx", "row_from_absent_sender", failing="psm2")
     assert counted["on_opx"] == 4, counted

@@ -36,12 +36,14 @@ def test_batches_under_reordering_and_scarcity(run, tern):
 
 
 @NETWORKS
+@pytest.mark.usefixtures("without_progress_thread")
 def test_waited_message_arrives_with_no_further_call(run, tern, btl, tmp_path):
     outcome = run(tern, "bursts", "silent_sender", mca=over(btl), env=RXM, cwd=tmp_path)
     assert outcome["coalesced_messages"] > 0
 
 
 @NETWORKS
+@pytest.mark.usefixtures("without_progress_thread")
 def test_call_that_returns_at_once_sends_what_is_held(run, tern, btl, tmp_path):
     outcome = run(tern, "bursts", "quick_calls", mca=over(btl), env=RXM, cwd=tmp_path)
     assert outcome["coalesced_messages"] > 0

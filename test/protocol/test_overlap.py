@@ -2,13 +2,9 @@
 
 import pytest
 
+pytestmark = pytest.mark.usefixtures("without_progress_thread")
+
 OWN_CORES = {"mpi_yield_when_idle": 0}
-
-
-@pytest.fixture(autouse=True)
-def without_progress_thread(monkeypatch):
-    """It would finish the transfers that these tests leave to one side."""
-    monkeypatch.setenv("OMPI_MCA_pml_tern_progress_thread", "off")
 
 
 def test_receiver_reads_while_the_sender_is_away(tern):

@@ -19,6 +19,7 @@ def test_receive_without_a_request_keeps_the_order(run, each_build, env):
 
 
 @pytest.mark.parametrize("protocol", ["auto", "copy", "put"])
+@pytest.mark.usefixtures("without_progress_thread")
 def test_completed_send_arrives_while_its_sender_sleeps(run, tern, protocol):
     run(tern, "sleepers", "sleeping_sender", mca={"pml_tern_protocol": protocol})
 
