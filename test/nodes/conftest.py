@@ -1,11 +1,16 @@
 """Runs jobs on two or three nodes, which the script cluster makes of namespaces."""
 
+import re
 import subprocess
 from pathlib import Path
 
 import pytest
 
 CLUSTER = Path(__file__).with_name("cluster")
+
+# mpirun and the agent that it forks both set the agent's process group. If the agent has reached
+# exec by then, mpirun's call fails, which does no harm but prints this.
+LATE_SETPGID = re.compile(r"^\[.*\] plm:[rs]sh: Warning: setpgid\(.*\) failed in parent .*\n", re.M)
 
 
 @pytest.fixture(scope="session")
@@ -56,6 +61,7 @@ def on_nodes(namespaces, tern, tmp_path):
             hosts = ",".join(f"node-{'abc'[node]}:{ranks}" for node, ranks in enumerate(layout))
             words += ["--host", hosts, "-np", sum(layout)]
         env = settings | (env or {})
-        return build.run([*words, *command], env=env, cwd=tmp_path, timeout=timeout, ok=ok)
+        output = build.run([*words, *command], env=env, cwd=tmp_path, timeout=timeout, ok=ok)
+        return LATE_SETPGID.sub("", output)
 
     return run
