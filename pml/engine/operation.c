@@ -43,30 +43,28 @@ static callback_t *pop(tern_worker_t *worker, tern_fifo_t *queue, const callback
     return callback;
 }
 
-static void defer(tern_worker_t *worker, tern_fifo_t *queue, void (*run)(void *data), void *data)
+static callback_t *callback_new(tern_worker_t *worker, void (*run)(void *data), void *data)
 {
     callback_t *callback = TERN_WORKER_ALLOC(worker, callback);
     *callback = (callback_t){.run = run, .data = data};
-    push(worker, queue, callback);
+    return callback;
 }
 
 void tern_defer(tern_worker_t *worker, void (*callback)(void *data), void *data)
 {
-    defer(worker, &worker->deferred, callback, data);
+    push(worker, &worker->deferred, callback_new(worker, callback, data));
     atomic_store_explicit(&worker->has_new_work, true, memory_order_relaxed);
 }
 
 void tern_defer_to_poll(tern_worker_t *worker, void (*callback)(void *data), void *data)
 {
-    defer(worker, &worker->deferred_to_poll, callback, data);
+    push(worker, &worker->deferred_to_poll, callback_new(worker, callback, data));
 }
 
 /* With threads, one may be asleep in a wait for what the callback completes. */
 static void set_aside(tern_worker_t *worker, tern_fifo_t *queue, void (*run)(void *), void *data)
 {
-    callback_t *callback = TERN_WORKER_ALLOC(worker, callback);
-    *callback = (callback_t){.run = run, .data = data};
-    tern_fifo_push(queue, &callback->link);
+    tern_fifo_push(queue, &callback_new(worker, run, data)->link);
     if (tern_threaded())
         tern_doorbell_ring(tern_transports.doorbell);
 }
