@@ -43,8 +43,7 @@ def test_windows_sanitized(sanitized, network):
     network.run(sanitized, "accumulates", env={"TYPE_STEP": "12"})
 
 
-@pytest.mark.usefixtures("cma_allowed")
-@pytest.mark.usefixtures("without_progress_thread")
+@pytest.mark.usefixtures("cma_allowed", "without_progress_thread")
 def test_neighbour_need_not_call_mpi(tern):
     tern.job("windows", "absent_target", timeout=60)
 

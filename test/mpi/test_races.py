@@ -57,11 +57,12 @@ def test_no_race_between_rings(race_checked):
     race_checked.job("threads", mca=UNBOUND, env=TSAN)
 
 
+@pytest.mark.usefixtures("without_progress_thread")
 def test_no_race_in_windows(race_checked, network):
     """Beside other threads, what orders the progress thread's accesses to a window's memory may
     lie in the peer's process, where ThreadSanitizer does not see it."""
-    env, mca = TSAN | {"THREADS": "1"}, UNBOUND | {"pml_tern_progress_thread": "off"}
-    network.run(race_checked, "windows", "atomicity", "exclusion", mca=mca, env=env)
+    env = TSAN | {"THREADS": "1"}
+    network.run(race_checked, "windows", "atomicity", "exclusion", mca=UNBOUND, env=env)
 
 
 def test_no_race_in_windows_with_progress_thread(race_checked, network):

@@ -91,11 +91,12 @@ def test_wrong_communicator(hang):
 
 
 @pytest.mark.parametrize("lag", [0, 150])
+@pytest.mark.usefixtures("without_progress_thread")
 def test_gap(hang, tern, lag):
     """With a lag, the transport is busy before a question shows, as when it has to connect."""
     path = {"OMPI_MCA_mca_base_component_path": f"{tern.folder}/test/support/.libs:SYSTEM_DEFAULT"}
     options = ["--stall", "3" if lag else "1", "--mca", "btl", "tern_self,chaos,tern_shm"]
-    options += ["--mca", "btl_chaos_lag", lag, "--mca", "pml_tern_progress_thread", "off"]
+    options += ["--mca", "btl_chaos_lag", lag]
     with hang("withheld", *options, transports=None, env=path) as job:
         report = job.report("Rank 1 waits")
     if lag:

@@ -4,19 +4,21 @@ import pytest
 
 CONTACT = pytest.mark.parametrize("first", [[], ["contact"]], ids=["unconnected", "connected"])
 TINY_BUFFERS = {"btl_tcp_sndbuf": 4096, "btl_tcp_rcvbuf": 4096}
-UNAIDED = {"pml_tern_progress_thread": "off"}  # the transport keeps this promise by itself
 
 
 @CONTACT
 @pytest.mark.parametrize("case", ["one_send", "blocking_sends", "completed_burst"])
+@pytest.mark.usefixtures("without_progress_thread")
 def test_completed_sends_arrive_while_the_sender_computes(job, first, case):
-    job("delivery", *first, case, mca=UNAIDED)
+    """The transport keeps this promise by itself."""
+    job("delivery", *first, case)
 
 
 @CONTACT
+@pytest.mark.usefixtures("without_progress_thread")
 def test_so_do_more_than_the_socket_takes(job, each_build, first):
     cases = [*first, "more_than_the_socket_takes"]
-    outcome = job("delivery", *cases, mca=TINY_BUFFERS | UNAIDED, build=each_build)
+    outcome = job("delivery", *cases, mca=TINY_BUFFERS, build=each_build)
     # The kernel doubles both sizes.
     assert outcome["completed_bytes"] > 2 * sum(TINY_BUFFERS.values())
 

@@ -9,8 +9,6 @@ CONTACT = pytest.mark.parametrize("first", [[], ["contact"]], ids=["unconnected"
 STATES = pytest.mark.parametrize("case", ["endless_traffic", "endless_wait"])
 # The kernel's sizes grow to megabytes, which the flood would hardly fill.
 SMALL_BUFFERS = {"btl_tcp_sndbuf": 65536, "btl_tcp_rcvbuf": 65536}
-# The progress thread would empty the socket of a rank that computes.
-FILLING = IMPATIENT | SMALL_BUFFERS | {"pml_tern_progress_thread": "off"}
 # mpirun sees a shell that lives on, so only the transport can notice the death.
 UNNOTICED = ["sh", "-c", '"$@"; [ $OMPI_COMM_WORLD_RANK = 0 ] || sleep 60; exit 1', "sh"]
 # Rank 0 has data that the full socket of rank 1 does not take.
@@ -33,9 +31,10 @@ def test_packets_vanish(job, firewall, case):
     expect_loss(job("silence", "contact", case, on_ready=rule, **FAILS_SOON))
 
 
+@pytest.mark.usefixtures("without_progress_thread")
 def test_link_goes_down_while_the_peers_socket_is_full(job):
     cut = f"until {FULL}; do sleep 0.05; done; sleep 1; ip link set rail1 down"
-    options = FAILS_SOON | {"mca": FILLING, "on_ready": cut}
+    options = FAILS_SOON | {"mca": IMPATIENT | SMALL_BUFFERS, "on_ready": cut}
     expect_loss(job("silence", "contact", "flood_of_lost_peer", **options))
 
 
@@ -66,12 +65,14 @@ def test_short_outage_is_survived(job):
 
 @CONTACT
 @pytest.mark.parametrize("signal", ["CONT", "STOP"], ids=["computing", "stopped"])
+@pytest.mark.usefixtures("without_progress_thread")
 def test_absent_peer_is_not_taken_for_dead(job, tmp_path, first, signal):
     absence = f"""
         kill -{signal} $(cat ready); touch flood; sleep 6
         ! {FULL} || touch full
         kill -CONT $(cat ready)"""
-    job("silence", *first, "flood_of_absent_peer", mca=FILLING, on_ready=absence)
+    mca = IMPATIENT | SMALL_BUFFERS
+    job("silence", *first, "flood_of_absent_peer", mca=mca, on_ready=absence)
     # A stopped rank answers no handshake, so nothing is written to it.
     assert (tmp_path / "full").exists() or (signal == "STOP" and not first)
 
