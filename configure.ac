@@ -24,13 +24,17 @@ TERN_OPEN_MPI_HEADERS
 
 # A process has only one copy of each library, so those beside Open MPI come first.
 export PKG_CONFIG_PATH="$mpi_libdir/pkgconfig${PKG_CONFIG_PATH:+:}$PKG_CONFIG_PATH"
-TERN_TRANSPORT([libfabric], [LIBFABRIC], [libfabric >= 1.17], [libfabric 1.17 or later],
+TERN_OPTIONAL_LIBRARY([libfabric], [LIBFABRIC], [libfabric >= 1.17], [libfabric 1.17 or later],
     [the package libfabric-dev (libfabric-devel)])
 PKG_CHECK_VAR([LIBFABRIC_DIR], [libfabric], [libdir])
-TERN_TRANSPORT([verbs], [VERBS], [libibverbs >= 1.14 librdmacm], [rdma-core 35 or later],
+TERN_OPTIONAL_LIBRARY([verbs], [VERBS], [libibverbs >= 1.14 librdmacm], [rdma-core 35 or later],
     [the packages libibverbs-dev and librdmacm-dev (rdma-core-devel)])
 AS_CASE([$with_verbs], [/*],
     [VERBS_LIBS="$VERBS_LIBS -Wl,-rpath,`$PKG_CONFIG --variable=libdir libibverbs`"])
+TERN_OPTIONAL_LIBRARY([libdw], [LIBDW], [libdw], [libdw of elfutils],
+    [the package libdw-dev (elfutils-devel)])
+AS_CASE([$with_libdw], [/*],
+    [LIBDW_LIBS="$LIBDW_LIBS -Wl,-rpath,`$PKG_CONFIG --variable=libdir libdw`"])
 PKG_CHECK_MODULES([CMOCKA], [cmocka], [have_cmocka=yes], [have_cmocka=no])
 AM_CONDITIONAL([HAVE_CMOCKA], [test $have_cmocka = yes])
 
@@ -62,5 +66,6 @@ tern $VERSION will be installed in $prefix.
   self, shm, tcp:   yes
   ofi:              $LIBFABRIC_summary
   verbs:            $VERBS_summary
+  Source lines:     $LIBDW_summary
 
 END

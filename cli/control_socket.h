@@ -1,5 +1,7 @@
-/* tern-info --pid: asks a running rank what it waits for. */
+/* tern-info --pid: asks a running job what its ranks wait for. */
 #pragma once
 
-/* Prints the answer, and returns the exit status. */
-int tern_query_rank(const char *process);
+#include <stdbool.h>
+
+/* The process is a rank or a launcher. Prints the answer, and returns the exit status. */
+int tern_query_rank(const char *process, bool as_json);

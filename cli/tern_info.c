@@ -14,7 +14,7 @@
 const char tern_program_name[] = "tern-info";
 
 static const char usage[] =
-    "Usage: tern-info [--json | --env [JOB-OPTION...] | --pid N]\n"
+    "Usage: tern-info [--json | --env [JOB-OPTION...] | --pid N [--json]]\n"
     "\n"
     "Shows which of tern's transports work on this machine, why the others do not, and\n"
     "what to do about it. MCA parameters in the environment and in files count.\n"
@@ -22,19 +22,23 @@ static const char usage[] =
     "  --json     the same as JSON\n"
     "  --env      print shell lines with which plain mpirun or srun uses tern:\n"
     "             eval \"$(tern-info --env)\"\n"
-    "  --pid N    ask the running rank with this process id what it waits for\n"
+    "  --pid N    ask a running job where its ranks are, and whom they wait for. N is the\n"
+    "             process id of a rank, or of mpirun or srun\n"
     "  --help     show this text\n"
     "  --version  show the versions of tern and of its Open MPI\n"
     "\n"
     "With --env, these mean what they do for tern-run:\n"
     "\n"
     "  --transports LIST  the transports to use, with commas between them\n"
-    "  --stall SECONDS    a rank without progress for so long says what it waits for\n"
-    "  --report FILE      write a page about the job's traffic, such as run.html\n";
+    "  --stall SECONDS    after so long without progress, say why the job hangs, and where\n"
+    "  --stall-abort      then end the job, with status 117\n"
+    "  --report FILE      write where the time went: a summary of one screen for FILE.txt,\n"
+    "                     all figures for FILE.json, and otherwise a page, such as run.html.\n"
+    "                     It may be given several times\n";
 
 static const char known_options[] =
     "--json, --env, --pid N, --help and --version, and for --env also --transports LIST, "
-    "--stall SECONDS and --report FILE";
+    "--stall SECONDS, --stall-abort and --report FILE";
 
 /* Under mpirun or srun the query would take itself for a rank of their job. */
 static void leave_job(void)
@@ -58,7 +62,7 @@ static bool asks_for_env(char **words)
     while (*++words) {
         const char *option = *words + strspn(*words, "-");
         TERN_SCOPED char *name = tern_format("%.*s", (int)strcspn(option, "="), option);
-        asks |= *name == 'e' || tern_is_among(" transports stall report ", name);
+        asks |= *name == 'e' || tern_is_among(" transports stall stall-abort report ", name);
     }
     return asks;
 }
@@ -77,22 +81,24 @@ static int take_job_options(tern_job_options_t *job, char **words)
     return kept;
 }
 
-static int parse_mode(int count, char **words, const char **process)
+static int parse_mode(int count, char **words, const char **process, bool *as_json)
 {
     static const struct option options[] = {
         {"json", no_argument, NULL, 'j'},      {"env", no_argument, NULL, 'e'},
         {"pid", required_argument, NULL, 'p'}, {"help", no_argument, NULL, 'h'},
         {"version", no_argument, NULL, 'V'},   {0}};
     int mode = 0;
-    for (int option; (option = getopt_long(count, words, "hV", options, NULL)) != -1;
-         mode = option) {
+    for (int option; (option = getopt_long(count, words, "hV", options, NULL)) != -1;) {
         if (option == '?')
             tern_refuse("there are %s.", known_options);
         if (option == 'h' || option == 'V')
             return option;
-        if (mode && mode != option)
-            tern_refuse("--json, --env and --pid do not go together. Give one of them.");
-        *process = optarg;
+        if (mode && (mode == 'e') != (option == 'e'))
+            tern_refuse("--env and %s do not go together. Give one of them.",
+                        mode == 'p' || option == 'p' ? "--pid" : "--json");
+        *as_json |= option == 'j';
+        *process = option == 'p' ? optarg : *process;
+        mode = *process ? 'p' : option;
     }
     if (optind < count)
         tern_refuse("\"%s\" is not an option. There are %s.", words[optind], known_options);
@@ -109,17 +115,19 @@ int main(int count, char **words)
     const char *process = NULL;
     tern_job_options_t job = {0};
     int other_count = take_job_options(&job, words);
-    int mode = parse_mode(other_count, words, &process);
+    bool as_json = false;
+    int mode = parse_mode(other_count, words, &process, &as_json);
     if (mode == 'h' || mode == 'V') {
         fputs(mode == 'h' ? usage : TERN_VERSION_LINE, stdout);
         tern_flush_output();
         return 0;
     }
     if (mode != 'e' && other_count < count)
-        tern_refuse("--transports, --stall and --report are for a job, and go only with --env. Use "
+        tern_refuse("--transports, --stall, --stall-abort and --report are for a job, and go only "
+                    "with --env. Use "
                     "them as in eval \"$(tern-info --env --stall 30)\", or give them to tern-run.");
     if (mode == 'p')
-        return tern_query_rank(process);
+        return tern_query_rank(process, as_json);
     TERN_SCOPED char *components = tern_find_components();
     TERN_SCOPED char *query = tern_format("%s/tern-query", components);
     tern_check_own_mpirun();
@@ -128,8 +136,7 @@ int main(int count, char **words)
     if (mode != 'e') {
         leave_job();
         tern_offer_mpi_library();
-        execl(query, query, components, mode == 'j' ? "json" : "text", conflict ? conflict : "",
-              NULL);
+        execl(query, query, components, as_json ? "json" : "text", conflict ? conflict : "", NULL);
         tern_refuse("cannot run %s: %s. Install tern again.", query, strerror(errno));
     }
     if (conflict)

@@ -50,7 +50,7 @@ void tern_fatal(const char *topic, ...)
     va_start(arguments, topic);
     show(topic, true, arguments);
     va_end(arguments);
-    tern_host_abort();
+    tern_host_exit(EXIT_FAILURE);
 }
 
 void tern_wait_for_abort(void)
@@ -75,5 +75,5 @@ void tern_out_of_memory(size_t size)
             tern_host_rank(tern_host_self()), tern_host_name(tern_host_self()), size);
     if (tern_explain_memory)
         tern_explain_memory();
-    tern_host_abort();
+    tern_host_exit(EXIT_FAILURE);
 }

@@ -2,13 +2,30 @@
 #include "host/host.h"
 
 #include "ompi/file/file.h"
+#include "ompi/mca/hook/base/base.h"
 #include "ompi/mca/osc/base/base.h"
 
 #include "host/release.h"
 
-void tern_host_abort(void)
+void tern_host_exit(int status)
 {
-    ompi_rte_abort(1, NULL);
+    ompi_rte_abort(status, NULL);
+}
+
+static void (*begin_application)(void);
+
+static void on_init_bottom(int count, char **words, int requested, int *provided)
+{
+    (void)count, (void)words, (void)requested, (void)provided;
+    begin_application();
+}
+
+void tern_host_frame_application(void (*begin)(void), void (*end)(void))
+{
+    static ompi_hook_base_component_t hooks = {.hookm_mpi_init_bottom = on_init_bottom};
+    begin_application = begin;
+    hooks.hookm_mpi_finalize_top = end;
+    ompi_hook_base_register_callbacks(&hooks);
 }
 
 void tern_host_forget_abort_delay(int unwanted)

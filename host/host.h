@@ -65,7 +65,9 @@ typedef int tern_host_osc_unit_t;
 #define TERN_HOST_PML(name) TERN_HOST_PML_VERSION, TERN_HOST_COMPONENT(name)
 #define TERN_HOST_BTL(name) TERN_HOST_BTL_VERSION, TERN_HOST_COMPONENT(name)
 
-_Noreturn void tern_host_abort(void);
+/* Ends the whole job. */
+_Noreturn void tern_host_exit(int status);
+
 bool tern_host_is_starting(void);
 bool tern_host_is_finalizing(void);
 
@@ -104,6 +106,9 @@ void tern_host_complete_pml(mca_pml_base_module_t *module, tern_host_route_t rou
 /* Where MPI can end without MPI_Finalize, has the job's ranks meet before anything is taken down,
  * and then calls `afterwards`. It is for pml_enable. */
 void tern_host_fence_at_end(void (*afterwards)(void));
+
+/* Has the host call the first as MPI_Init ends, and the second as MPI_Finalize begins. */
+void tern_host_frame_application(void (*begin)(void), void (*end)(void));
 
 /* Where MPI can begin again, keeps the last session from spoiling this one. It is for pml_init. */
 void tern_host_begin_session(void);

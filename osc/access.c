@@ -7,6 +7,8 @@
 #include "osc/regions.h"
 #include "osc/server.h"
 #include "osc/sync.h"
+#include "pml/report/profile.h"
+#include "pml/report/traffic.h"
 #include "util/memory.h"
 
 /* Up to so many bytes, an access costs less as one of a batch than as a transfer of its own. */
@@ -237,12 +239,17 @@ static bool try_to_batch(tern_osc_window_t *window, tern_osc_target_t *target, c
 
 static int perform(const call_t *call, tern_osc_access_t access)
 {
-    TERN_CALL_SCOPE;
     tern_osc_window_t *window = tern_osc_window_of(call->win);
+    TERN_TIMED_SCOPE(window->comm, call->rank);
     tern_osc_target_t *target = tern_osc_target_of(window, call->rank);
     int result = tern_osc_open(window, target) ? measure(window, call, &access) : OMPI_ERR_RMA_SYNC;
     if (call->request)
         *call->request = &ompi_request_empty;
+    if (TERN_UNLIKELY(tern_settings.is_reporting) && result == OMPI_SUCCESS)
+        tern_traffic_count_access(window->comm, call->rank, access.size,
+                                  access.kind == TERN_OSC_PUT   ? TERN_PUTS
+                                  : access.kind == TERN_OSC_GET ? TERN_GETS
+                                                                : TERN_ACCUMULATES);
     if (result != OMPI_SUCCESS || !access.size || try_to_copy(window, call, &access))
         return result;
     route_t route = choose_route(window, target, &access);

@@ -3,11 +3,13 @@
 
 #include "ompi/mca/osc/base/base.h"
 #include "osc/access.h"
+#include "osc/describe.h"
 #include "osc/memory.h"
 #include "osc/regions.h"
 #include "osc/server.h"
 #include "osc/sync.h"
 #include "pml/engine/progress_thread.h"
+#include "pml/report/traffic.h"
 #include "util/memory.h"
 
 enum { ABOVE_ALL = 200, BELOW_ALL = 0 };
@@ -49,6 +51,15 @@ static void destroy(tern_osc_window_t *window)
     free(window);
 }
 
+/* The reports find a window through its communicator, which may outlive it. */
+static void show_to_reports(const tern_osc_window_t *window, const ompi_win_t *win)
+{
+    tern_context_t *context = tern_context_of(window->comm);
+    tern_lock(&context->lock);
+    context->window = win;
+    tern_unlock(&context->lock);
+}
+
 static int free_window(ompi_win_t *win)
 {
     TERN_CALL_SCOPE;
@@ -56,6 +67,8 @@ static int free_window(ompi_win_t *win)
     int result = tern_osc_complete_all_ranks(window);
     tern_osc_server_stop(window);
     tern_osc_await_zero(&window->references);
+    tern_traffic_keep_name(window->comm);
+    show_to_reports(window, NULL);
     destroy(window);
     return result;
 }
@@ -94,6 +107,7 @@ static int select_window(ompi_win_t *win, void **base, size_t size, tern_host_os
         *base = memory.base;
     tern_osc_server_start(window);
     win->w_osc_module = &window->super;
+    show_to_reports(window, win);
     *model = MPI_WIN_UNIFIED;
     return OMPI_SUCCESS;
 }
@@ -125,6 +139,7 @@ void tern_osc_register(void)
         .osc_query = query,
         .osc_select = select_window,
         .osc_finalize = finalize};
+    tern_describe_window = tern_osc_describe;
     mca_base_component_list_item_t *item = OBJ_NEW(mca_base_component_list_item_t);
     item->cli_component = &component.osc_version;
     opal_list_append(&ompi_osc_base_framework.framework_components, &item->super);

@@ -4,6 +4,7 @@
 #include "osc/locks.h"
 #include "osc/messages.h"
 #include "osc/server.h"
+#include "pml/report/profile.h"
 #include "util/memory.h"
 
 /* A program may spin on these calls alone, so each polls even when it has nothing to wait for. */
@@ -42,7 +43,7 @@ int tern_osc_complete_all_ranks(tern_osc_window_t *window)
 
 static int fence(int assertions, ompi_win_t *win)
 {
-    TERN_CALL_SCOPE;
+    TERN_TIMED_SCOPE(NULL, 0);
     tern_osc_window_t *window = tern_osc_window_of(win);
     if (!has_no_access_epoch(window))
         return OMPI_ERR_RMA_SYNC;
@@ -115,7 +116,7 @@ static int *ranks_of(const tern_osc_window_t *window, ompi_group_t *group)
 
 static int start(ompi_group_t *group, int assertions, ompi_win_t *win)
 {
-    TERN_CALL_SCOPE;
+    TERN_TIMED_SCOPE(NULL, 0);
     tern_osc_window_t *window = tern_osc_window_of(win);
     if (!has_no_access_epoch(window))
         return OMPI_ERR_RMA_SYNC;
@@ -144,7 +145,7 @@ static void await_all_but_short_commands(tern_osc_window_t *window, tern_osc_tar
 
 static int complete(ompi_win_t *win)
 {
-    TERN_CALL_SCOPE;
+    TERN_TIMED_SCOPE(NULL, 0);
     tern_osc_window_t *window = tern_osc_window_of(win);
     if (window->epoch != TERN_OSC_START_EPOCH)
         return OMPI_ERR_RMA_SYNC;
@@ -175,7 +176,7 @@ static int complete(ompi_win_t *win)
 
 static int post(ompi_group_t *group, int assertions, ompi_win_t *win)
 {
-    TERN_CALL_SCOPE;
+    TERN_TIMED_SCOPE(NULL, 0);
     tern_osc_window_t *window = tern_osc_window_of(win);
     if (window->is_exposed)
         return OMPI_ERR_RMA_SYNC;
@@ -195,7 +196,7 @@ static int post(ompi_group_t *group, int assertions, ompi_win_t *win)
 
 static int wait_for_origins(ompi_win_t *win)
 {
-    TERN_CALL_SCOPE;
+    TERN_TIMED_SCOPE(NULL, 0);
     tern_osc_window_t *window = tern_osc_window_of(win);
     if (!window->is_exposed)
         return OMPI_ERR_RMA_SYNC;
@@ -206,7 +207,7 @@ static int wait_for_origins(ompi_win_t *win)
 
 static int test_for_origins(ompi_win_t *win, int *is_done)
 {
-    TERN_CALL_SCOPE;
+    TERN_TIMED_SCOPE(NULL, 0);
     tern_osc_window_t *window = tern_osc_window_of(win);
     if (!window->is_exposed)
         return OMPI_ERR_RMA_SYNC;
@@ -218,7 +219,7 @@ static int test_for_origins(ompi_win_t *win, int *is_done)
 
 static int lock(int lock_type, int rank, int assertions, ompi_win_t *win)
 {
-    TERN_CALL_SCOPE;
+    TERN_TIMED_SCOPE(NULL, 0);
     tern_osc_window_t *window = tern_osc_window_of(win);
     tern_osc_target_t *target = tern_osc_target_of(window, rank);
     tern_osc_lock(window);
@@ -240,7 +241,7 @@ static int lock(int lock_type, int rank, int assertions, ompi_win_t *win)
 
 static int unlock(int rank, ompi_win_t *win)
 {
-    TERN_CALL_SCOPE;
+    TERN_TIMED_SCOPE(tern_osc_window_of(win)->comm, rank);
     tern_osc_window_t *window = tern_osc_window_of(win);
     tern_osc_target_t *target = tern_osc_target_of(window, rank);
     if (window->epoch != TERN_OSC_LOCK_EPOCH || target->gate != TERN_OSC_OPEN)
@@ -259,7 +260,7 @@ static int unlock(int rank, ompi_win_t *win)
 /* A rank's lock on itself cannot wait for an access, since loads and stores are none. */
 static int lock_all(int assertions, ompi_win_t *win)
 {
-    TERN_CALL_SCOPE;
+    TERN_TIMED_SCOPE(NULL, 0);
     tern_osc_window_t *window = tern_osc_window_of(win);
     if (!has_no_access_epoch(window))
         return OMPI_ERR_RMA_SYNC;
@@ -271,7 +272,7 @@ static int lock_all(int assertions, ompi_win_t *win)
 
 static int unlock_all(ompi_win_t *win)
 {
-    TERN_CALL_SCOPE;
+    TERN_TIMED_SCOPE(NULL, 0);
     tern_osc_window_t *window = tern_osc_window_of(win);
     if (window->epoch != TERN_OSC_LOCK_ALL_EPOCH)
         return OMPI_ERR_RMA_SYNC;
@@ -288,7 +289,7 @@ static int unlock_all(ompi_win_t *win)
 
 static int sync_memory(ompi_win_t *win)
 {
-    TERN_CALL_SCOPE;
+    TERN_TIMED_SCOPE(NULL, 0);
     (void)win;
     await_and_poll(NULL);
     return OMPI_SUCCESS;
@@ -309,27 +310,27 @@ static int flush_of(tern_osc_window_t *window, tern_osc_target_t *target, bool i
 
 static int flush(int rank, ompi_win_t *win)
 {
-    TERN_CALL_SCOPE;
+    TERN_TIMED_SCOPE(tern_osc_window_of(win)->comm, rank);
     tern_osc_window_t *window = tern_osc_window_of(win);
     return flush_of(window, tern_osc_target_of(window, rank), true);
 }
 
 static int flush_local(int rank, ompi_win_t *win)
 {
-    TERN_CALL_SCOPE;
+    TERN_TIMED_SCOPE(tern_osc_window_of(win)->comm, rank);
     tern_osc_window_t *window = tern_osc_window_of(win);
     return flush_of(window, tern_osc_target_of(window, rank), false);
 }
 
 static int flush_all(ompi_win_t *win)
 {
-    TERN_CALL_SCOPE;
+    TERN_TIMED_SCOPE(NULL, 0);
     return flush_of(tern_osc_window_of(win), NULL, true);
 }
 
 static int flush_local_all(ompi_win_t *win)
 {
-    TERN_CALL_SCOPE;
+    TERN_TIMED_SCOPE(NULL, 0);
     return flush_of(tern_osc_window_of(win), NULL, false);
 }
 

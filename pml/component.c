@@ -11,9 +11,11 @@
 #include "pml/engine/progress_thread.h"
 #include "pml/engine/watcher.h"
 #include "pml/protocol/communicator.h"
+#include "pml/report/files.h"
+#include "pml/report/profile.h"
+#include "pml/report/report.h"
 #include "pml/report/stall.h"
 #include "pml/report/state.h"
-#include "pml/report/traffic.h"
 #include "util/memory.h"
 #include "util/selection.h"
 
@@ -52,6 +54,19 @@ static int pml_enable(bool enable)
     return OMPI_SUCCESS;
 }
 
+static void begin_report(void)
+{
+    TERN_CALL_SCOPE;
+    tern_report_begin();
+    tern_timed_calls_install();
+}
+
+static void stop_profile(void)
+{
+    TERN_CALL_SCOPE;
+    tern_profile_stop();
+}
+
 static int pml_add_procs(ompi_proc_t **procs, size_t count)
 {
     TERN_CALL_SCOPE;
@@ -60,7 +75,8 @@ static int pml_add_procs(ompi_proc_t **procs, size_t count)
         result = tern_transports_add_procs(procs, count);
     if (result == OMPI_SUCCESS) {
         tern_routes_show();
-        tern_traffic_join();
+        if (tern_report_join())
+            tern_host_frame_application(begin_report, stop_profile);
         tern_progress_thread_enable();
     }
     return result;
@@ -72,7 +88,9 @@ static int pml_del_comm(ompi_communicator_t *comm)
     TERN_CALL_SCOPE;
     if (OMPI_COMM_IS_INTRINSIC(comm))
         (TERN_HOST_HAS_SESSIONS ? wind_down : end_mpi)();
-    tern_traffic_conclude(comm);
+    if (comm == MPI_COMM_WORLD)
+        tern_timed_calls_remove();
+    tern_report_conclude(comm);
     tern_communicator_delete(comm);
     return OMPI_SUCCESS;
 }
@@ -141,7 +159,7 @@ static mca_pml_base_module_t *pml_init(int *priority, bool progress_threads, boo
     size_t workers =
         tern_min(tern_max(tern_cores_count(), LEAST_WORKERS_FOR_THREADS), TERN_MAX_WORKERS);
     tern_protocols_construct(mpi_threads || tern_threaded() ? workers : 1);
-    tern_traffic_open();
+    tern_report_files_open();
     tern_counters_of_transports_register();
     tern_explain_memory = tern_report_memory;
     tern_progress_thread_start();
@@ -155,7 +173,7 @@ static int pml_finalize(void)
     tern_progress_thread_stop();
     tern_wait_calls_remove();
     tern_stall_close();
-    tern_traffic_close();
+    tern_report_close();
     tern_watcher_stop();
     tern_transports.poll_count = tern_transports.network_count = 0;
     int result = mca_bml.bml_finalize();

@@ -5,12 +5,12 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
 build_packages=(gcc libc6-dev make autoconf automake libtool pkg-config openmpi-bin libopenmpi-dev
     libhwloc-dev libpmix-dev libfabric-dev libfabric-bin libibverbs-dev librdmacm-dev
-    ibverbs-providers)
+    ibverbs-providers libdw-dev)
 plain_test_packages=("${build_packages[@]}" python3-pytest python3-pytest-xdist libcmocka-dev iproute2
     nftables)
 test_packages=("${plain_test_packages[@]}" spin valgrind
     qemu-system-x86 busybox-static cpio kmod xz-utils tcpdump ibverbs-utils chromium
-    slurmctld slurmd slurm-client munge lmod man-db python3-mpi4py)
+    slurmctld slurmd slurm-client munge lmod man-db python3-mpi4py g++ gfortran)
 # shellcheck disable=SC2034 # for scripts/lint
 lint_packages=("${test_packages[@]}" clang-format clang-tidy libclang-rt-dev shellcheck mypy)
 
@@ -76,7 +76,7 @@ configure_build() {
     local options=("--prefix=$folder/prefix" "$@")
     # configure's findings depend on the installed packages too.
     local stamp
-    stamp="${options[*]} $(pkg-config --modversion cmocka libfabric 2>/dev/null || true)"
+    stamp="${options[*]} $(pkg-config --modversion cmocka libfabric libdw 2>/dev/null || true)"
     [[ -e $folder/Makefile && $(cat "$folder/options" 2>/dev/null) == "$stamp" ]] && return
     rm -rf "$folder"
     mkdir -p "$folder"

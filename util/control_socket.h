@@ -7,10 +7,13 @@
 #include <sys/un.h>
 #include <unistd.h>
 
+#define TERN_CONTROL_SOCKET_PREFIX "tern-"
+
 static inline socklen_t tern_control_socket_address(struct sockaddr_un *address, pid_t pid)
 {
     *address = (struct sockaddr_un){.sun_family = AF_UNIX};
-    int length = snprintf(address->sun_path + 1, sizeof address->sun_path - 1, "tern-%d", pid);
+    int length = snprintf(address->sun_path + 1, sizeof address->sun_path - 1,
+                          TERN_CONTROL_SOCKET_PREFIX "%d", pid);
     return offsetof(struct sockaddr_un, sun_path) + 1 + length;
 }
 
@@ -33,14 +36,17 @@ static inline int tern_control_socket_listen(void)
     return listener;
 }
 
-/* Returns a client of this user's or root's that is still connected, or -1. */
+/* Returns a client of this user's or root's that is still connected, or -1. It has been greeted
+ * with one byte, and a send to it blocks for a second at most. */
 static inline int tern_control_socket_accept(int listener)
 {
-    int client = accept4(listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    int client = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
     if (client < 0)
         return -1;
     uid_t user = tern_control_socket_peer(client).uid;
-    if ((user == geteuid() || user == 0) && recv(client, &(char){0}, 1, 0) < 0)
+    setsockopt(client, SOL_SOCKET, SO_SNDTIMEO, &(struct timeval){.tv_sec = 1},
+               sizeof(struct timeval));
+    if ((user == geteuid() || user == 0) && send(client, "", 1, MSG_NOSIGNAL) == 1)
         return client;
     close(client);
     return -1;

@@ -45,3 +45,7 @@ int tern_progress(void); /* it never sleeps */
 /* wait_calls.c: these bring MPI_Wait, MPI_Test and their relatives into tern's wait loop. */
 void tern_wait_calls_install(void);
 void tern_wait_calls_remove(void);
+
+/* timed_calls.c */
+void tern_timed_calls_install(void);
+void tern_timed_calls_remove(void);

@@ -3,6 +3,8 @@
 
 #include "pml/api/calls.h"
 #include "pml/protocol/sender.h"
+#include "pml/report/profile.h"
+#include "pml/report/traffic.h"
 #include "util/memory.h"
 
 /* The host's monitoring reads a started request as an mca_pml_base_request_t. */
@@ -131,13 +133,22 @@ int tern_persistent_start(ompi_request_t *handle)
                          &persistent->latest);
 }
 
+static void count_if_send(const mca_pml_base_request_t *base)
+{
+    if (base->req_type == MCA_PML_REQUEST_SEND)
+        tern_traffic_count(base->req_comm, base->req_peer,
+                           base->req_count * base->req_datatype->super.size);
+}
+
 int tern_start(size_t count, ompi_request_t **handles)
 {
-    TERN_CALL_SCOPE;
+    TERN_TIMED_SCOPE(NULL, 0);
     int result = OMPI_SUCCESS;
     for (size_t i = 0; i < count; i++) {
         if (!handles[i] || !tern_is_persistent(handles[i]))
             continue;
+        if (TERN_UNLIKELY(tern_settings.is_reporting))
+            count_if_send((mca_pml_base_request_t *)handles[i]);
         int error = tern_persistent_start(handles[i]);
         if (result == OMPI_SUCCESS)
             result = error;

@@ -3,6 +3,7 @@
 #include "pml/api/persistent.h"
 #include "pml/protocol/deferred.h"
 #include "pml/protocol/handlers.h"
+#include "pml/report/profile.h"
 #include "pml/report/stall.h"
 
 const tern_callback_table_t tern_callbacks = {
@@ -47,7 +48,9 @@ static TERN_COLD void want_deferred_sends(tern_waiter_t *waiter)
 
 int tern_progress(void)
 {
-    TERN_CALL_SCOPE;
+    TERN_TIMED_SCOPE(NULL, 0);
+    if (TERN_UNLIKELY(is_timed))
+        tern_profile_note_poll();
     tern_thread_t *thread = tern_this_thread();
     tern_waiter_t *waiter = thread->waiter;
     if (waiter)

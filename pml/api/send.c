@@ -4,7 +4,6 @@
 #include "pml/engine/progress_thread.h"
 #include "pml/engine/wait.h"
 #include "pml/protocol/sender.h"
-#include "pml/report/traffic.h"
 #include "util/memory.h"
 
 typedef struct send {
@@ -85,8 +84,6 @@ static tern_request_t *request_for(const send_t *send)
 
 static void start(const send_t *send, tern_request_t *request, void (*free_copy)(void *))
 {
-    if (tern_settings.counts_traffic)
-        tern_traffic_count(tern_context_of(send->comm), request->buffer.size);
     request->posted.wanted = (tern_envelope_t){send->destination, send->tag};
     tern_sender_start(request, tern_comm_peer_of(send->comm, send->destination),
                       send->mode == MCA_PML_BASE_SEND_SYNCHRONOUS, free_copy);

@@ -2,7 +2,7 @@
 #include "pml/api/calls.h"
 #include "pml/api/source.h"
 #include "pml/api/wait_state.h"
-#include "pml/engine/wait.h"
+#include "pml/report/awaited.h"
 
 /* Up to so many requests, a look at each costs a turn less than having them report. */
 enum { MOST_SCANNED = 32 };
@@ -65,6 +65,7 @@ static void wait_for_all(size_t count, ompi_request_t **requests)
             failures_seen = failures;
             tern_wait_turn(&waiter, NULL);
         } while (!tern_is_complete(requests[i]));
+        tern_wait_end(&waiter, requests[i]);
         deferrals_seen = waiter.deferrals_seen;
     }
     tern_hide_long_receive(is_shown);
@@ -156,6 +157,8 @@ static size_t wait_for_any(size_t count, ompi_request_t **requests)
             first = find_complete(&waiter);
         }
     }
+    if (first < count)
+        tern_wait_end(&waiter, requests[first]);
     return first;
 }
 
@@ -187,6 +190,7 @@ void tern_wait_calls_install(void)
     ompi_request_functions.req_wait_any = wait_any;
     ompi_request_functions.req_wait_some = wait_some;
     tern_test_calls_install();
+    tern_find_request = tern_request_behind;
 }
 
 void tern_wait_calls_remove(void)

@@ -170,6 +170,7 @@ tern_fifo_t tern_context_open(ompi_communicator_t *comm, struct tern_worker *wor
     }
     context->comm = comm;
     context->is_of_window = false;
+    context->window = NULL;
     comm->c_pml_comm = context;
     tern_fifo_t parked = tern_fifo_take_all(&context->parked);
     tern_unlock(&context->lock);

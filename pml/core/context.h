@@ -56,7 +56,8 @@ typedef struct mca_pml_comm_t {
     /* Its callbacks are tern's own, and the host never sees its persistent requests. So the
      * progress thread may complete those. */
     bool is_of_window;
-    tern_count_t sent_messages, sent_bytes; /* only for the page about the traffic */
+    const ompi_win_t *window;               /* for the reports, while that is whole */
+    tern_count_t sent_messages, sent_bytes; /* only for --report */
     tern_comm_peer_t *first_peer;
 
     /* The rest belongs to context.c. */
@@ -102,11 +103,12 @@ TERN_COLD tern_comm_peer_t *tern_comm_peer_create(tern_context_t *context, int r
 typedef void (*tern_context_visitor_t)(tern_context_t *context, void *data);
 void tern_contexts_visit(tern_context_visitor_t visit, void *data, bool locks);
 
-static inline const char *tern_comm_name(const ompi_communicator_t *comm)
-{
-    const char *name = comm->c_name;
-    return name && *name ? name : "a communicator with no name";
-}
+typedef struct tern_name {
+    char text[96];
+} tern_name_t;
+
+/* Returns the name of the communicator or of its window, or else its kind and size. */
+tern_name_t tern_comm_name(const ompi_communicator_t *comm);
 
 TERN_INLINE tern_context_t *tern_context_of(const ompi_communicator_t *comm)
 {

@@ -127,11 +127,11 @@ tern_peer_t *tern_peer_new(ompi_proc_t *proc, const mca_bml_base_btl_t *routes, 
     size_t most = tern_min(peer->tuning.eager_limit, peer->tuned_above);
     if (tern_rail_can_inject(first)) {
         peer->send = first->transport->inject.send;
-        peer->inject_below = tern_settings.counts_traffic ? 0 : most + 1;
+        peer->inject_below = most + 1;
     } else if (peer->tuning.short_limit >= sizeof(tern_match_header_t)) {
         peer->send = first->transport->entries.inject_short;
         most = tern_min(most, peer->tuning.short_limit - sizeof(tern_match_header_t));
-        peer->short_below = tern_settings.counts_traffic ? 0 : most + 1;
+        peer->short_below = most + 1;
     }
     return peer;
 }

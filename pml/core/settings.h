@@ -27,8 +27,9 @@ typedef struct tern_settings {
     size_t unexpected_limit, unexpected_budget, map_entries;
     size_t progress_thread, slow_path, verbose;
     size_t stall; /* milliseconds */
-    const char *report;
-    bool counts_traffic; /* because rank 0 has `report` */
+    size_t stall_abort;
+    const char *report, *more_reports;
+    bool is_reporting; /* because rank 0 wants a report */
 } tern_settings_t;
 
 typedef struct tern_counters {
@@ -47,6 +48,11 @@ extern tern_param_t tern_pml_params[];
 extern tern_counters_t tern_counters;
 
 TERN_EXPORT extern mca_pml_base_component_t mca_pml_tern_component;
+
+static inline bool tern_wants_report(void)
+{
+    return tern_settings.report || tern_settings.more_reports;
+}
 
 /* The host makes the modex's keys from the names of components. */
 static inline mca_base_component_t tern_modex_key(const char *name)

@@ -11,7 +11,7 @@ static tern_version_t own_version(void)
 {
     const mca_base_component_t *pml = &mca_pml_tern_component.pmlm_version;
     return (tern_version_t){.wire_version = TERN_WIRE_VERSION,
-                            .features = tern_settings.report ? TERN_FEATURE_REPORT : 0,
+                            .features = tern_wants_report() ? TERN_FEATURE_REPORT : 0,
                             .release = {pml->mca_component_major_version,
                                         pml->mca_component_minor_version,
                                         pml->mca_component_release_version}};

@@ -4,7 +4,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-enum { TERN_WIRE_VERSION = 3 };
+enum { TERN_WIRE_VERSION = 4 };
 
 /* It is close to the wrap, so that every long job and many tests cross it. */
 #define TERN_FIRST_SEQUENCE (UINT32_MAX - 999)
@@ -137,18 +137,17 @@ typedef struct tern_send_name {
 
 typedef enum { TERN_QUERY_OF_ONE, TERN_QUERY_OF_BLOCK, TERN_QUERY_REPLY } tern_query_kind_t;
 
-enum { TERN_LINE_SIZE = 232 };
+enum { TERN_QUERY_PIECE = 224 };
 
-/* This is a question, or one line of an answer. */
+/* This is a question, or one piece of an answer. */
 typedef struct tern_query_header {
-    uint8_t kind;
-    uint8_t is_stalled;
-    uint8_t line, line_count;
+    uint32_t kind;
     uint32_t rank; /* of the packet's sender, in the job */
     uint32_t number;
-    int32_t awaited;
+    uint16_t piece, piece_count;
     int64_t threshold; /* nanoseconds without progress that count as a stall */
-    char text[TERN_LINE_SIZE];
+    int64_t end;       /* of the run, if the figures of the report are wanted too */
+    char data[TERN_QUERY_PIECE];
 } tern_query_header_t;
 
 _Static_assert(sizeof(tern_credit_header_t) == 24, "wire format");

@@ -114,6 +114,9 @@ typedef struct run {
 static bool poll_once(run_t *run)
 {
     int64_t stored = tern_stores_used();
+    void (*on_absence)(int64_t) = tern_engine.on_absence;
+    if (on_absence)
+        on_absence(tern_roughly_now() - thread.absence.since);
     tern_engine.postponed = 0;
     if (tern_poll() <= tern_engine.postponed)
         return false;

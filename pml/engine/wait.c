@@ -69,8 +69,15 @@ int tern_poll_for_host(tern_thread_t *thread)
     return poll_rest(thread, events, NULL);
 }
 
+TERN_INLINE void note_idle(tern_waiter_t *waiter)
+{
+    if (TERN_UNLIKELY(tern_engine.on_idle))
+        tern_engine.on_idle(waiter);
+}
+
 static void host_turn(tern_thread_t *thread, tern_waiter_t *waiter, int events)
 {
+    note_idle(waiter);
     unsigned owed = atomic_load_explicit(&tern_engine.collective_turns, memory_order_relaxed);
     if (owed)
         atomic_store_explicit(&tern_engine.collective_turns, owed - 1, memory_order_relaxed);
@@ -183,6 +190,7 @@ static __attribute__((noinline)) void back_off(tern_thread_t *thread, tern_waite
     if (opal_progress_yield_when_idle && waiter->idle_turns <= UNTIMED_YIELDS && !waiter->armed) {
         if (!host_has_yielded)
             sched_yield();
+        note_idle(waiter);
         return;
     }
     int64_t time = tern_now(), seen = tern_progress_watch(&tern_engine.poll_progress);
@@ -195,6 +203,7 @@ static __attribute__((noinline)) void back_off(tern_thread_t *thread, tern_waite
     bool may_sleep = idle_time > YIELD_TIME && !atomic_load(&tern_transports.never_sleep);
     if (!(may_sleep && rest(thread, waiter, idle_time)) && !host_has_yielded)
         yield(thread, time);
+    note_idle(waiter);
 }
 
 TERN_INLINE void turn(tern_thread_t *thread, tern_waiter_t *waiter, tern_until_t until)
@@ -254,6 +263,7 @@ void tern_wait_slowly(const ompi_request_t *request, bool needs_host)
     do
         turn(thread, &waiter, (tern_until_t)&request->req_complete);
     while (!tern_is_complete(request));
+    tern_wait_end(&waiter, request);
 }
 
 /* This runs after the fence in MPI_Finalize, when every receive has been posted that ever will be.

@@ -11,9 +11,10 @@
 
 typedef struct tern_waiter {
     unsigned idle_turns;
-    bool needs_host; /* what is awaited moves only in opal_progress */
-    bool is_polling; /* the call returns whether or not it has come */
-    bool has_choice; /* another request would do as well */
+    bool needs_host;   /* what is awaited moves only in opal_progress */
+    bool is_polling;   /* the call returns whether or not it has come */
+    bool has_choice;   /* another request would do as well */
+    bool wants_source; /* see tern_engine.on_source */
     uint32_t armed;
     int64_t poll_progress;
     int64_t idle_since;
@@ -73,6 +74,13 @@ bool tern_is_blocked_by(opal_process_name_t process);
 
 /* The caller looks at its condition between two turns, which is what makes sleeping safe. */
 void tern_wait_turn(tern_waiter_t *waiter, tern_until_t until);
+
+/* This follows a wait for requests, with the one that has ended it. */
+TERN_INLINE void tern_wait_end(const tern_waiter_t *waiter, const ompi_request_t *request)
+{
+    if (TERN_UNLIKELY(waiter->wants_source))
+        tern_engine.on_source(request);
+}
 
 /* Returns how long a receive may spin in tern_transports.await: zero if others need a turn. */
 unsigned tern_wait_spins_in_transport(ompi_communicator_t *comm, int source);

@@ -51,6 +51,8 @@ typedef struct tern_worker {
 } tern_worker_t;
 
 /* This is all that the workers have in common. None of it has a lock. */
+struct tern_waiter;
+
 typedef struct tern_engine {
     _Atomic uint64_t busy_workers; /* a bit for each that has something waiting */
     atomic_bool may_look_early;    /* see progress_thread.h */
@@ -75,6 +77,12 @@ typedef struct tern_engine {
     _Alignas(TERN_CACHE_LINE) tern_count_t collective_requests;
     atomic_uint collective_turns; /* see tern_note_collective */
     ompi_request_cancel_fn_t cancel;
+    /* These three are the hooks of the reports, and may be null. A wait calls the first now and
+     * then, and the second at its end if the first has asked for that. The progress thread calls
+     * the third in each of its polls, with the nanoseconds since the application's last call. */
+    void (*on_idle)(struct tern_waiter *waiter);
+    void (*on_source)(const ompi_request_t *request);
+    void (*_Atomic on_absence)(int64_t absence);
     size_t worker_count;
     tern_worker_t *_Atomic workers[TERN_MAX_WORKERS]; /* each is made on first use */
     tern_worker_t *_Atomic first_worker;              /* of the list of those that have been */

@@ -104,7 +104,6 @@ static bool needs_peer(const tern_packets_t *packets)
     case TERN_TAG_MATCH:
     case TERN_TAG_FIN:
         return tern_request_is_of_window(request);
-    case TERN_TAG_STALL_QUERY:
     case TERN_TAG_TIMING:
         return false;
     default:

@@ -19,7 +19,7 @@ static struct state {
     struct {
         size_t count;
         tern_envelope_t envelope; /* of the first */
-        char comm[MPI_MAX_OBJECT_NAME];
+        char comm[sizeof(tern_name_t)];
     } left_at_end;
 } state;
 
@@ -53,7 +53,7 @@ static void apply_cancel(tern_match_header_t *header)
 /* Correct programs leave messages behind too, such as those of OpenCoarrays. */
 static bool is_diagnosis_wanted(void)
 {
-    return tern_settings.stall || tern_settings.counts_traffic || tern_settings.verbose;
+    return tern_settings.stall || tern_wants_report() || tern_settings.verbose;
 }
 
 static void note_unreceived(tern_envelope_t envelope, const ompi_communicator_t *comm)
@@ -67,7 +67,7 @@ static void note_unreceived(tern_envelope_t envelope, const ompi_communicator_t 
     } else if (!state.left_at_end.count++) {
         state.left_at_end.envelope = envelope;
         snprintf(state.left_at_end.comm, sizeof state.left_at_end.comm, "%s",
-                 comm ? tern_comm_name(comm) : "a communicator that is gone");
+                 comm ? tern_comm_name(comm).text : "a communicator that is gone");
     }
 }
 

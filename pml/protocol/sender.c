@@ -193,8 +193,10 @@ bool tern_sender_inject_tuned(tern_context_t *context, tern_comm_peer_t *comm_pe
     bool sent = tern_peer_has_room(peer, size) &&
                 tern_sender_inject_locked(context, comm_peer, peer, tag, payload, size);
     tern_unlock(peer->lock);
-    /* The report, which shows the bytes too, has no injected sends. */
-    tern_count_add(&tern_counters.chosen[TERN_BY_COPY], sent && has_choice);
+    if (sent && has_choice) {
+        tern_count_add(&tern_counters.chosen[TERN_BY_COPY], 1);
+        tern_count_add(&tern_counters.chosen_bytes[TERN_BY_COPY], (int64_t)size);
+    }
     return sent;
 }
 

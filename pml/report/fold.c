@@ -1,87 +1,14 @@
-/* Folds the states of many ranks into one text. */
-#include "pml/report/rank_state.h"
+/* Writes the hang report as text, with one entry for all ranks that have the same stack. */
+#include "pml/report/hang.h"
+#include "pml/report/words.h"
 #include "util/memory.h"
 
 enum {
-    MOST_CYCLES = 3,
-    CYCLE_SHOWN = 8, /* ranks */
     MOST_KINDS = 8,
     ALL_IN_FULL = 4, /* up to so many that wait alike; of more, only the first */
-    MOST_RANGES = 12,
 };
 
-static int by_value(const void *a, const void *b)
-{
-    return (*(const int32_t *)a > *(const int32_t *)b) -
-           (*(const int32_t *)a < *(const int32_t *)b);
-}
-
-/* Writes them as "ranks 0-5, 9". It sorts them, and they may repeat. */
-static void write_ranks(FILE *stream, int32_t *ranks, size_t count)
-{
-    qsort(ranks, count, sizeof *ranks, by_value);
-    fputs(ranks[0] == ranks[count - 1] ? "rank " : "ranks ", stream);
-    for (size_t at = 0, ranges = 0; at < count; at++, ranges++) {
-        if (ranges == MOST_RANGES) {
-            fprintf(stream, ", and more up to %d", ranks[count - 1]);
-            return;
-        }
-        int32_t first = ranks[at];
-        while (at + 1 < count && ranks[at + 1] - ranks[at] <= 1)
-            at++;
-        fprintf(stream, "%s%d", ranges ? ", " : "", first);
-        if (ranks[at] != first)
-            fprintf(stream, "-%d", ranks[at]);
-    }
-}
-
-static int by_rank(const void *rank, const void *rank_state)
-{
-    return by_value(rank, &(*(tern_rank_state_t *const *)rank_state)->rank);
-}
-
-/* Returns the position of the rank that this one waits for, or `count`. */
-static size_t next_of(tern_rank_state_t *const *all, size_t count, size_t at)
-{
-    tern_rank_state_t *const *next =
-        all[at]->state == TERN_STALLED
-            ? bsearch(&all[at]->awaited, all, count, sizeof(tern_rank_state_t *), by_rank)
-            : NULL;
-    return next ? (size_t)(next - all) : count;
-}
-
-static void write_cycle(FILE *stream, tern_rank_state_t *const *all, size_t count, size_t start)
-{
-    size_t length = 0, at = start;
-    fputs("  These ranks wait for each other: ", stream);
-    do {
-        size_t next = next_of(all, count, at);
-        if (++length < CYCLE_SHOWN || next == start)
-            fprintf(stream, "%d -> ", all[at]->rank);
-        else if (length == CYCLE_SHOWN)
-            fputs("... -> ", stream);
-        at = next;
-    } while (at != start);
-    fprintf(stream, "%d", all[start]->rank);
-    if (length > CYCLE_SHOWN)
-        fprintf(stream, " (%zu ranks)", length);
-    fputc('\n', stream);
-}
-
-static void write_cycles(FILE *stream, tern_rank_state_t *const *all, size_t count)
-{
-    size_t *walk_of = tern_calloc(count, sizeof *walk_of), cycles = 0;
-    for (size_t walk = 1; walk <= count; walk++) {
-        size_t at = walk - 1;
-        for (; at < count && !walk_of[at]; at = next_of(all, count, at))
-            walk_of[at] = walk;
-        if (at < count && walk_of[at] == walk && cycles++ < MOST_CYCLES)
-            write_cycle(stream, all, count, at);
-    }
-    if (cycles > MOST_CYCLES)
-        fprintf(stream, "  There are %zu more such cycles.\n", cycles - MOST_CYCLES);
-    free(walk_of);
-}
+typedef const tern_hang_rank_t rank_t;
 
 static bool differ_only_in_numbers(const char *a, const char *b)
 {
@@ -94,76 +21,139 @@ static bool differ_only_in_numbers(const char *a, const char *b)
     }
 }
 
-static bool are_alike(const tern_rank_state_t *a, const tern_rank_state_t *b)
+static bool wait_alike(rank_t *a, rank_t *b)
 {
-    return a->line_count == b->line_count && differ_only_in_numbers(a->lines[0], b->lines[0]);
+    return a->state->line_count == b->state->line_count &&
+           differ_only_in_numbers(a->state->lines[0], b->state->lines[0]);
 }
 
-static void write_in_full(FILE *stream, const tern_rank_state_t *rank_state)
+static bool have_one_stack(rank_t *a, rank_t *b)
 {
-    fprintf(stream, "  Rank %d %s\n", rank_state->rank, rank_state->lines[0]);
-    for (size_t i = 1; i < rank_state->line_count; i++)
-        fprintf(stream, "    %s\n", rank_state->lines[i]);
+    return tern_hang_ranks_are_alike(a, b, TERN_MOST_SOURCES);
 }
 
-static void write_kind(FILE *stream, tern_rank_state_t *const *members, size_t count,
-                       int32_t *ranks)
+/* Moves the ranks that are like the first to the front, and returns their number. */
+static size_t gather_alike(rank_t **ranks, size_t count, bool (*are_alike)(rank_t *, rank_t *))
+{
+    size_t found = 1;
+    for (size_t i = 1; i < count; i++) {
+        rank_t *rank = ranks[i];
+        if (!are_alike(ranks[0], rank))
+            continue;
+        memmove(&ranks[found + 1], &ranks[found], (i - found) * sizeof(rank_t *));
+        ranks[found++] = rank;
+    }
+    return found;
+}
+
+static void write_in_full(FILE *stream, const tern_rank_state_t *state)
+{
+    fprintf(stream, "    Rank %d %s (process %d on %s)\n", state->rank, state->lines[0],
+            state->process, state->host);
+    for (size_t i = 1; i < state->line_count; i++)
+        fprintf(stream, "      %s\n", state->lines[i]);
+}
+
+static void write_waits(FILE *stream, rank_t **members, size_t count)
 {
     for (size_t i = 0; i < (count <= ALL_IN_FULL ? count : 1); i++)
-        write_in_full(stream, members[i]);
+        write_in_full(stream, members[i]->state);
     if (count <= ALL_IN_FULL)
         return;
+    fprintf(stream, "      So do %zu more: ", count - 1);
+    tern_hang_write_ranks(stream, members + 1, count - 1);
+    rank_t **awaited = tern_calloc(count, sizeof(rank_t *));
+    size_t awaited_count = 0;
     for (size_t i = 1; i < count; i++)
-        ranks[i - 1] = members[i]->rank;
-    fprintf(stream, "    So do %zu more: ", count - 1);
-    write_ranks(stream, ranks, count - 1);
-    size_t awaited = 0;
-    for (size_t i = 1; i < count; i++)
-        if (members[i]->awaited != TERN_NOBODY)
-            ranks[awaited++] = members[i]->awaited;
-    if (awaited) {
+        if (members[i]->awaited)
+            awaited[awaited_count++] = members[i]->awaited;
+    if (awaited_count) {
         fputs(". They wait for ", stream);
-        write_ranks(stream, ranks, awaited);
+        tern_hang_write_ranks(stream, awaited, awaited_count);
     }
     fputc('\n', stream);
+    free(awaited);
 }
 
-static void write_others(FILE *stream, const char *lead, tern_rank_state_t *const *all,
-                         size_t count, tern_rank_status_t state, int32_t *ranks)
+static void write_list(FILE *stream, const char *lead, rank_t **ranks, size_t count)
 {
-    size_t found = 0;
-    for (size_t i = 0; i < count; i++)
-        if (all[i]->state == state)
-            ranks[found++] = all[i]->rank;
-    if (!found)
+    if (!count)
         return;
-    fprintf(stream, "  %s: ", lead);
-    write_ranks(stream, ranks, found);
+    fputs(lead, stream);
+    tern_hang_write_ranks(stream, ranks, count);
     fputc('\n', stream);
 }
 
-void tern_rank_states_write(FILE *stream, tern_rank_state_t *const *all, size_t count)
+/* Has `write` describe each kind, up to a limit. */
+static void write_kinds(FILE *stream, rank_t **ranks, size_t count,
+                        bool (*are_alike)(rank_t *, rank_t *),
+                        void (*write)(FILE *, rank_t **, size_t), const char *lead_of_rest)
 {
-    write_cycles(stream, all, count);
-    int32_t *ranks = tern_calloc(count, sizeof *ranks);
-    tern_rank_state_t **left = tern_calloc(2 * count, sizeof(tern_rank_state_t *));
-    tern_rank_state_t **members = left + count;
-    size_t left_count = 0;
-    for (size_t i = 0; i < count; i++)
-        if (all[i]->state == TERN_STALLED)
-            left[left_count++] = all[i];
-    for (size_t kinds = 0; left_count && kinds < MOST_KINDS; kinds++) {
-        const tern_rank_state_t *model = left[0];
-        size_t member_count = 0, kept = 0;
-        for (size_t i = 0; i < left_count; i++)
-            *(are_alike(model, left[i]) ? &members[member_count++] : &left[kept++]) = left[i];
-        left_count = kept;
-        write_kind(stream, members, member_count, ranks);
+    for (size_t kinds = 0; count && kinds < MOST_KINDS; kinds++) {
+        size_t alike = gather_alike(ranks, count, are_alike);
+        write(stream, ranks, alike);
+        ranks += alike;
+        count -= alike;
     }
-    write_others(stream, "Waiting in other ways", left, left_count, TERN_STALLED, ranks);
-    write_others(stream, "Not answering, so computing or stuck outside MPI", all, count,
-                 TERN_SILENT, ranks);
-    write_others(stream, "Getting on", all, count, TERN_MOVING, ranks);
-    free(left);
+    write_list(stream, lead_of_rest, ranks, count);
+}
+
+static void write_stack(FILE *stream, rank_t **members, size_t count)
+{
+    rank_t *first = members[0];
+    const char *call = first->state->stack.call;
+    bool is_outside = first->state->status == TERN_OUTSIDE;
+    fprintf(stream, "  %s%s: ", is_outside && !*call ? "Outside MPI" : "In ",
+            *call || is_outside ? call : "MPI");
+    tern_hang_write_ranks(stream, members, count);
+    fputc('\n', stream);
+    for (size_t i = 0; i < first->depth; i++) {
+        fputs(i || *call || !is_outside ? "    called by " : "    in ", stream);
+        tern_source_write(stream, first->sources[i], true);
+        fputc('\n', stream);
+    }
+    if (!first->depth && is_outside)
+        fputs("    Its frames need a tern that is built with libdw, and the right to ptrace.\n",
+              stream);
+    write_kinds(stream, members, count, wait_alike, write_waits, "    Waiting in other ways: ");
+}
+
+static size_t select_ranks(const tern_hang_t *hang, tern_rank_status_t status, rank_t **selected)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < hang->count; i++)
+        if (hang->ranks[i].state->status == status)
+            selected[count++] = &hang->ranks[i];
+    return count;
+}
+
+static bool is_suspect(const tern_hang_t *hang, rank_t *rank)
+{
+    for (size_t i = 0; i < hang->finding_count; i++)
+        for (size_t k = 0; k < hang->findings[i].suspect_count; k++)
+            if (hang->findings[i].suspects[k] == rank->state->rank)
+                return true;
+    return false;
+}
+
+void tern_hang_write(FILE *stream, const tern_hang_t *hang, const char *occasion)
+{
+    for (size_t i = 0; i < hang->finding_count; i++)
+        fprintf(stream, "tern: %s\n", hang->findings[i].text);
+    if (hang->omitted_findings)
+        fprintf(stream, "tern: there are %zu more such causes.\n", hang->omitted_findings);
+    fprintf(stream, "tern: %s\n", occasion);
+
+    /* The suspects come first, so that the limits do not hide them. */
+    rank_t **ranks = tern_calloc(hang->count, sizeof(rank_t *));
+    size_t count = 0;
+    for (int wants_suspects = 1; wants_suspects >= 0; wants_suspects--)
+        for (rank_t *rank = hang->ranks; rank < hang->ranks + hang->count; rank++)
+            if (rank->state->status > TERN_MOVING && is_suspect(hang, rank) == wants_suspects)
+                ranks[count++] = rank;
+    write_kinds(stream, ranks, count, have_one_stack, write_stack, "  In other places: ");
+    write_list(stream, "  Not answering, so computing or stuck outside MPI: ", ranks,
+               select_ranks(hang, TERN_SILENT, ranks));
+    write_list(stream, "  Getting on: ", ranks, select_ranks(hang, TERN_MOVING, ranks));
     free(ranks);
 }

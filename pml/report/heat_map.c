@@ -1,21 +1,16 @@
 /* Who sent how much to whom, as a picture. */
-#include "pml/report/html.h"
 #include "pml/report/page.h"
-#include "util/memory.h"
 
 enum { SIDE = 600, MARGIN = 56, SHADES = 7, MOST_TICKS = 10 };
 
 typedef struct map {
     size_t ranks, width, bins, cell;
     unsigned top, step; /* binary logarithms: of the largest cell, and from shade to shade */
-    tern_amount_t cells[TERN_PAGE_BINS][TERN_PAGE_BINS];
+    const tern_amount_t (*cells)[TERN_BINS];
 } map_t;
 
-static void fill(map_t *map, const tern_rank_traffic_t *ranks)
+static void choose_shades(map_t *map)
 {
-    for (size_t rank = 0; rank < map->ranks; rank++)
-        for (size_t bin = 0; bin < map->bins; bin++)
-            tern_amount_add(&map->cells[rank / map->width][bin], ranks[rank].to_bins[bin]);
     uint64_t least = UINT64_MAX, most = 1;
     for (size_t i = 0; i < map->bins * map->bins; i++) {
         uint64_t bytes = map->cells[i / map->bins][i % map->bins].bytes;
@@ -49,8 +44,8 @@ static void write_cell(FILE *page, const map_t *map, size_t row, size_t column)
     write_ranks(page, map, row);
     fputs(" to ", page);
     write_ranks(page, map, column);
-    fprintf(page, ": %s in %s messages</title></rect>\n", tern_html_bytes(amount.bytes).text,
-            tern_html_count(amount.messages).text);
+    fprintf(page, ": %s in %s messages</title></rect>\n", tern_bytes_figure(amount.bytes).text,
+            tern_count_figure(amount.messages).text);
 }
 
 static void write_axes(FILE *page, const map_t *map)
@@ -81,21 +76,21 @@ static void write_legend(FILE *page, const map_t *map)
             break;
         }
         fprintf(page, "from %s</span> ",
-                tern_html_bytes(UINT64_C(1) << (map->top + 1 - (shade + 1) * map->step)).text);
+                tern_bytes_figure(UINT64_C(1) << (map->top + 1 - (shade + 1) * map->step)).text);
     }
     fputs("</p>\n", page);
 }
 
-void tern_page_write_heat_map(FILE *page, const tern_rank_traffic_t *ranks, size_t count)
+void tern_page_write_heat_map(FILE *page, const tern_summary_t *summary)
 {
-    map_t *map = tern_calloc(1, sizeof *map);
-    map->ranks = count;
-    map->width = tern_page_bin_width(count);
+    size_t count = summary->rank_count;
+    map_t *map = &(map_t){.ranks = count, .cells = summary->cells};
+    map->width = tern_bin_width(count);
     map->bins = (count + map->width - 1) / map->width;
     map->cell = tern_min(SIDE / map->bins, 60);
-    fill(map, ranks);
+    choose_shades(map);
 
-    fputs("<h2>Who sent how much to whom</h2>\n<p>", page);
+    fputs("<h3>Who sent how much to whom</h3>\n<p>", page);
     if (map->width > 1)
         fprintf(page, "A row or column stands for %zu ranks. ", map->width);
     size_t side = map->bins * map->cell + MARGIN + 12;
@@ -111,5 +106,4 @@ void tern_page_write_heat_map(FILE *page, const tern_rank_traffic_t *ranks, size
     write_axes(page, map);
     fputs("</svg>\n", page);
     write_legend(page, map);
-    free(map);
 }

@@ -4,7 +4,7 @@
 #include "pml/engine/worker.h"
 #include "util/clock.h"
 
-/* A rank that has not looked for so long was computing, and what it was asked is out of date. */
+/* A rank that has not looked for so long was computing. */
 #define TERN_ABSENCE TERN_SECOND
 
 typedef struct tern_idle_time {
@@ -14,6 +14,12 @@ typedef struct tern_idle_time {
      * query, to connect, so the idle time that mere polling has ended is kept for a moment. */
     int64_t last_query, ended, ended_at;
 } tern_idle_time_t;
+
+/* Tells whether a message has moved since the last look. */
+static inline bool tern_idle_time_is_over(const tern_idle_time_t *idle)
+{
+    return tern_progress_watch(&tern_engine.message_progress) != idle->message_progress;
+}
 
 /* `gap` has passed since the last look. Returns whether the rank has made progress in it. */
 static inline bool tern_idle_time_update(tern_idle_time_t *idle, int64_t time, int64_t gap)

@@ -38,6 +38,6 @@ void tern_report_memory(void)
             "tern: messages that rank %d has not received yet take %zu MiB there. Most of them, "
             "%zu, are from rank %d of %s, the latest with tag %d.\n",
             tern_host_rank(tern_host_self()), (size_t)tern_stores_used() / TERN_MIB,
-            (size_t)culprit.kept, culprit.envelope.source, tern_comm_name(culprit.context->comm),
-            culprit.envelope.tag);
+            (size_t)culprit.kept, culprit.envelope.source,
+            tern_comm_name(culprit.context->comm).text, culprit.envelope.tag);
 }

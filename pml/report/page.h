@@ -1,66 +1,20 @@
-/* The page about a job's traffic. Plain C. */
+/* The parts of the page, and what they share. Plain C. */
 #pragma once
 
-#include <stdio.h>
+#include "pml/report/summary.h"
+#include "pml/report/words.h"
 
-#include "util/tuner.h"
+/* Writes the text so that it stays text. */
+void tern_html_text(FILE *page, const char *text);
 
-enum {
-    TERN_PAGE_BINS = 100, /* the heat map's most rows and columns */
-    TERN_PAGE_SIZES = 18, /* empty, up to 4 bytes, up to 16, and so on */
-    TERN_PAGE_NAMES = 6,
-    TERN_PAGE_NAME_SIZE = 64,
-};
+/* Closes the stream, and does the same with what has been written to it. */
+void tern_html_flush(FILE *page, tern_text_t *text);
 
-typedef struct tern_amount {
-    uint64_t messages, bytes;
-} tern_amount_t;
+/* These two write a table's cell. */
+void tern_html_bar(FILE *page, uint64_t part, uint64_t whole);
+void tern_html_rank(FILE *page, const tern_summary_t *summary, size_t rank);
 
-typedef struct tern_named_amount {
-    char name[TERN_PAGE_NAME_SIZE];
-    tern_amount_t amount;
-} tern_named_amount_t;
-
-/* This is what one rank has sent, and how it has fared. */
-typedef struct tern_rank_traffic {
-    char program[TERN_PAGE_NAME_SIZE], host[TERN_PAGE_NAME_SIZE];
-    tern_amount_t to_bins[TERN_PAGE_BINS];
-    tern_amount_t sizes[TERN_PAGE_SIZES];
-    tern_named_amount_t transports[TERN_PAGE_NAMES], communicators[TERN_PAGE_NAMES];
-    tern_amount_t to_favourite;
-    uint64_t favourite;       /* the other rank that got most bytes */
-    uint64_t detoured_bytes;  /* to a rank of the same node, through a network */
-    uint64_t unexpected_peak; /* bytes */
-    uint64_t throttled_time;  /* nanoseconds */
-    uint64_t budget_raises, out_of_order;
-    tern_amount_t chosen[TERN_VARIANTS]; /* as in protocol/choice.h */
-} tern_rank_traffic_t;
-
-static inline size_t tern_page_bin_width(size_t ranks)
-{
-    return (ranks + TERN_PAGE_BINS - 1) / TERN_PAGE_BINS;
-}
-
-static inline size_t tern_page_size_class(size_t size)
-{
-    return size ? tern_min(tern_log2(tern_max(size - 1, 1)) / 2 + 1, TERN_PAGE_SIZES - 1) : 0;
-}
-
-static inline void tern_amount_add(tern_amount_t *sum, tern_amount_t amount)
-{
-    sum->messages += amount.messages;
-    sum->bytes += amount.bytes;
-}
-
-/* The last entry of a full list takes in all further names. */
-void tern_named_amount_add(tern_named_amount_t *list, size_t capacity, const char *name,
-                           tern_amount_t amount);
-
-/* Puts the most bytes first. Returns how many are in use. */
-size_t tern_named_amounts_sort(tern_named_amount_t *list, size_t capacity);
-
-void tern_page_write(FILE *page, const tern_rank_traffic_t *ranks, size_t count);
-
-/* Its parts are in heat_map.c and advice.c. */
-void tern_page_write_heat_map(FILE *page, const tern_rank_traffic_t *ranks, size_t count);
-void tern_page_write_advice(FILE *page, const tern_rank_traffic_t *ranks, size_t count);
+/* These are in page_time.c, page_traffic.c and heat_map.c. */
+void tern_page_write_time(FILE *page, const tern_summary_t *summary);
+void tern_page_write_traffic(FILE *page, const tern_summary_t *summary);
+void tern_page_write_heat_map(FILE *page, const tern_summary_t *summary);

@@ -1,20 +1,23 @@
-/* Sends stall queries, and collects the replies. */
+/* Sends stall queries, and collects the replies. Most of a reply is zeros, which do not travel. */
 #include "pml/report/query.h"
 
 #include "pml/protocol/packets.h"
+#include "pml/report/words.h"
 #include "util/clock.h"
 #include "util/memory.h"
 
-typedef struct reply {
-    tern_rank_state_t rank_state;
-    size_t lines_missing;
-} reply_t;
+enum { PIECES = (sizeof(tern_reply_t) + TERN_QUERY_PIECE - 1) / TERN_QUERY_PIECE };
+
+typedef struct entry {
+    tern_reply_t *reply;
+    size_t pieces_missing; /* SIZE_MAX before the first */
+} entry_t;
 
 static struct {
-    tern_table_t replies; /* by rank */
+    tern_table_t entries; /* by rank */
     tern_query_header_t question;
     size_t unanswered;
-    int64_t last_news;
+    int64_t last_news, patience;
 } query;
 
 static void send_to(uint32_t rank, const tern_query_header_t *header)
@@ -23,97 +26,133 @@ static void send_to(uint32_t rank, const tern_query_header_t *header)
                          header, sizeof *header);
 }
 
-static reply_t *add_reply(int32_t rank)
+static void add_entry(uint32_t rank, entry_t entry)
 {
-    reply_t *reply = tern_calloc(1, sizeof *reply);
-    reply->rank_state.rank = rank;
-    tern_table_claim(&query.replies, rank)->value = reply;
-    return reply;
+    entry_t *kept = tern_table_claim(&query.entries, rank)->value = tern_malloc(sizeof *kept);
+    *kept = entry;
 }
 
-static void query_rank(int32_t rank, tern_query_kind_t kind)
+static void query_rank(int32_t rank)
 {
-    if (rank < 0 || (size_t)rank >= tern_host_job_size() || tern_table_find(&query.replies, rank) ||
-        query.replies.count >= TERN_QUERY_BLOCK + TERN_QUERY_BLOCK / 4)
+    if (rank < 0 || (size_t)rank >= tern_host_job_size() || tern_table_find(&query.entries, rank) ||
+        query.entries.count >= TERN_QUERY_BLOCK + TERN_QUERY_BLOCK / 4)
         return;
-    add_reply(rank)->lines_missing = SIZE_MAX;
+    add_entry(rank, (entry_t){tern_calloc(1, sizeof(tern_reply_t)), SIZE_MAX});
     query.unanswered++;
-    query.question.kind = kind;
     send_to(rank, &query.question);
 }
 
-void tern_query_begin(const tern_rank_state_t *own, bool of_block, int64_t threshold)
+void tern_query_begin(tern_query_header_t question, tern_reply_t *own, int64_t patience)
 {
-    query.question = (tern_query_header_t){
-        .rank = own->rank, .number = query.question.number + 1, .threshold = threshold};
+    question.rank = own->state.rank;
+    question.number = query.question.number + 1;
+    query.question = question;
     query.unanswered = 0;
-    add_reply(own->rank)->rank_state = *own;
-    int32_t first = own->rank / TERN_QUERY_BLOCK * TERN_QUERY_BLOCK;
-    for (int32_t rank = first; of_block && rank < first + TERN_QUERY_BLOCK; rank++)
-        query_rank(rank, TERN_QUERY_OF_BLOCK);
-    query_rank(own->awaited, TERN_QUERY_OF_ONE);
+    query.patience = patience;
+    add_entry(question.rank, (entry_t){own, 0});
+    int32_t first = own->state.rank / TERN_QUERY_BLOCK * TERN_QUERY_BLOCK;
+    for (int32_t rank = first; rank < first + TERN_QUERY_BLOCK; rank++)
+        query_rank(rank);
+    query.question.kind = TERN_QUERY_OF_ONE;
+    query_rank(own->state.awaited);
     query.last_news = tern_now();
 }
 
-void tern_query_take(const tern_query_header_t *answer)
+static size_t size_of_piece(size_t piece)
 {
-    const tern_slot_t *slot = tern_table_find(&query.replies, answer->rank);
-    reply_t *reply = slot ? slot->value : NULL;
-    if (!reply || !reply->lines_missing || answer->number != query.question.number ||
-        answer->line >= answer->line_count || answer->line_count > TERN_MOST_LINES)
+    return tern_min(sizeof(tern_reply_t) - piece * TERN_QUERY_PIECE, TERN_QUERY_PIECE);
+}
+
+void tern_query_take(const tern_query_header_t *piece)
+{
+    const tern_slot_t *slot = tern_table_find(&query.entries, piece->rank);
+    entry_t *entry = slot ? slot->value : NULL;
+    if (!entry || !entry->pieces_missing || piece->number != query.question.number ||
+        piece->piece >= PIECES || !piece->piece_count)
         return;
-    tern_rank_state_t *rank_state = &reply->rank_state;
-    snprintf(rank_state->lines[answer->line], TERN_LINE_SIZE, "%.*s", TERN_LINE_SIZE - 1,
-             answer->text);
-    tern_make_printable(rank_state->lines[answer->line]);
+    memcpy((char *)entry->reply + (size_t)piece->piece * TERN_QUERY_PIECE, piece->data,
+           size_of_piece(piece->piece));
     query.last_news = tern_now();
-    reply->lines_missing = tern_min(reply->lines_missing, answer->line_count) - 1;
-    if (reply->lines_missing)
+    entry->pieces_missing = tern_min(entry->pieces_missing, piece->piece_count) - 1;
+    if (entry->pieces_missing)
         return;
     query.unanswered--;
-    rank_state->line_count = answer->line_count;
-    rank_state->state = answer->is_stalled ? TERN_STALLED : TERN_MOVING;
-    rank_state->awaited = answer->awaited < 0 ? TERN_NOBODY : answer->awaited;
-    if (answer->is_stalled)
-        query_rank(answer->awaited, TERN_QUERY_OF_ONE);
+    if (entry->reply->state.status == TERN_STALLED)
+        query_rank(entry->reply->state.awaited);
 }
 
 bool tern_query_is_over(void)
 {
-    return !query.unanswered || tern_now() - query.last_news > TERN_SECOND;
+    return !query.unanswered || tern_now() - query.last_news > query.patience;
+}
+
+/* It has come from the wire, and its names from the application. */
+static void make_safe(tern_rank_state_t *state)
+{
+    state->status = state->status < TERN_STATUSES ? state->status : TERN_SILENT;
+    state->line_count = tern_min(state->line_count, TERN_MOST_LINES);
+    state->stack.count = tern_min(state->stack.count, TERN_MOST_FRAMES);
+    tern_make_printable(state->host, sizeof state->host);
+    tern_make_printable(state->window, sizeof state->window);
+    tern_make_printable(state->mismatch, sizeof state->mismatch);
+    tern_make_printable(state->stack.call, sizeof state->stack.call);
+    for (size_t i = 0; i < TERN_MOST_LINES; i++)
+        tern_make_printable(state->lines[i], TERN_LINE_SIZE);
+    for (size_t i = 0; i < TERN_MOST_FRAMES; i++)
+        tern_make_printable(state->stack.frames[i].module, TERN_PATH_SIZE);
 }
 
 static int by_rank(const void *a, const void *b)
 {
-    return (*(tern_rank_state_t *const *)a)->rank - (*(tern_rank_state_t *const *)b)->rank;
+    return (*(tern_reply_t *const *)a)->state.rank - (*(tern_reply_t *const *)b)->state.rank;
 }
 
-void tern_query_end(FILE *stream)
+tern_reply_t **tern_query_replies(size_t *count)
 {
-    tern_rank_state_t **all = tern_calloc(query.replies.count + 1, sizeof(tern_rank_state_t *));
-    size_t count = 0;
-    for (size_t at = 0; at < query.replies.capacity; at++)
-        if (query.replies.slots[at].value)
-            all[count++] = query.replies.slots[at].value;
-    qsort(all, count, sizeof(tern_rank_state_t *), by_rank);
-    if (stream)
-        tern_rank_states_write(stream, all, count);
-    while (count)
-        free(all[--count]);
-    free(all);
-    tern_table_destruct(&query.replies);
+    tern_reply_t **all = tern_calloc(query.entries.count, sizeof(tern_reply_t *));
+    *count = 0;
+    for (size_t at = 0; at < query.entries.capacity; at++) {
+        const entry_t *entry = query.entries.slots[at].value;
+        if (!entry)
+            continue;
+        tern_reply_t *reply = all[(*count)++] = entry->reply;
+        if (entry->pieces_missing)
+            *reply = (tern_reply_t){.state.awaited = TERN_NOBODY};
+        reply->state.rank = (int32_t)query.entries.slots[at].key;
+        make_safe(&reply->state);
+    }
+    qsort(all, *count, sizeof(tern_reply_t *), by_rank);
+    return all;
 }
 
-void tern_query_reply(const tern_query_header_t *question, const tern_rank_state_t *own)
+void tern_query_end(void)
 {
-    tern_query_header_t answer = {.kind = TERN_QUERY_REPLY,
-                                  .is_stalled = own->state == TERN_STALLED,
-                                  .rank = own->rank,
-                                  .number = question->number,
-                                  .awaited = own->awaited};
-    answer.line_count = answer.is_stalled ? own->line_count : 1;
-    for (; answer.line < answer.line_count; answer.line++) {
-        snprintf(answer.text, sizeof answer.text, "%s", own->lines[answer.line]);
+    for (size_t at = 0; at < query.entries.capacity; at++) {
+        entry_t *entry = query.entries.slots[at].value;
+        if (entry)
+            free(entry->reply);
+        free(entry);
+    }
+    tern_table_destruct(&query.entries);
+}
+
+static bool has_content(const tern_reply_t *reply, size_t piece)
+{
+    static const char zeros[TERN_QUERY_PIECE];
+    return memcmp((const char *)reply + piece * TERN_QUERY_PIECE, zeros, size_of_piece(piece));
+}
+
+void tern_query_reply(const tern_query_header_t *question, const tern_reply_t *own)
+{
+    tern_query_header_t answer = {
+        .kind = TERN_QUERY_REPLY, .rank = own->state.rank, .number = question->number};
+    for (size_t piece = 0; piece < PIECES; piece++)
+        answer.piece_count += has_content(own, piece);
+    for (size_t piece = 0; piece < PIECES; piece++) {
+        if (!has_content(own, piece))
+            continue;
+        answer.piece = (uint16_t)piece;
+        memcpy(answer.data, (const char *)own + piece * TERN_QUERY_PIECE, size_of_piece(piece));
         send_to(question->rank, &answer);
     }
 }

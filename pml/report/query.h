@@ -2,20 +2,25 @@
  */
 #pragma once
 
-#include "pml/report/rank_state.h"
+#include "pml/core/wire.h"
+#include "pml/report/record.h"
 
-/* The ranks of such a block share one report. A larger one would need too many connections. */
-enum { TERN_QUERY_BLOCK = 512 };
+typedef struct tern_reply {
+    tern_rank_state_t state;
+    tern_rank_record_t record; /* zeros unless the question has an end */
+} tern_reply_t;
 
-/* It asks the whole block, or only those that are waited for. A rank counts as stalled after
- * `threshold` nanoseconds. */
-void tern_query_begin(const tern_rank_state_t *own, bool of_block, int64_t threshold);
-void tern_query_take(const tern_query_header_t *answer);
+/* Sends the question to this rank's block, and later to the ranks that those wait for. It takes
+ * over `own`. A rank that has not answered within `patience` nanoseconds counts as silent. */
+void tern_query_begin(tern_query_header_t question, tern_reply_t *own, int64_t patience);
+void tern_query_take(const tern_query_header_t *piece);
 
 /* All have answered, or the rest will not. */
 bool tern_query_is_over(void);
 
-/* Writes the findings, unless the stream is null. */
-void tern_query_end(FILE *stream);
+/* Returns the replies in order of rank, in an array for the caller to free. They last until
+ * tern_query_end. */
+tern_reply_t **tern_query_replies(size_t *count);
+void tern_query_end(void);
 
-void tern_query_reply(const tern_query_header_t *question, const tern_rank_state_t *own);
+void tern_query_reply(const tern_query_header_t *question, const tern_reply_t *own);

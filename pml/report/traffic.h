@@ -1,21 +1,19 @@
-/* What pml_tern_report records, and how it gets to rank 0.
- *
- * A job with that setting makes no injected sends, so the others pay nothing for it. */
+/* Counts what this rank sends, for the report. */
 #pragma once
 
 #include "pml/core/context.h"
+#include "pml/report/record.h"
 
-/* Ends the job at once if the page could not be written. */
-void tern_traffic_open(void);
+void tern_traffic_count(ompi_communicator_t *comm, int destination, size_t size);
 
-/* All ranks take part in the report or none does, so the setting of rank 0 decides. This is for the
- * time between the modex and the first message. */
-void tern_traffic_join(void);
+/* The communicator is the window's own. */
+void tern_traffic_count_access(ompi_communicator_t *comm, int target, size_t size,
+                               tern_access_kind_t kind);
 
-void tern_traffic_count(tern_context_t *context, size_t size);
+/* This precedes a communicator's end. */
+void tern_traffic_keep_name(ompi_communicator_t *comm);
 
-/* This precedes a communicator's end. With MPI_COMM_WORLD all ranks take part, and write the
- * page. */
-void tern_traffic_conclude(ompi_communicator_t *comm);
+/* The record is zeros before. */
+void tern_traffic_describe(tern_rank_traffic_t *own);
 
 void tern_traffic_close(void);

@@ -1,7 +1,7 @@
-# TERN_TRANSPORT(OPTION, NAME, MODULES, WHAT, PACKAGES): a transport is built if its library is
+# TERN_OPTIONAL_LIBRARY(OPTION, NAME, MODULES, WHAT, PACKAGES): a part is built if its library is
 # there. It is an error if --with-OPTION has asked for it and it is not. Sets NAME_CFLAGS, NAME_LIBS,
 # the conditional HAVE_NAME, and NAME_summary.
-AC_DEFUN([TERN_TRANSPORT], [
+AC_DEFUN([TERN_OPTIONAL_LIBRARY], [
 AC_ARG_WITH([$1], [AS_HELP_STRING([--with-$1@<:@=DIR@:>@],
     [insist on $4, which may be under DIR; --without-$1 leaves it out @<:@default: use it if it is there@:>@])])
 AS_CASE([$with_$1], [''|yes|no], [], [
