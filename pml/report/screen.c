@@ -4,7 +4,7 @@
 #include "util/memory.h"
 
 enum { COLUMNS = 79, VERDICT_LINES = 6, ADVICE_LINES = 3, MOST_RANKS = 4, MOST_SITES = 4 };
-enum { CALL_COLUMNS = 62, COURSE_COLUMNS = 50 };
+enum { CALL_COLUMNS = 58, COURSE_COLUMNS = 50 };
 
 /* Returns how much of the text fits, if it may be broken anywhere but within a character. */
 static int fitting(const char *text, int columns)
@@ -60,21 +60,22 @@ static void write_ranks(FILE *stream, const tern_summary_t *summary)
     }
 }
 
-/* A long name loses its middle, so that the call, the file and the line stay. */
+/* A long name loses its beginning, so that the file and the line stay. */
 static void write_sites(FILE *stream, const tern_summary_t *summary)
 {
     for (size_t i = 0; i < tern_min(summary->site_count, MOST_SITES); i++) {
         const tern_job_site_t *site = &summary->sites[i];
-        tern_text_t call;
-        tern_call_write(tern_text_open(&call), site->sum.call, site->source);
-        const char *text = tern_text_close(&call), *end = "";
-        if (call.size > CALL_COLUMNS)
-            end = text + fitting(text, (int)call.size - CALL_COLUMNS / 2 + 6);
-        fprintf(
-            stream, "%s%9s %3u%%  %.*s%s%s\n", i ? "" : "\n", tern_time_figure(site->sum.time).text,
-            tern_percent(site->sum.time, summary->times.moving + summary->times.waiting),
-            fitting(text, *end ? CALL_COLUMNS / 2 : CALL_COLUMNS), text, *end ? "..." : "", end);
-        free(call.text);
+        tern_text_t source;
+        tern_source_write(tern_text_open(&source), site->source, false);
+        const char *text = tern_text_close(&source);
+        int room = CALL_COLUMNS - (int)strlen(site->sum.call);
+        bool is_cut = (int)source.size > room;
+        fprintf(stream, "%s%9s %3u%%  %s %s%s\n", i ? "" : "\n",
+                tern_time_figure(site->sum.time).text,
+                tern_percent(site->sum.time, summary->times.moving + summary->times.waiting),
+                site->sum.call, is_cut ? "..." : "in ",
+                is_cut ? text + fitting(text, (int)source.size - room) : text);
+        free(source.text);
     }
 }
 

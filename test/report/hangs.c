@@ -77,6 +77,8 @@ static void absent_root(void)
         printf("process 0 %d\n", getpid());
         fflush(stdout);
         sleep(100);
+        puts("woke up");
+        fflush(stdout);
     }
     MPI_Recv(data, 1, MPI_INT, 0, 7, WORLD, MPI_STATUS_IGNORE);
 }
@@ -120,6 +122,77 @@ static void withheld(void)
     MPI_Recv(data, 1, MPI_INT, 1 - rank, 42, WORLD, MPI_STATUS_IGNORE);
 }
 
+static void keep_busy(double seconds)
+{
+    double end = MPI_Wtime() + seconds;
+    for (int goes_on = 1; goes_on; usleep(1000)) {
+        int own = MPI_Wtime() < end;
+        MPI_Sendrecv(&own, 1, MPI_INT, 1 - rank, 0, &goes_on, 1, MPI_INT, 1 - rank, 0, WORLD,
+                     MPI_STATUS_IGNORE);
+        goes_on &= own;
+    }
+}
+
+static void busy_for_ever(void)
+{
+    MPI_Barrier(WORLD);
+    printf("process %d %d\n", rank, getpid());
+    fflush(stdout);
+    keep_busy(1000);
+}
+
+static void busy_then_asleep(void)
+{
+    if (rank == 2)
+        MPI_Recv(data, 1, MPI_INT, 0, 7, WORLD, MPI_STATUS_IGNORE);
+    keep_busy(5);
+    if (rank == 0)
+        fputs("the pair is done\n", stderr);
+    sleep(100);
+}
+
+static MPI_Win named_window(void)
+{
+    MPI_Win window;
+    MPI_Win_create(data, sizeof data, 1, MPI_INFO_NULL, WORLD, &window);
+    MPI_Win_set_name(window, "halo");
+    return window;
+}
+
+/* Rank 1 keeps the lock until it hears from rank 2, which wants that lock first. */
+static void lock_held(void)
+{
+    MPI_Win window = named_window();
+    if (rank == 2)
+        MPI_Recv(NULL, 0, MPI_INT, 1, 0, WORLD, MPI_STATUS_IGNORE);
+    if (rank > 0) {
+        MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 0, 0, window);
+        MPI_Put(&rank, 1, MPI_INT, 0, 0, 1, MPI_INT, window);
+        MPI_Win_flush(0, window);
+    }
+    if (rank == 1)
+        MPI_Send(NULL, 0, MPI_INT, 2, 0, WORLD);
+    MPI_Recv(NULL, 0, MPI_INT, 2, 0, WORLD, MPI_STATUS_IGNORE);
+}
+
+static void no_post(void)
+{
+    MPI_Win window = named_window();
+    MPI_Group all, target;
+    MPI_Win_get_group(window, &all);
+    MPI_Group_incl(all, 1, (int[]){1}, &target);
+    if (rank == 0) {
+        MPI_Win_start(target, 0, window);
+        MPI_Win_complete(window);
+    }
+    MPI_Win_fence(0, window);
+}
+
+static void all_take_any(void)
+{
+    MPI_Recv(data, 1, MPI_INT, MPI_ANY_SOURCE, 7, WORLD, MPI_STATUS_IGNORE);
+}
+
 static void unreceived(void)
 {
     for (int i = 0; rank == 0 && i < 3; i++)
@@ -136,6 +209,11 @@ int main(int argc, char **argv)
                                         {"late_sender", late_sender},
                                         {"slow_but_moving", slow_but_moving},
                                         {"withheld", withheld},
+                                        {"busy_for_ever", busy_for_ever},
+                                        {"busy_then_asleep", busy_then_asleep},
+                                        {"lock_held", lock_held},
+                                        {"no_post", no_post},
+                                        {"all_take_any", all_take_any},
                                         {"unreceived", unreceived},
                                         {0}};
     return run_cases(argc, argv, MPI_THREAD_SINGLE, cases);

@@ -1,4 +1,4 @@
-"""The page about a job's traffic, as a real browser reads it."""
+"""The report's page, as a real browser reads it."""
 
 import os
 import re
@@ -54,7 +54,7 @@ def test_figures_and_names(sanitized, tmp_path):
     page = in_browser(tmp_path / "my run.html")
     assert not {"img", "b", "script"} & set(page.elements)
     assert page.row(MARKUP) == ["50", "9.3 MiB"]
-    assert page.texts.count("The traffic of <b>app") == 2
+    assert page.texts.count("A run of <b>app") == 2
     assert page.has(r"^rank 4 to rank 0: 3\.1 MiB in 1\d messages")
     assert page.row("up to 64 KiB") == ["10", "640 KiB"]
     assert page.row("shm")[1] == "9.3 MiB"
@@ -80,13 +80,27 @@ def test_advice(tern, tmp_path, transport):
     assert not page.has("Nothing in these numbers")
 
 
-def test_thousand_ranks(sanitized, tmp_path):
-    path = tmp_path / "many.html"
-    path.write_text(sanitized.run([sanitized.program("page_of_many")]))
-    page = in_browser(path)
-    assert page.has("A row or column stands for 10 ranks") and page.has("Rank 0 sent")
-    assert page.elements.count("rect") <= 100 * 100 + 1
-    assert page.elements.count("tr") < 70
+@pytest.mark.parametrize("hangs", [False, True])
+def test_markup_in_functions_files_and_communicators(reported, compiled, hangs):
+    run = reported(compiled("mpicxx", "markup.cc", "-g"), *["hangs"] * hangs, hangs=hangs)
+    page = in_browser(run.page)
+    assert not {"img", "b", "script"} & set(page.elements)
+    call = r"MPI_Barrier, called by .*meet<script>.* at <img src=x onerror=alert\(1\)>\.cc:100"
+    assert page.has(f"The ranks waited longest in {call}") and page.has(f"^{call}$")
+    assert page.has("% of that for rank 1") and page.has(
+        r"^from .*, with rank 1 late: \d+% waiting"
+    )
+    assert page.has('^</pre><b>"')
+    assert page.has('Rank 0 waits .* on </pre><b>"') == hangs
+
+
+def test_ten_thousand_ranks(sanitized, tmp_path):
+    sanitized.run([sanitized.program("made_up_job"), 10000], cwd=tmp_path)
+    page = in_browser(tmp_path / "job.html")
+    assert page.has("% of that for rank 7777") and page.has("^ranks 0-7776, 7778-9999$")
+    assert page.has("A row or column stands for 100 ranks") and page.has("Rank 0 sent")
+    assert page.elements.count("rect") <= 100 * 100 + 2 * 3 * 100 + 3
+    assert page.elements.count("tr") < 90
     assert page.has("^<i>node")
 
 

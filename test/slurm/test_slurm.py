@@ -39,6 +39,23 @@ def test_srun(slurm):
     assert "<html" in (slurm.folder / "run.html").read_text()
 
 
+def test_tern_info_finds_the_ranks_of_srun(slurm, tern):
+    script = """eval "$(tern-info --env)"
+        srun -n 2 --mpi=pmix "$1" ring >log 2>&1 & srun=$!
+        trap 'kill -INT $srun; sleep 0.2; kill -INT $srun; wait' EXIT
+        until [ "$(grep -c process log)" = 2 ]; do sleep 0.1; done
+        sleep 1; tern-info --pid $srun"""
+    assert "wait for each other: 0 -> 1 -> 0" in slurm.run(script, words=[tern.program("hangs")])
+
+
+def test_stall_abort_under_srun(slurm, tern):
+    script = """eval "$(tern-info --env --stall 1 --stall-abort --report run.txt)"
+        srun -n 2 --mpi=pmix "$1" ring || echo "status $?" """
+    output = slurm.run(script, words=[tern.program("hangs")])
+    assert "wait for each other" in output and output.endswith("status 117\n"), output
+    assert (slurm.folder / "run.txt").read_text().startswith("The job hung")
+
+
 def test_tern_for_another_open_mpi(slurm, for_other_release):
     script = 'eval "$("$1" --env)"; srun -n 2 --mpi=pmix ./app'
     output = slurm.run(script, words=[for_other_release.tern_info], ok=False)
