@@ -116,9 +116,12 @@ static void on_busy_sender(FILE *stream, const tern_summary_t *summary)
     if (summary->known_count >= 8 && bytes >= 16 * TERN_MIB &&
         bytes > 4 * (summary->sent.bytes / summary->known_count))
         fprintf(stream,
-                "Rank %zu sent %u%% of all bytes. If it sends the same data to many, a collective "
+                "Rank %zu sent %s times as many bytes as the average. If it sends the same data to "
+                "many, a collective "
                 "call spreads that work.",
-                rank, tern_percent(bytes, summary->sent.bytes));
+                rank,
+                tern_count_figure(bytes / tern_max(summary->sent.bytes / summary->known_count, 1))
+                    .text);
 }
 
 static void on_disorder(FILE *stream, const tern_summary_t *summary)

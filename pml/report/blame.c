@@ -6,7 +6,7 @@
 #include "pml/report/summary.h"
 #include "util/memory.h"
 
-enum { UNRESOLVED = INT32_MIN, VISITED, LEAST_IN_SLICE = 4 /* instants */ };
+enum { UNRESOLVED = INT32_MIN, VISITED, LEAST_IN_SLICE = 12 /* instants */ };
 
 typedef struct instant {
     tern_activity_t *activities;
@@ -42,9 +42,17 @@ static void follow(const tern_summary_t *summary, size_t at, instant_t *instant)
                                   : activity == TERN_BUSY_IN_MPI ? TERN_AWAITING_BYTES
                                                                  : activity;
     }
-    for (size_t rank = 0; rank < summary->rank_count; rank++)
-        if (instant->activities[rank] > 0)
-            summary->rows[rank].samples[at] = outcome_of_wait_for(instant, (int32_t)rank);
+    for (size_t rank = 0; rank < summary->rank_count; rank++) {
+        if (instant->activities[rank] <= 0)
+            continue;
+        tern_activity_t outcome = outcome_of_wait_for(instant, (int32_t)rank);
+        summary->rows[rank].samples[at] = outcome;
+        tern_row_t *late = outcome > 0 ? &summary->rows[outcome - 1] : NULL;
+        if (late && late->late_until <= at) {
+            late->late_until = at + 1;
+            late->late_instants++;
+        }
+    }
 }
 
 static bool is_waiting(tern_activity_t activity)

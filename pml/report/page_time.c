@@ -136,7 +136,7 @@ static void write_waiters(FILE *page, const tern_summary_t *summary, int32_t lat
 
 static void write_causes(FILE *page, const tern_summary_t *summary)
 {
-    uint64_t waiting = summary->times.waiting;
+    uint64_t waiting = summary->times.waiting, rest = waiting;
     if (!summary->cause_count)
         return;
     fputs("<h2>Who waited for whom</h2>\n<p class=\"note\">A wait for a rank that was waiting too "
@@ -156,6 +156,13 @@ static void write_causes(FILE *page, const tern_summary_t *summary)
         fputs("<td class=\"words\">", page);
         write_waiters(page, summary, cause.rank);
         fputs("</td></tr>\n", page);
+        rest -= cause.time;
+    }
+    if (tern_percent(rest, waiting)) {
+        fprintf(page, "<tr><td>others, or not known</td><td>%s</td><td>%u%%</td>",
+                tern_time_figure(rest).text, tern_percent(rest, waiting));
+        tern_html_bar(page, rest, waiting);
+        fputs("<td></td></tr>\n", page);
     }
     fputs("</table>\n", page);
 }
@@ -166,10 +173,12 @@ static void write_sites(FILE *page, const tern_summary_t *summary)
     if (!summary->site_count)
         return;
     fputs("<h2>The costliest calls</h2>\n<table id=\"sites\"><tr><th>Call</th><th>All ranks</th>"
-          "<th>Of MPI's time</th><th class=\"bar\"></th><th>Longest on</th></tr>\n",
+          "<th>Share</th><th class=\"bar\"></th><th>Longest on</th></tr>\n",
           page);
     for (size_t i = 0; i < tern_min(summary->site_count, MOST_SITES); i++) {
         const tern_job_site_t *site = &summary->sites[i];
+        if (i && !tern_percent(site->sum.time, in_mpi))
+            break;
         tern_text_t text;
         fputs("<tr><td title=\"", page);
         tern_source_write(tern_text_open(&text), site->source, true);

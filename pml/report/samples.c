@@ -56,7 +56,7 @@ void tern_samples_resolve(tern_samples_t *samples, int64_t time, tern_activity_t
 /* Every rank still has the instants of so many doublings, unless it has run far past the end. */
 static unsigned common_doublings(int64_t end, size_t most)
 {
-    size_t room = most <= TERN_SAMPLES_IN_A_HANG ? TERN_SAMPLES_IN_A_HANG : TERN_MOST_SAMPLES;
+    size_t room = tern_min(2 * most, TERN_MOST_SAMPLES);
     unsigned doublings = 0;
     while ((uint64_t)end >> (FIRST_PERIOD_BITS + doublings) >= room)
         doublings++;

@@ -125,7 +125,7 @@ static void end_query(void)
     if (stall.client >= 0) {
         tern_hang_tell_client(stall.client);
         close(stall.client);
-    } else if (stall.reported_at) {
+    } else if (stall.reported_at && !tern_idle_time_is_over(&stall.idle)) {
         tern_hang_tell_user(stall.is_repeating, stall.end);
     }
     tern_query_end();

@@ -31,6 +31,7 @@ typedef struct tern_row {
     tern_times_t times;
     uint64_t idle_time, finalize_time;
     uint64_t caused;                       /* the others' waiting that ends at this rank */
+    uint32_t late_instants, late_until;    /* at how many it was the cause, and past the last */
     tern_blame_t causes[TERN_MOST_CAUSES]; /* of its own waiting, the longest first */
     tern_amount_t sent, to_favourite;
     uint64_t favourite, unexpected_peak, throttled_time, budget_raises;

@@ -7,6 +7,7 @@ enum {
     LEAST_WAITING_PERCENT = 5,
     LEAST_WAITING = 100000000, /* nanoseconds for each rank, which a start alone can cause */
     LATE_FACTOR = 3,           /* of the waiting that each of the other ranks has caused */
+    LEAST_INSTANTS = 8,        /* in a large job, some ranks are the last at fewer by chance */
     NOTABLE_DRIFT = 1000000,   /* nanoseconds */
 };
 
@@ -26,7 +27,8 @@ static size_t count_late_ranks(const tern_summary_t *summary)
     size_t late = 0, ranks = summary->rank_count;
     for (size_t i = 0; i < tern_min(summary->cause_count, (ranks + 1) / 2) && i + 1 < ranks; i++) {
         uint64_t time = summary->causes[i].time;
-        if (time < summary->causes[0].time / 4)
+        if (time < summary->causes[0].time / 4 ||
+            summary->rows[summary->causes[i].rank].late_instants < LEAST_INSTANTS)
             break;
         rest -= time;
         caused += time;

@@ -1,8 +1,9 @@
-/* made_up_job RANKS writes job.html, job.txt and job.json for a job that is too large to run here,
- * and prints its peak memory in KiB.
+/* made_up_job RANKS [balanced] writes job.html, job.txt and job.json for a job that is too large to
+ * run here, and prints its peak memory in KiB.
  *
  * The ranks exchange halos on a grid, and rank 0 sends to all. Each step ends in a reduction up a
- * binary tree. In the middle third of the run, one rank takes twice as long to compute. */
+ * binary tree. In the middle third of the run, one rank takes twice as long to compute, unless the
+ * job is balanced. */
 #include <sys/resource.h>
 
 #include "pml/report/summary.h"
@@ -13,6 +14,7 @@
 enum { SIDE = 10, STEP_PERCENT = 100, COMPUTING = 85, MOVING = 8 };
 
 static size_t ranks;
+static bool is_balanced;
 
 void tern_out_of_memory(size_t size)
 {
@@ -44,7 +46,7 @@ static tern_activity_t wait_in_tree(size_t rank, size_t late)
 
 static tern_activity_t activity_of(size_t rank, size_t instant, size_t instants)
 {
-    bool is_slow = instant * 3 / instants == 1;
+    bool is_slow = !is_balanced && instant * 3 / instants == 1;
     size_t late = is_slow ? ranks * 7 / 9 : tern_hash(instant) % ranks;
     size_t phase = (tern_hash(instant + 1) >> 32) % (STEP_PERCENT + is_slow * COMPUTING);
     if (phase < MOVING)
@@ -88,6 +90,7 @@ int main(int argc, char **argv)
 {
     static tern_rank_record_t record;
     ranks = argc > 1 ? tern_max(strtoul(argv[1], NULL, 10), 2) : 2;
+    is_balanced = argc > 2;
     tern_summary_t *summary = tern_summary_new(ranks, RUN, tern_samples_for(ranks));
     for (size_t rank = 0; rank < ranks; rank++) {
         make_up(&record, rank, summary->sample_count);

@@ -74,3 +74,10 @@ def test_large_job(tern, tmp_path, ranks):
     assert len(run["ranks"]) == ranks
     # It makes all others wait for half of the middle third.
     assert run["late_ranks"][0]["seconds"] / ranks == pytest.approx(100, rel=0.3)
+
+
+@pytest.mark.parametrize("ranks", [100, 1000, 10000])
+def test_chance_accuses_no_rank_of_a_large_job(tern, tmp_path, ranks):
+    """Some rank is the last in each step, and there are fewer samples than ranks."""
+    tern.run([tern.program("made_up_job"), ranks, "balanced"], cwd=tmp_path)
+    assert (tmp_path / "job.txt").read_text().splitlines()[0].endswith("for no rank in particular.")

@@ -13,7 +13,8 @@ def places_of(rank):
 
 @pytest.mark.parametrize("optimization", ["-O0", "-O2"])
 def test_cxx(reported, compiled, optimization):
-    run = reported(compiled("mpicxx", "markup.cc", "-g", optimization), "hangs", hangs=True)
+    program = compiled("mpicxx", "markup.cc", "-g", optimization, "-fno-optimize-sibling-calls")
+    run = reported(program, "hangs", hangs=True)
     waiting, sleeping = run["hang"]["ranks"]
     file = "<img src=x onerror=alert(1)>.cc"
     step = "int solver::step<script>(ompi_communicator_t*, int, bool)"

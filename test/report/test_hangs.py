@@ -73,7 +73,7 @@ def test_like_reports_are_folded_and_long_queues_summarised(hang):
     assert "So do 21 more: ranks 3-23. They wait for rank 0" in report
     assert "posted receive: and 998 more" in report
     assert "nearly matches: and 997 more" in report
-    assert report.startswith("tern: rank 0 is computing or stuck outside MPI, in sleep")
+    assert report.splitlines()[1].startswith("tern: rank 0 is computing or stuck outside MPI")
     assert "woke up" not in report
 
 

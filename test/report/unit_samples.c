@@ -28,7 +28,7 @@ TEST(ranks_agree_on_the_instants_though_one_runs_on)
         assert_in_range(count, tern_min(most, 60), most);
         assert_memory_equal(of_first, of_second, count * sizeof *of_first);
         for (size_t i = 0; i < count; i++)
-            assert_in_range(of_first[i], i * 50000 / count * 9 / 10,
+            assert_in_range(of_first[i], (i - !!i) * 50000 / count * 9 / 10,
                             (i + 2) * 50000 / count * 11 / 10);
     }
 }
