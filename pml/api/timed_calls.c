@@ -31,9 +31,22 @@ static int timed_recv(void *address, size_t count, ompi_datatype_t *datatype, in
     return pml.pml_recv(address, count, datatype, source, tag, comm, status);
 }
 
+/* To post a receive takes less time than to read the clock. */
+static bool only_posts(ompi_communicator_t *comm, int source, int tag)
+{
+    TERN_CALL_SCOPE;
+    tern_context_t *context = tern_context_of(comm);
+    tern_lock(&context->lock);
+    bool may_match = tern_unexpected_may_match(&context->unexpected, tern_envelope_of(source, tag));
+    tern_unlock(&context->lock);
+    return !may_match && !tern_engine_is_busy();
+}
+
 static int timed_irecv(void *address, size_t count, ompi_datatype_t *datatype, int source, int tag,
                        ompi_communicator_t *comm, ompi_request_t **handle)
 {
+    if (only_posts(comm, source, tag))
+        return pml.pml_irecv(address, count, datatype, source, tag, comm, handle);
     TERN_TIMED_SCOPE(NULL, 0);
     return pml.pml_irecv(address, count, datatype, source, tag, comm, handle);
 }
