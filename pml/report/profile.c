@@ -3,7 +3,7 @@
 #include "pml/report/profile.h"
 
 #include "pml/protocol/transfer.h"
-#include "util/clock.h"
+#include "pml/report/fast_clock.h"
 #include "util/memory.h"
 
 enum {
@@ -26,6 +26,7 @@ static struct profile {
 
     tern_lock_t lock;
     bool is_running, is_in_call;
+    tern_fast_clock_t clock;
     int64_t origin, start;
     int64_t mark; /* all before it is accounted for */
     int64_t mpi_time, idle_time;
@@ -47,9 +48,10 @@ static struct profile {
     int64_t next_site;
 } profile;
 
-static int64_t now(void)
+/* The lock is held. */
+TERN_INLINE int64_t now(void)
 {
-    return tern_now() - profile.origin;
+    return tern_fast_clock_read(&profile.clock) - profile.origin;
 }
 
 static int64_t progress_so_far(void)
@@ -284,7 +286,10 @@ void tern_profile_stop(void)
 
 int64_t tern_profile_time(void)
 {
-    return !profile.samples ? 0 : (int64_t)tern_max(profile.is_running ? now() : profile.mark, 1);
+    return !profile.samples
+               ? 0
+               : (int64_t)tern_max(profile.is_running ? tern_now() - profile.origin : profile.mark,
+                                   1);
 }
 
 static void wait_in_finalize(int64_t end, tern_activity_t activity)
