@@ -36,6 +36,7 @@ requirements:
     - if: with_libfabric == "yes"
       then: libfabric-devel >=1.17
     - rdma-core >=35
+    - elfutils
   run:
     # Another build of the same release may have other structures.
     - ${{ pin_compatible('openmpi', exact=True) }}

@@ -55,7 +55,9 @@ static bool is_missing(const tern_rank_state_t *member, const tern_rank_state_t 
 {
     int32_t place = member->rank % TERN_QUERY_BLOCK;
     return member->rank / TERN_QUERY_BLOCK == waiter->rank / TERN_QUERY_BLOCK &&
-           waiter->members[place / 8] >> place % 8 & 1 && member->collective != waiter->collective;
+           waiter->members[place / 8] >> place % 8 & 1 &&
+           (member->collective != waiter->collective ||
+            strcmp(member->stack.call, waiter->stack.call) != 0);
 }
 
 static tern_hang_rank_t *find_awaited(const tern_hang_t *hang, rank_t *waiter)

@@ -293,7 +293,7 @@ static void note_collective(tern_rank_state_t *rank_state, const pending_t *awai
     int tag = awaited->envelope.tag;
     if (tag >= TERN_ANY_TAG || tag <= MCA_COLL_BASE_TAG_NONBLOCKING_BASE)
         return;
-    rank_state->collective = name_of(awaited->context) << 8 | (uint8_t)tag;
+    rank_state->collective = name_of(awaited->context) + 1;
     if (awaited->job_rank != TERN_NOBODY && !has_choice)
         return;
     for (int rank = 0; rank < (int)awaited->context->size; rank++) {

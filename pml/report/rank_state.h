@@ -37,8 +37,8 @@ typedef struct tern_rank_state {
     char host[TERN_NAME_SIZE];
     char window[TERN_NAME_SIZE]; /* of the wanted lock */
     tern_window_lock_t wanted_lock, locks[TERN_MOST_LOCKS];
-    /* This is the same on all ranks in one blocking collective, and zero outside of one. A rank
-     * that would take any member's message there has a bit for each member in its block. */
+    /* This names the communicator of a blocking collective, and is zero outside of one. A rank that
+     * would take any member's message there has a bit for each member in its block. */
     uint64_t collective;
     uint8_t members[TERN_QUERY_BLOCK / 8];
     /* It goes on from "waits for", if the awaited rank has sent a near match. */

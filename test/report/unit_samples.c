@@ -1,4 +1,5 @@
 /* The instants are the same on all ranks, and no rhythm hides from them. */
+#include "pml/report/fast_clock.h"
 #include "pml/report/samples.h"
 #include "test/support/unit.h"
 
@@ -63,6 +64,19 @@ TEST(only_the_latest_wait_for_any_rank_is_resolved)
     assert_int_equal(first.all[first.count - 1], TERN_BUSY_IN_MPI);
 }
 
-RUN_CASES(CASE(ranks_agree_on_the_instants_though_one_runs_on),
+TEST(the_fast_clock_keeps_to_the_monotonic_one)
+{
+    tern_fast_clock_t clock = {0};
+    for (int64_t last = 0, end = tern_now() + TERN_SECOND / 20; last < end;) {
+        int64_t before = tern_now(), time = tern_fast_clock_read(&clock), after = tern_now();
+        assert_in_range(time, tern_max(last, before - TERN_MOST_EXTRAPOLATED),
+                        after + TERN_MOST_EXTRAPOLATED);
+        last = time;
+    }
+    assert_true(clock.valid_ticks > 0);
+}
+
+RUN_CASES(CASE(the_fast_clock_keeps_to_the_monotonic_one),
+          CASE(ranks_agree_on_the_instants_though_one_runs_on),
           CASE(a_rhythm_that_is_the_period_gets_its_share),
           CASE(only_the_latest_wait_for_any_rank_is_resolved))

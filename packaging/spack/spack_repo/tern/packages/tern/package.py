@@ -50,6 +50,7 @@ class Tern(AutotoolsPackage):
         depends_on(tool, type="build")
     depends_on("libfabric@1.17:", when="+libfabric")
     depends_on("rdma-core@35:", when="+verbs")
+    depends_on("elfutils")
     depends_on("openmpi@" + ",".join(OPEN_MPI_SOURCES), type=("build", "link", "run"))
 
     # Spack's Open MPI has no internal headers.
