@@ -72,7 +72,10 @@ static tern_hang_rank_t *find_awaited(const tern_hang_t *hang, rank_t *waiter)
             (is_open && is_missing(rank->state, waiter->state)))
             named = rank;
     }
-    return holder ? holder : named;
+    /* A target that polls grants its lock as soon as that is free. */
+    bool is_innocent =
+        waiter->state->wanted_lock.window && named && named->state->status == TERN_STALLED;
+    return holder ? holder : is_innocent ? NULL : named;
 }
 
 static tern_hang_rank_t *find_root(const tern_hang_t *hang, tern_hang_rank_t *rank)
@@ -322,7 +325,7 @@ static void add_stopped_ranks(tern_hang_t *hang, bool must_be_awaited)
         add_roots(hang, TERN_FINALIZING, must_be_awaited);
 }
 
-/* No rank gets on, and the waiting ends at ranks that would take a message from anyone. */
+/* No rank gets on, but the waiting leads to no certain rank, or further than it was followed. */
 static void add_guesses(tern_hang_t *hang)
 {
     tern_text_t text;
@@ -336,11 +339,19 @@ static void add_guesses(tern_hang_t *hang)
         add_stopped_ranks(hang, false);
     if (hang->finding_count)
         return;
-    rank_t *root = hang->ranks->root;
-    fprintf(tern_text_open(&text), "no rank gets on, and rank %d waits for none in particular",
-            root->state->rank);
-    write_call(text.stream, ", in ", root);
-    fputc('.', text.stream);
+    rank_t *first = hang->ranks, *last = first;
+    size_t length = 1;
+    for (; last->awaited; length++)
+        last = last->awaited;
+    FILE *stream = tern_text_open(&text);
+    fprintf(stream, "no rank that has been asked gets on, and rank %d is", first->state->rank);
+    write_call(stream, " in ", first);
+    if (last->state->wanted_lock.window)
+        fprintf(stream, ". None of them holds the lock that rank %d wants.", last->state->rank);
+    else if (last->state->awaited != TERN_NOBODY)
+        fprintf(stream, ". From there at least %zu ranks each wait for the next.", length);
+    else
+        fprintf(stream, ". Rank %d waits for none in particular.", last->state->rank);
     add_finding(hang, "unexplained", (group_t){0}, &text);
 }
 
@@ -352,13 +363,9 @@ void tern_hang_construct(tern_hang_t *hang, const tern_rank_state_t *const *stat
         hang->ranks[i].state = states[i];
         with_status[states[i]->status]++;
     }
-    for (size_t i = 0; i < count; i++) {
-        if (states[i]->status != TERN_STALLED)
-            continue;
-        hang->ranks[i].awaited = find_awaited(hang, &hang->ranks[i]);
-        /* A rank that has not been asked may well be getting on. */
-        with_status[TERN_MOVING] += !hang->ranks[i].awaited && states[i]->awaited != TERN_NOBODY;
-    }
+    for (size_t i = 0; i < count; i++)
+        if (states[i]->status == TERN_STALLED)
+            hang->ranks[i].awaited = find_awaited(hang, &hang->ranks[i]);
     for (size_t i = 0; i < count; i++)
         hang->ranks[i].root = find_root(hang, &hang->ranks[i]);
     find_sources(hang);

@@ -8,6 +8,10 @@
 
 enum { PIECES = (sizeof(tern_reply_t) + TERN_QUERY_PIECE - 1) / TERN_QUERY_PIECE };
 
+/* Beyond its block, a query follows the waits of any rank up to the first number of ranks in all,
+ * and those of the asker itself up to the second. */
+enum { MOST_FOLLOWED = TERN_QUERY_BLOCK * 5 / 4, MOST_ASKED = MOST_FOLLOWED + TERN_QUERY_BLOCK };
+
 typedef struct entry {
     tern_reply_t *reply;
     size_t pieces_missing; /* SIZE_MAX before the first */
@@ -32,14 +36,27 @@ static void add_entry(uint32_t rank, entry_t entry)
     *kept = entry;
 }
 
-static void query_rank(int32_t rank)
+static void query_rank(int32_t rank, size_t most)
 {
     if (rank < 0 || (size_t)rank >= tern_host_job_size() || tern_table_find(&query.entries, rank) ||
-        query.entries.count >= TERN_QUERY_BLOCK + TERN_QUERY_BLOCK / 4)
+        query.entries.count >= most)
         return;
     add_entry(rank, (entry_t){tern_calloc(1, sizeof(tern_reply_t)), SIZE_MAX});
     query.unanswered++;
     send_to(rank, &query.question);
+}
+
+static void follow_own_wait(void)
+{
+    int32_t rank = (int32_t)query.question.rank;
+    for (size_t steps = 0; steps <= query.entries.count; steps++) {
+        const tern_slot_t *slot = tern_table_find(&query.entries, rank);
+        const entry_t *entry = slot ? slot->value : NULL;
+        if (!entry || entry->pieces_missing)
+            break;
+        rank = entry->reply->state.awaited;
+    }
+    query_rank(rank, MOST_ASKED);
 }
 
 void tern_query_begin(tern_query_header_t question, tern_reply_t *own, int64_t patience)
@@ -52,9 +69,9 @@ void tern_query_begin(tern_query_header_t question, tern_reply_t *own, int64_t p
     add_entry(question.rank, (entry_t){own, 0});
     int32_t first = own->state.rank / TERN_QUERY_BLOCK * TERN_QUERY_BLOCK;
     for (int32_t rank = first; rank < first + TERN_QUERY_BLOCK; rank++)
-        query_rank(rank);
+        query_rank(rank, MOST_FOLLOWED);
     query.question.kind = TERN_QUERY_OF_ONE;
-    query_rank(own->state.awaited);
+    follow_own_wait();
     query.last_news = tern_now();
 }
 
@@ -77,8 +94,8 @@ void tern_query_take(const tern_query_header_t *piece)
     if (entry->pieces_missing)
         return;
     query.unanswered--;
-    if (entry->reply->state.status == TERN_STALLED)
-        query_rank(entry->reply->state.awaited);
+    query_rank(entry->reply->state.awaited, MOST_FOLLOWED);
+    follow_own_wait();
 }
 
 bool tern_query_is_over(void)
