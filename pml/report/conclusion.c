@@ -204,10 +204,11 @@ static void add_roots(tern_hang_t *hang, tern_rank_status_t status, bool must_be
         if (rank->state->status == status && (!must_be_awaited || is_awaited(hang, rank)))
             left.members[left.count++] = rank;
     while (left.count) {
-        rank_t *model = left.members[0];
+        rank_t *model = alike.members[0] = left.members[0];
         size_t count = left.count;
-        left.count = alike.count = 0;
-        for (size_t i = 0; i < count; i++) {
+        left.count = 0;
+        alike.count = 1;
+        for (size_t i = 1; i < count; i++) {
             group_t *group = tern_hang_ranks_are_alike(model, left.members[i], 1) ? &alike : &left;
             group->members[group->count++] = left.members[i];
         }
@@ -325,6 +326,15 @@ static void add_stopped_ranks(tern_hang_t *hang, bool must_be_awaited)
         add_roots(hang, TERN_FINALIZING, must_be_awaited);
 }
 
+/* It leads to no cycle. */
+static size_t chain_length(rank_t *rank)
+{
+    size_t length = 1;
+    for (; rank->awaited; rank = rank->awaited)
+        length++;
+    return length;
+}
+
 /* No rank gets on, but the waiting leads to no certain rank, or further than it was followed. */
 static void add_guesses(tern_hang_t *hang)
 {
@@ -339,17 +349,18 @@ static void add_guesses(tern_hang_t *hang)
         add_stopped_ranks(hang, false);
     if (hang->finding_count)
         return;
-    rank_t *first = hang->ranks, *last = first;
-    size_t length = 1;
-    for (; last->awaited; length++)
-        last = last->awaited;
+    rank_t *first = hang->ranks;
+    for (rank_t *rank = hang->ranks; rank < hang->ranks + hang->count; rank++)
+        first = chain_length(rank) > chain_length(first) ? rank : first;
+    rank_t *last = first->root;
     FILE *stream = tern_text_open(&text);
     fprintf(stream, "no rank that has been asked gets on, and rank %d is", first->state->rank);
     write_call(stream, " in ", first);
     if (last->state->wanted_lock.window)
         fprintf(stream, ". None of them holds the lock that rank %d wants.", last->state->rank);
     else if (last->state->awaited != TERN_NOBODY)
-        fprintf(stream, ". From there at least %zu ranks each wait for the next.", length);
+        fprintf(stream, ". From there at least %zu ranks each wait for the next.",
+                chain_length(first));
     else
         fprintf(stream, ". Rank %d waits for none in particular.", last->state->rank);
     add_finding(hang, "unexplained", (group_t){0}, &text);

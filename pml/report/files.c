@@ -32,7 +32,8 @@ static const form_t *form_of(const char *name)
                                    {".html", tern_page_write}};
     const char *suffix = strrchr(name, '.');
     const form_t *form = forms;
-    while (form < forms + TERN_COUNT_OF(forms) - 1 && (!suffix || strcasecmp(suffix, form->suffix)))
+    while (form < forms + TERN_COUNT_OF(forms) - 1 &&
+           (!suffix || strcasecmp(suffix, form->suffix) != 0))
         form++;
     return form;
 }

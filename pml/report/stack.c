@@ -53,7 +53,7 @@ static const char *function_at(uintptr_t address, tern_table_t *cache)
 /* The Fortran bindings have aliases such as MPI_SEND and MPI_Send_f08, and call those of C. */
 static bool is_c_binding(const char *name)
 {
-    return strncmp(name, "MPI_", 4) == 0 && name[4] && islower((unsigned char)name[5]) &&
+    return strncmp(name, "MPI_", 4) == 0 && strlen(name) > 5 && islower((unsigned char)name[5]) &&
            strcmp(strrchr(name, '_'), "_f") != 0 && !strstr(name, "_f08");
 }
 

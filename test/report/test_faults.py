@@ -47,8 +47,8 @@ def test_endless_loop(reported, at, transports, each_build):
     options = {"options": ["--transports", transports], "env": {"FI_PROVIDER": "tcp;ofi_rxm"}}
     run = reported("buggy_halo", "spin", ranks=4, hangs=True, build=each_build, **options)
     assert conclusion_of(run, [2]) == (
-        f"rank 2 is computing or stuck outside MPI, in go_wrong at {at('spin')}, while ranks 0-1, 3 "
-        f"wait for it in MPI_Allreduce, called by solve at {at('allreduce')}."
+        f"rank 2 is computing or stuck outside MPI, in go_wrong at {at('spin')}, while "
+        f"ranks 0-1, 3 wait for it in MPI_Allreduce, called by solve at {at('allreduce')}."
     )
     assert "nearly matches" not in run.output
     assert [late["rank"] for late in run["late_ranks"]] == [2]
@@ -69,8 +69,8 @@ def test_endless_loop_with_no_thread_to_answer(reported):
 def test_other_collective(reported, at):
     run = reported("buggy_halo", "coll", ranks=4, hangs=True)
     assert conclusion_of(run, [2]).startswith(
-        f"deadlock: rank 2 is in MPI_Bcast, called by go_wrong at {at('bcast')}, while ranks 0-1, 3 "
-        f"wait for it in MPI_Allreduce, called by solve at {at('allreduce')}."
+        f"deadlock: rank 2 is in MPI_Bcast, called by go_wrong at {at('bcast')}, while "
+        f"ranks 0-1, 3 wait for it in MPI_Allreduce, called by solve at {at('allreduce')}."
     )
     assert "nearly matches" not in run.output
 
@@ -78,7 +78,8 @@ def test_other_collective(reported, at):
 def test_early_end(reported, at):
     run = reported("buggy_halo", "early", ranks=4, hangs=True)
     assert conclusion_of(run, [2]).startswith(
-        f"rank 2 is already in MPI_Finalize, called by main at {at('finalize')}, while ranks 0-1, 3 "
+        f"rank 2 is already in MPI_Finalize, called by main at {at('finalize')}, while "
+        "ranks 0-1, 3 wait for it"
     )
 
 
