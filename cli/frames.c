@@ -134,8 +134,9 @@ static void name(int index, Dwfl_Module *module, Dwarf_Addr offset)
         print_source(index, symbol, symbol, file, line);
     for (int depth = scopes.count; depth--;) {
         Dwarf_Die *function = &scopes.functions[depth];
-        print_source(index, depth ? text_of(function, DW_AT_linkage_name) : symbol,
-                     text_of(function, DW_AT_name), file, line);
+        const char *mangled = text_of(function, DW_AT_linkage_name);
+        print_source(index, mangled || depth ? mangled : symbol, text_of(function, DW_AT_name),
+                     file, line);
         file = dwarf_filesrc(files, number_of(function, DW_AT_call_file), NULL, NULL);
         line = (int)number_of(function, DW_AT_call_line);
     }

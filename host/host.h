@@ -107,6 +107,9 @@ void tern_host_complete_pml(mca_pml_base_module_t *module, tern_host_route_t rou
  * and then calls `afterwards`. It is for pml_enable. */
 void tern_host_fence_at_end(void (*afterwards)(void));
 
+/* Enters the fence with which MPI_Finalize begins, and does not wait for it. */
+void tern_host_enter_final_fence(void);
+
 /* Has the host call the first as MPI_Init ends, and the second as MPI_Finalize begins. */
 void tern_host_frame_application(void (*begin)(void), void (*end)(void));
 

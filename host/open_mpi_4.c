@@ -47,6 +47,17 @@ void tern_host_fence_at_end(void (*afterwards)(void))
     (void)afterwards;
 }
 
+static void on_fence(int status, void *unused)
+{
+    (void)status, (void)unused;
+}
+
+void tern_host_enter_final_fence(void)
+{
+    if (opal_pmix.fence_nb)
+        opal_pmix.fence_nb(NULL, false, on_fence, NULL);
+}
+
 void tern_host_begin_session(void)
 {
 }

@@ -16,6 +16,16 @@ void tern_host_remove_at_end(char *path)
     opal_pmix_register_cleanup(path, false, false, false);
 }
 
+static void on_fence(pmix_status_t status, void *unused)
+{
+    (void)status, (void)unused;
+}
+
+void tern_host_enter_final_fence(void)
+{
+    PMIx_Fence_nb(NULL, 0, NULL, 0, on_fence, NULL);
+}
+
 /* The host hands out a copy that its caller would have to free. */
 const char *tern_host_name(const opal_proc_t *proc)
 {

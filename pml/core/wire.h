@@ -135,7 +135,12 @@ typedef struct tern_send_name {
     uint32_t job, job_rank; /* of the sender */
 } tern_send_name_t;
 
-typedef enum { TERN_QUERY_OF_ONE, TERN_QUERY_OF_BLOCK, TERN_QUERY_REPLY } tern_query_kind_t;
+typedef enum {
+    TERN_QUERY_OF_ONE,
+    TERN_QUERY_OF_BLOCK,
+    TERN_QUERY_REPLY,
+    TERN_QUERY_END
+} tern_query_kind_t;
 
 enum { TERN_QUERY_PIECE = 224 };
 

@@ -5,8 +5,10 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "pml/core/settings.h"
+#include "common/help.h"
+#include "pml/engine/wait.h"
 #include "pml/report/files.h"
+#include "util/clock.h"
 #include "util/memory.h"
 
 /* The block of rank 0 gets so long to end the job before another does, since its files are the ones
@@ -93,6 +95,31 @@ static void write_files(const report_t *report, const char *text, int64_t end)
     tern_summary_free(summary);
 }
 
+void tern_hang_await_end(void)
+{
+    if (!tern_host_is_finalizing())
+        tern_host_enter_final_fence();
+    tern_wait_for_abort();
+}
+
+/* mpirun often crashes or hangs in PMIx if a job is aborted while some of its ranks are in the
+ * fence of MPI_Finalize. So all enter that fence first, and none goes on from it. */
+static void complete_final_fence(const report_t *report)
+{
+    bool is_open = false;
+    for (size_t i = 0; i < report->count; i++)
+        is_open |= report->replies[i]->state.status == TERN_FINALIZING;
+    if (!is_open || report->count < tern_host_job_size())
+        return;
+    for (size_t i = 0; i < report->count; i++)
+        if (&report->replies[i]->state != report->own)
+            tern_query_announce_end(report->replies[i]->state.rank);
+    for (int64_t end = tern_now() + TERN_SECOND / 2; tern_now() < end; usleep(1000))
+        tern_poll();
+    tern_host_enter_final_fence();
+    sleep(1);
+}
+
 void tern_hang_tell_user(bool is_repeating, int64_t end)
 {
     report_t report;
@@ -109,6 +136,7 @@ void tern_hang_tell_user(bool is_repeating, int64_t end)
             sleep(GRACE_SECONDS);
         if (end)
             write_files(&report, text.text, end);
+        complete_final_fence(&report);
         tern_host_exit(TERN_HANG_STATUS);
     }
     free(text.text);

@@ -13,3 +13,6 @@ void tern_hang_tell_client(int client);
 /* Prints the report, and ends the job if pml_tern_stall_abort asks for that and the hang is
  * certain. A report that repeats another is printed only then. `end` is that of the question. */
 void tern_hang_tell_user(bool is_repeating, int64_t end);
+
+/* This is for a rank that has been told that the job is about to be ended. */
+void tern_hang_await_end(void);

@@ -153,6 +153,11 @@ void tern_query_end(void)
     tern_table_destruct(&query.entries);
 }
 
+void tern_query_announce_end(int32_t rank)
+{
+    send_to(rank, &(tern_query_header_t){.kind = TERN_QUERY_END, .rank = query.question.rank});
+}
+
 static bool has_content(const tern_reply_t *reply, size_t piece)
 {
     static const char zeros[TERN_QUERY_PIECE];

@@ -23,4 +23,7 @@ bool tern_query_is_over(void);
 tern_reply_t **tern_query_replies(size_t *count);
 void tern_query_end(void);
 
+/* Tells a rank that the job is about to be ended. */
+void tern_query_announce_end(int32_t rank);
+
 void tern_query_reply(const tern_query_header_t *question, const tern_reply_t *own);

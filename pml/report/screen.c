@@ -40,9 +40,10 @@ static void write_ranks(FILE *stream, const tern_summary_t *summary)
     tern_blame_t shown[MOST_RANKS] = {{0, 1}, {1, 1}, {2, 1}, {3, 1}};
     if (summary->rank_count > MOST_RANKS) {
         memset(shown, 0, sizeof shown);
-        tern_summary_find_highest(summary, offsetof(tern_row_t, caused), shown, MOST_RANKS - 1);
-        tern_summary_find_highest(summary, offsetof(tern_row_t, times.waiting),
-                                  shown + MOST_RANKS - 1, 1);
+        size_t late = tern_min(summary->cause_count, MOST_RANKS - 1);
+        memcpy(shown, summary->causes, late * sizeof *shown);
+        tern_summary_find_highest(summary, offsetof(tern_row_t, times.waiting), shown + late,
+                                  MOST_RANKS - late);
     }
     fputs("\n  Rank  Wall time  In MPI    Waiting  Mostly for  Moving bytes  Caused waiting\n",
           stream);

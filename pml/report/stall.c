@@ -58,7 +58,7 @@ void tern_on_stall_query(const tern_receive_descriptor_t *arrival)
 {
     tern_query_header_t header;
     tern_read_header(arrival, &header, sizeof header);
-    if (header.kind > TERN_QUERY_REPLY || header.rank >= tern_host_job_size())
+    if (header.kind > TERN_QUERY_END || header.rank >= tern_host_job_size())
         tern_malformed(arrival->btl,
                        "a stall query of an unknown kind, or from no rank of this job");
     if (!stall.is_open)
@@ -157,8 +157,10 @@ static void read_inbox(observer_t observer)
     for (packet_t *packet; (packet = tern_fifo_pop(&packets)); free(packet)) {
         if (packet->header.kind == TERN_QUERY_REPLY)
             tern_query_take(&packet->header);
-        else
+        else if (packet->header.kind != TERN_QUERY_END)
             answer(&packet->header, observer);
+        else if (tern_settings.stall_abort)
+            tern_hang_await_end();
     }
 }
 

@@ -63,7 +63,7 @@ static void write_waiting(FILE *stream, const tern_summary_t *summary)
     if (summary->late_count) {
         fprintf(stream, ", %u%% of that for ", tern_percent(caused, waiting));
         tern_summary_write_late_ranks(stream, summary);
-    } else if (has_notable_waiting(summary)) {
+    } else if (has_notable_waiting(summary) && !summary->hang) {
         fputs(", for no rank in particular", stream);
     }
     fputc('.', stream);

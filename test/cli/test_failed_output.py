@@ -85,7 +85,7 @@ def test_failed_write_of_a_ranks_answer(tern):
     with tern.start(command) as job:
         try:
             ask = f'"$0" --pid {job.stdout.readline().split()[-1]}'
-            assert "Rank" in shell(tern, ask)
+            assert "The job goes on" in shell(tern, ask)
             assert "cannot write the output" in shell(tern, f"{ask} >/dev/full", ok=False)
         finally:
             job.terminate()

@@ -188,6 +188,16 @@ static void no_post(void)
     MPI_Win_fence(0, window);
 }
 
+/* The others go on to MPI_Finalize. */
+static void left_behind(void)
+{
+    if (rank == 0)
+        MPI_Recv(data, 1, MPI_INT, 1, 7, WORLD, MPI_STATUS_IGNORE);
+    MPI_Finalize();
+    puts("finalized");
+    exit(0);
+}
+
 static void all_take_any(void)
 {
     MPI_Recv(data, 1, MPI_INT, MPI_ANY_SOURCE, 7, WORLD, MPI_STATUS_IGNORE);
@@ -213,6 +223,7 @@ int main(int argc, char **argv)
                                         {"busy_then_asleep", busy_then_asleep},
                                         {"lock_held", lock_held},
                                         {"no_post", no_post},
+                                        {"left_behind", left_behind},
                                         {"all_take_any", all_take_any},
                                         {"unreceived", unreceived},
                                         {0}};

@@ -100,6 +100,14 @@ def test_stall_abort_spares_a_job_that_gets_on_and_ends_it_once_it_hangs(reporte
     assert late.startswith("tern: rank 0 is computing or stuck outside MPI")
 
 
+@pytest.mark.parametrize("attempt", range(6))
+def test_stall_abort_with_most_ranks_in_finalize(hang, attempt):
+    """With their fence open, mpirun crashes or hangs in about one such abort of three."""
+    with hang("left_behind", "--stall", "0.5", "--stall-abort", ranks=6) as job:
+        assert job.process.wait(60) == 117
+    assert "finalized" not in job.log.read_text()
+
+
 def test_stall_abort_needs_a_time(tern):
     command = [tern.tern_run, "--stall-abort", "-np", 2, tern.program("hangs"), "unreceived"]
     assert "as in --stall 10min" in tern.run(command, ok=False)
