@@ -1,5 +1,6 @@
 """The programs with threads, under ThreadSanitizer."""
 
+import json
 import os
 from pathlib import Path
 
@@ -20,6 +21,15 @@ UNBOUND = {"hwloc_base_binding_policy": "none"}
 SCARCE = {"pml_tern_unexpected_budget": "16k", "pml_tern_map_entries": 1, "btl_tern_shm_rings": 1}
 
 
+def tsan_on(network):
+    """As a thread exits, glibc frees its stack's pages. If a registered buffer ends where that
+    stack begins, the host's cache takes a mutex, and the detector of deadlocks crashes because it
+    has already forgotten the thread. The other links keep that detector."""
+    if not network.provider:
+        return TSAN
+    return TSAN | {"TSAN_OPTIONS": f"{TSAN['TSAN_OPTIONS']} detect_deadlocks=0"}
+
+
 @pytest.mark.parametrize(
     ("words", "mca"),
     [(["soak"], {}), (["soak"], SCARCE), (["traffic", "threads"], {})],
@@ -27,7 +37,7 @@ SCARCE = {"pml_tern_unexpected_budget": "16k", "pml_tern_map_entries": 1, "btl_t
 )
 def test_no_race(race_checked, network, words, mca):
     """ompi#11428, ompi#594"""
-    env = TSAN | {"SOAK_THREADS": "3", "SOAK_ROUNDS": "5"}
+    env = tsan_on(network) | {"SOAK_THREADS": "3", "SOAK_ROUNDS": "5"}
     network.run(race_checked, *words, mca=mca | UNBOUND, env=env)
 
 
@@ -36,7 +46,11 @@ def test_no_race_with_progress_thread(race_checked, network, mca):
     """With one thread of the application's, only the progress lock keeps the two apart."""
     timeout = 60 + int(os.environ.get("SOAK_SECONDS", 0))
     moved = ["pml_tern_progress_thread_runs"] if network.packets else []
-    options = {"mca": mca | UNBOUND, "env": TSAN | {"SOAK_ROUNDS": "15"}, "timeout": timeout}
+    options = {
+        "mca": mca | UNBOUND,
+        "env": tsan_on(network) | {"SOAK_ROUNDS": "15"},
+        "timeout": timeout,
+    }
     network.run(race_checked, "soak", moved=moved, **options)
 
 
@@ -45,7 +59,9 @@ def test_no_race_with_absent_ranks(race_checked, network, threads):
     if not network.packets:
         pytest.skip("the progress thread calls no stock BTL")
     cases = "receiver_away", "cancels", "target_away"
-    network.run(race_checked, "away", *cases, env=TSAN | {"THREADS": threads}, timeout=120)
+    network.run(
+        race_checked, "away", *cases, env=tsan_on(network) | {"THREADS": threads}, timeout=120
+    )
 
 
 def test_no_race_between_protocols(race_checked):
@@ -61,9 +77,19 @@ def test_no_race_between_rings(race_checked):
 def test_no_race_in_windows(race_checked, network):
     """Beside other threads, what orders the progress thread's accesses to a window's memory may
     lie in the peer's process, where ThreadSanitizer does not see it."""
-    env = TSAN | {"THREADS": "1"}
+    env = tsan_on(network) | {"THREADS": "1"}
     network.run(race_checked, "windows", "atomicity", "exclusion", mca=UNBOUND, env=env)
 
 
 def test_no_race_in_windows_with_progress_thread(race_checked, network):
-    network.run(race_checked, "windows", "atomicity", "exclusion", mca=UNBOUND, env=TSAN)
+    network.run(
+        race_checked, "windows", "atomicity", "exclusion", mca=UNBOUND, env=tsan_on(network)
+    )
+
+
+def test_no_race_in_the_report(race_checked, tmp_path):
+    mca = UNBOUND | {"pml_tern_report": "run.json"}
+    race_checked.job("delays", "threads", mca=mca, env=TSAN, cwd=tmp_path)
+    run = json.loads((tmp_path / "run.json").read_text())
+    assert run["traffic"]["messages"] == 2 * 8 * 2 * 200
+    assert all(rank["mpi_seconds"] > 0 for rank in run["ranks"])

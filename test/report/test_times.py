@@ -110,11 +110,3 @@ def test_one_rank(reported):
     run = reported("delays", "balanced", ranks=1)
     assert run["total"]["computing_seconds"] == near(measured(run, "slept")[0])
     assert run["advice"] == []
-
-
-def test_threads(reported, race_checked):
-    suppressions = Path(__file__).parents[1] / "mpi/races-of-the-host.txt"
-    env = {"TSAN_OPTIONS": f"suppressions={suppressions}"}
-    run = reported("delays", "threads", build=race_checked, env=env)
-    assert run["traffic"]["messages"] == 2 * 8 * 2 * 200
-    assert all(0 < rank["mpi_seconds"] <= rank["wall_seconds"] for rank in run["ranks"])
