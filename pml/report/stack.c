@@ -1,5 +1,4 @@
 /* Takes a thread's stack, and finds the application's own frames in it. */
-#include <ctype.h>
 #include <dlfcn.h>
 #include <execinfo.h>
 #include <unistd.h>
@@ -53,7 +52,7 @@ static const char *function_at(uintptr_t address, tern_table_t *cache)
 /* The Fortran bindings have aliases such as MPI_SEND and MPI_Send_f08, and call those of C. */
 static bool is_c_binding(const char *name)
 {
-    return strncmp(name, "MPI_", 4) == 0 && strlen(name) > 5 && islower((unsigned char)name[5]) &&
+    return strncmp(name, "MPI_", 4) == 0 && strpbrk(name, "abcdefghijklmnopqrstuvwxyz") &&
            strcmp(strrchr(name, '_'), "_f") != 0 && !strstr(name, "_f08");
 }
 
