@@ -91,6 +91,7 @@ include test/verbs/verbs.am
 include test/cards/cards.am
 include test/nodes/nodes.am
 include test/hosts/hosts.am
+include test/device/device.am
 include test/report/report.am
 include test/cli/cli.am
 

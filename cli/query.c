@@ -5,6 +5,7 @@
 #include <sys/statvfs.h>
 #include <unistd.h>
 
+#include "cli/device_buffers.h"
 #include "cli/print.h"
 #include "cli/text.h"
 #include "cli/transports.h"
@@ -103,6 +104,7 @@ int main(int count, char **words)
     tern_info_text(&report, "components", components);
     tern_info_text(&report, "node", opal_process_info.nodename);
     query_limits();
+    tern_query_device_buffers(tern_info_record(&report, "device_buffers"));
     tern_info_t *transports = tern_info_record(&report, "transports");
     for (const char *const *name = tern_transport_names; *name; name++)
         query_transport(tern_info_record(transports, *name), components, *name);

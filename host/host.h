@@ -35,12 +35,16 @@
 #define TERN_HOST_BTL_REMOTE_COMPLETION 0
 #define TERN_HOST_BTL_NEWS_OF_DEVICE MCA_BTL_ERROR_FLAGS_ADD_CUDA_IPC
 #define TERN_HOST_COMM_INDEX c_contextid
+#define TERN_HOST_CONVERTOR_ON_DEVICE CONVERTOR_CUDA
+#define TERN_HOST_CONVERTOR_SKIP_CHECK CONVERTOR_SKIP_CUDA_INIT
 #elif (OMPI_MAJOR_VERSION == 5 || OMPI_MAJOR_VERSION == 6) && OMPI_MINOR_VERSION == 0
 #define TERN_HOST_PML_VERSION MCA_PML_BASE_VERSION_2_1_0
 #define TERN_HOST_BTL_VERSION MCA_BTL_BASE_VERSION_3_3_0
 #define TERN_HOST_BTL_REMOTE_COMPLETION MCA_BTL_FLAGS_RDMA_REMOTE_COMPLETION
 #define TERN_HOST_BTL_NEWS_OF_DEVICE MCA_BTL_ERROR_FLAGS_ADD_ACCELERATOR_IPC
 #define TERN_HOST_COMM_INDEX c_index
+#define TERN_HOST_CONVERTOR_ON_DEVICE CONVERTOR_ACCELERATOR
+#define TERN_HOST_CONVERTOR_SKIP_CHECK CONVERTOR_SKIP_ACCELERATOR_INIT
 #else
 #error "tern needs Open MPI 4.1, 5.0 or 6.0"
 #endif
@@ -84,13 +88,6 @@ hwloc_topology_t tern_host_topology(void);
 
 bool tern_host_wants_fault_tolerance(void);
 bool tern_host_wants_vprotocol(void);
-
-/* Names the component that handles device memory, or null if all memory is the CPU's. */
-const char *tern_host_accelerator(void);
-
-/* This setting tells the host that all memory is the CPU's. */
-#define TERN_HOST_NO_ACCELERATOR                                                                   \
-    (OMPI_MAJOR_VERSION == 4 ? "opal_cuda_support 0" : "accelerator null")
 
 /* The PML's life */
 

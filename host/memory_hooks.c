@@ -2,31 +2,58 @@
 #include "host/memory_hooks.h"
 
 #include <dlfcn.h>
+#include <stdatomic.h>
+#include <sys/mman.h>
 
 #include "opal/mca/memory/base/base.h"
 #include "opal/mca/patcher/base/base.h"
 #include "opal/mca/rcache/base/rcache_base_mem_cb.h"
 #include "opal/runtime/opal_params.h"
 
-bool tern_host_hooks_open(opal_mem_hooks_callback_fn_t *callback)
+static void (*listener)(void *base, size_t size);
+static void *_Atomic probed;
+
+TERN_RELEASE_HOOK static void on_release(void *base, size_t size, void *data, bool from_allocator)
 {
+    (void)data, (void)from_allocator;
+    if (base == probed)
+        probed = NULL;
+    listener(base, size);
+}
+
+bool tern_host_hooks_open(void (*callback)(void *base, size_t size))
+{
+    listener = callback;
     if (mca_base_framework_open(&opal_memory_base_framework, 0) != OPAL_SUCCESS)
         return false;
-    if (opal_mem_hooks_register_release(callback, NULL) == OPAL_SUCCESS)
+    if (opal_mem_hooks_register_release(on_release, NULL) == OPAL_SUCCESS)
         return true;
     mca_base_framework_close(&opal_memory_base_framework);
     return false;
 }
 
-void tern_host_hooks_close(opal_mem_hooks_callback_fn_t *callback)
+void tern_host_hooks_close(void)
 {
-    opal_mem_hooks_unregister_release(callback);
+    opal_mem_hooks_unregister_release(on_release);
     mca_base_framework_close(&opal_memory_base_framework);
 }
 
 bool tern_host_hooks_are_in_place(void)
 {
     return opal_patcher->patch_symbol && opal_list_get_size(&opal_patcher->patch_list);
+}
+
+bool tern_host_hooks_hear_of(bool replacement)
+{
+    enum { SIZE = 4096, FLAGS = MAP_PRIVATE | MAP_ANONYMOUS };
+    void *page = mmap(NULL, SIZE, PROT_NONE, FLAGS, -1, 0);
+    if (page == MAP_FAILED)
+        return false;
+    probed = page;
+    bool missed =
+        replacement && (mmap(page, SIZE, PROT_NONE, FLAGS | MAP_FIXED, -1, 0) != page || probed);
+    munmap(page, SIZE);
+    return !atomic_exchange(&probed, NULL) && !missed;
 }
 
 /* The host removes its cache's callback at the end of a session, but remembers having added it. */

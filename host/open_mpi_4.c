@@ -1,10 +1,6 @@
 /* Open MPI 4.1. */
 #include "host/release.h"
 
-#include <dlfcn.h>
-
-#include "opal/runtime/opal_params.h"
-
 bool tern_host_is_finalizing(void)
 {
     return ompi_mpi_state >= OMPI_MPI_STATE_FINALIZE_STARTED;
@@ -24,16 +20,6 @@ const char *tern_host_name(const opal_proc_t *proc)
 bool tern_host_wants_fault_tolerance(void)
 {
     return false;
-}
-
-/* As in 5.0, a build for CUDA handles device memory only where the driver's library is. */
-const char *tern_host_accelerator(void)
-{
-    void *driver = opal_cuda_support ? dlopen("libcuda.so.1", RTLD_LAZY) : NULL;
-    if (!driver)
-        return NULL;
-    dlclose(driver);
-    return "cuda";
 }
 
 void tern_host_complete_pml(mca_pml_base_module_t *module, tern_host_route_t route)

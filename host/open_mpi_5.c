@@ -5,7 +5,6 @@
 
 #include "ompi/mca/osc/base/base.h"
 #include "ompi/runtime/params.h"
-#include "opal/mca/accelerator/base/base.h"
 
 enum { NAMES_KEPT = 4, NAME_SIZE = 256 };
 
@@ -47,12 +46,6 @@ bool tern_host_wants_fault_tolerance(void)
 #else
     return false;
 #endif
-}
-
-const char *tern_host_accelerator(void)
-{
-    const char *name = opal_accelerator_base_selected_component.base_version.mca_component_name;
-    return strcmp(name, "null") == 0 ? NULL : name;
 }
 
 /* The host frees both blocks, and takes null for "just name the PML". */

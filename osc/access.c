@@ -1,6 +1,7 @@
 /* Checks each put, get and accumulate, and chooses its route. */
 #include "osc/access.h"
 
+#include "common/help.h"
 #include "osc/locks.h"
 #include "osc/messages.h"
 #include "osc/rdma.h"
@@ -237,10 +238,29 @@ static bool try_to_batch(tern_osc_window_t *window, tern_osc_target_t *target, c
     return true;
 }
 
+void tern_osc_refuse_device_memory(const char *role, const void *address, size_t count,
+                                   const ompi_datatype_t *datatype)
+{
+    tern_device_address_t found;
+    if (tern_memtypes.accelerator && tern_find_device_memory(address, count, datatype, &found))
+        tern_fatal("one-sided-on-device", tern_host_rank(tern_host_self()),
+                   tern_host_name(tern_host_self()), role, (const void *)found.address,
+                   tern_memtypes.accelerator);
+}
+
+TERN_INLINE void check_memory(const char *role, side_t side)
+{
+    if (TERN_UNLIKELY(tern_memtypes.accelerator) && side.datatype &&
+        !tern_is_known_host_buffer(side.address, side.datatype))
+        tern_osc_refuse_device_memory(role, side.address, side.count, side.datatype);
+}
+
 static int perform(const call_t *call, tern_osc_access_t access)
 {
     tern_osc_window_t *window = tern_osc_window_of(call->win);
     TERN_TIMED_SCOPE(window->comm, call->rank);
+    check_memory("an origin buffer", call->source);
+    check_memory("a buffer for a result", call->result);
     tern_osc_target_t *target = tern_osc_target_of(window, call->rank);
     int result = tern_osc_open(window, target) ? measure(window, call, &access) : OMPI_ERR_RMA_SYNC;
     if (call->request)
@@ -356,6 +376,8 @@ static int compare_and_swap(const void *origin, const void *compare, void *resul
     size_t size = datatype->super.size;
     if (!tern_is_contiguous(datatype, 1) || datatype->super.true_lb || 2 * size > sizeof operands)
         return MPI_ERR_TYPE;
+    check_memory("an origin buffer", (side_t){origin, 1, datatype});
+    check_memory("a compare buffer", (side_t){compare, 1, datatype});
     memcpy(operands, origin, size);
     memcpy(operands + size, compare, size);
     tern_osc_reduction_t reduction = tern_osc_reduction_of(MPI_REPLACE, datatype);

@@ -20,6 +20,7 @@ static int attach(ompi_win_t *win, void *base, size_t size)
     tern_osc_window_t *window = tern_osc_window_of(win);
     if (!window->is_dynamic)
         return MPI_ERR_RMA_FLAVOR;
+    tern_osc_refuse_device_memory("memory to attach to a window", base, size, MPI_BYTE);
     tern_osc_lock(window);
     int result = tern_osc_attach(window, base, size);
     tern_osc_unlock(window);
@@ -77,6 +78,8 @@ static int select_window(ompi_win_t *win, void **base, size_t size, tern_host_os
                          ompi_communicator_t *comm, opal_info_t *info, int flavor, int *model)
 {
     TERN_CALL_SCOPE;
+    if (flavor == MPI_WIN_FLAVOR_CREATE)
+        tern_osc_refuse_device_memory("the memory of a window", *base, size, MPI_BYTE);
     ompi_communicator_t *own_comm;
     int result = ompi_comm_dup(comm, &own_comm);
     if (result != OMPI_SUCCESS)

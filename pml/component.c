@@ -103,37 +103,29 @@ static mca_pml_base_module_t module = {
     .pml_add_comm = tern_communicator_add,
     .pml_del_comm = pml_del_comm,
     .pml_irecv_init = tern_irecv_init,
-    .pml_irecv = tern_irecv,
-    .pml_recv = tern_recv,
     .pml_isend_init = tern_isend_init,
-    .pml_isend = tern_isend,
-    .pml_send = tern_send,
     .pml_iprobe = tern_iprobe,
     .pml_probe = tern_probe,
     .pml_start = tern_start,
     .pml_improbe = tern_improbe,
     .pml_mprobe = tern_mprobe,
-    .pml_imrecv = tern_imrecv,
-    .pml_mrecv = tern_mrecv,
     .pml_dump = tern_dump,
     .pml_max_contextid = TERN_MAX_CONTEXT_ID,
     .pml_max_tag = INT_MAX,
 };
 
-static _Noreturn void refuse(const char *topic, const char *detail, const char *remedy)
+static _Noreturn void refuse(const char *topic)
 {
     tern_wait_for_first_rank();
-    tern_fatal(topic, detail, remedy);
+    tern_fatal(topic);
 }
 
 static void refuse_unsupported(void)
 {
     if (tern_host_wants_fault_tolerance())
-        refuse("no-fault-tolerance", NULL, NULL);
+        refuse("no-fault-tolerance");
     if (tern_host_wants_vprotocol())
-        refuse("no-vprotocol", NULL, NULL);
-    if (tern_host_accelerator())
-        refuse("no-device-memory", tern_host_accelerator(), TERN_HOST_NO_ACCELERATOR);
+        refuse("no-vprotocol");
 }
 
 static const char *route_to(ompi_communicator_t *comm, int rank)
@@ -148,6 +140,8 @@ static mca_pml_base_module_t *pml_init(int *priority, bool progress_threads, boo
     refuse_unsupported();
     tern_settings = (tern_settings_t){0};
     tern_params_read(&mca_pml_tern_component.pmlm_version, tern_pml_params);
+    tern_memtypes_open();
+    tern_buffer_calls_choose(&module);
     if (mca_bml_base_init(progress_threads, mpi_threads) != OMPI_SUCCESS)
         return NULL;
     module.pml_flags =
@@ -179,6 +173,7 @@ static int pml_finalize(void)
     int result = mca_bml.bml_finalize();
     tern_protocols_destruct();
     tern_transports_destruct();
+    tern_memtypes_close();
     return result;
 }
 

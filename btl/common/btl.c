@@ -71,12 +71,18 @@ static void attach_payload(mca_btl_base_descriptor_t *descriptor, const void *pa
     descriptor->des_segment_count = 2;
 }
 
+static bool needs_packing(opal_convertor_t *convertor)
+{
+    return opal_convertor_need_buffers(convertor) ||
+           convertor->flags & TERN_HOST_CONVERTOR_ON_DEVICE;
+}
+
 static mca_btl_base_descriptor_t *btl_prepare_src(mca_btl_base_module_t *module,
                                                   tern_endpoint_t *endpoint,
                                                   opal_convertor_t *convertor, uint8_t order,
                                                   size_t reserve, size_t *size, uint32_t flags)
 {
-    bool in_place = !opal_convertor_need_buffers(convertor);
+    bool in_place = !needs_packing(convertor);
     *size = tern_min(*size, module->btl_max_send_size - reserve);
     mca_btl_base_descriptor_t *descriptor =
         btl_alloc(module, endpoint, order, reserve + (in_place ? 0 : *size), flags);
@@ -167,8 +173,7 @@ static int btl_sendi(mca_btl_base_module_t *module, tern_endpoint_t *endpoint,
     const tern_btl_entries_t *entries = btl->module.entries;
     size_t limit = btl->submit ? btl->attributes.short_limit : module->btl_max_send_size;
     bool sent = false;
-    if (header_size + payload_size <= limit &&
-        !(payload_size && opal_convertor_need_buffers(convertor))) {
+    if (header_size + payload_size <= limit && !(payload_size && needs_packing(convertor))) {
         void *payload = NULL;
         if (payload_size)
             opal_convertor_get_current_pointer(convertor, &payload);

@@ -46,7 +46,7 @@ bool tern_cache_open(tern_btl_t *btl)
                                              .deregister_mem = on_deregister};
     btl->cache = tern_host_cache_create(btl, &resources);
     if (btl->cache)
-        tern_cache_watch_remapping();
+        tern_host_hooks_watch_remapping();
     return btl->cache;
 }
 

@@ -27,6 +27,3 @@ static inline const tern_registration_t *tern_local_registration(const tern_rma_
 {
     return rma->local_handle ? rma->local_handle->pinned : NULL;
 }
-
-/* It leaves jumps into the component, which must therefore never be unloaded. */
-void tern_cache_watch_remapping(void);

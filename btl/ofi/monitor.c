@@ -3,19 +3,13 @@
  * libfabric's own monitor patches the same calls as the host, and only one of the two would hear.
  * An imported monitor serves every user of libfabric in the process, and libfabric cannot go back
  * to its own. So this one outlasts MPI, and lets nothing be cached while the hooks are closed. */
-#include <sys/mman.h>
-
 #include "btl/ofi/ofi.h"
 #include "host/memory_hooks.h"
-
-enum { PROBE_SIZE = 1 };
 
 /* These two last as long as the process, and the others as long as an MPI session. */
 static atomic_bool is_imported, is_started;
 static atomic_bool is_listening; /* the hooks report every release */
 static bool has_hooks, has_monitor_of_host;
-
-static void *_Atomic probed;
 
 static int start(struct fid_mem_monitor *monitor)
 {
@@ -57,29 +51,10 @@ static struct fi_ops_mem_monitor calls = {.size = sizeof calls,
                                           .valid = is_valid};
 static struct fid_mem_monitor shared = {.fid.fclass = FI_CLASS_MEM_MONITOR, .export_ops = &calls};
 
-/* glibc releases the stack of an ending thread after ThreadSanitizer has dropped that thread. */
-__attribute__((no_sanitize_thread)) static void on_release(void *base, size_t size, void *data,
-                                                           bool from_allocator)
+TERN_RELEASE_HOOK static void on_release(void *base, size_t size)
 {
-    (void)data, (void)from_allocator;
-    if (base == probed)
-        probed = NULL;
     if (is_started)
         shared.import_ops->notify(&shared, base, size);
-}
-
-/* The host claims its hooks even where it has not put them back for a second session. */
-static bool hears_of(bool replacement)
-{
-    const int flags = MAP_PRIVATE | MAP_ANONYMOUS;
-    void *page = mmap(NULL, PROBE_SIZE, PROT_NONE, flags, -1, 0);
-    if (page == MAP_FAILED)
-        return false;
-    probed = page;
-    bool missed = replacement &&
-                  (mmap(page, PROBE_SIZE, PROT_NONE, flags | MAP_FIXED, -1, 0) != page || probed);
-    munmap(page, PROBE_SIZE);
-    return !atomic_exchange(&probed, NULL) && !missed;
 }
 
 /* A debug build of libfabric insists on this, and any build would crash if a cache were open. */
@@ -116,10 +91,10 @@ void tern_ofi_monitor_open(void)
         return;
     has_hooks = tern_host_hooks_open(on_release);
     /* Where the host patches nothing, libfabric's own monitor has no rival. */
-    if (!has_hooks || !hears_of(false))
+    if (!has_hooks || !tern_host_hooks_hear_of(false))
         return;
-    tern_cache_watch_remapping();
-    is_listening = hears_of(true);
+    tern_host_hooks_watch_remapping();
+    is_listening = tern_host_hooks_hear_of(true);
     if (!is_imported)
         import();
 }
@@ -132,6 +107,6 @@ void tern_ofi_monitor_close(void)
     if (has_monitor_of_host)
         tern_host_ofi_monitor_release();
     if (has_hooks)
-        tern_host_hooks_close(on_release);
+        tern_host_hooks_close();
     has_hooks = has_monitor_of_host = false;
 }

@@ -11,6 +11,7 @@
 typedef struct persistent {
     mca_pml_base_request_t base;
     mca_pml_base_send_mode_t mode;
+    bool may_be_on_device;
     tern_request_t *latest; /* with the application's reference; null if it ended at once */
 } persistent_t;
 
@@ -102,6 +103,7 @@ int tern_isend_init(const void *address, size_t count, ompi_datatype_t *datatype
     TERN_CALL_SCOPE;
     *handle = tern_persistent_new(true, address, count, datatype, destination, tag, comm);
     ((persistent_t *)*handle)->mode = mode;
+    ((persistent_t *)*handle)->may_be_on_device = tern_memtypes.accelerator;
     return OMPI_SUCCESS;
 }
 
@@ -110,7 +112,28 @@ int tern_irecv_init(void *address, size_t count, ompi_datatype_t *datatype, int 
 {
     TERN_CALL_SCOPE;
     *handle = tern_persistent_new(false, address, count, datatype, source, tag, comm);
+    ((persistent_t *)*handle)->may_be_on_device = tern_memtypes.accelerator;
     return OMPI_SUCCESS;
+}
+
+/* Returns false for a buffer in host memory. */
+static __attribute__((noinline)) bool start_if_on_device(persistent_t *persistent, int *result)
+{
+    mca_pml_base_request_t *base = &persistent->base;
+    tern_device_address_t found;
+    if (!tern_find_device_memory(base->req_addr, base->req_count, base->req_datatype, &found))
+        return false;
+    if (base->req_type == MCA_PML_REQUEST_RECV) {
+        persistent->latest = tern_receive_new_on_device(base->req_addr, base->req_count,
+                                                        base->req_datatype, base->req_comm, &found);
+        tern_receive_with(persistent->latest, &base->req_ompi, base->req_peer, base->req_tag);
+        *result = OMPI_SUCCESS;
+    } else {
+        tern_send_t send = {base->req_addr, base->req_count, base->req_datatype, base->req_comm,
+                            base->req_peer, base->req_tag,   persistent->mode,   .device = &found};
+        *result = tern_send_from_device_for(&base->req_ompi, send, &persistent->latest);
+    }
+    return true;
 }
 
 /* The request's callback may start it again or free it, so it is not touched after the start. */
@@ -123,6 +146,11 @@ int tern_persistent_start(ompi_request_t *handle)
     handle->req_state = OMPI_REQUEST_ACTIVE;
     handle->req_complete = REQUEST_PENDING;
     handle->req_status = ompi_status_empty;
+    int result;
+    if (TERN_UNLIKELY(persistent->may_be_on_device) &&
+        !tern_is_known_host_buffer(base->req_addr, base->req_datatype) &&
+        start_if_on_device(persistent, &result))
+        return result;
     if (base->req_type == MCA_PML_REQUEST_RECV) {
         tern_receive_for(handle, base->req_addr, base->req_count, base->req_datatype,
                          base->req_peer, base->req_tag, base->req_comm, &persistent->latest);

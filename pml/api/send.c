@@ -6,19 +6,10 @@
 #include "pml/protocol/sender.h"
 #include "util/memory.h"
 
-typedef struct send {
-    const void *address;
-    size_t count;
-    ompi_datatype_t *datatype;
-    ompi_communicator_t *comm;
-    int destination, tag;
-    mca_pml_base_send_mode_t mode;
-} send_t;
-
 /* Up to so many bytes of a derived datatype are packed on the stack, and then need no request. */
 enum { MOST_PACKED = 4096 };
 
-static bool inject_packed(const send_t *send, tern_comm_peer_t *comm_peer, size_t size)
+static bool inject_packed(const tern_send_t *send, tern_comm_peer_t *comm_peer, size_t size)
 {
     if (size > MOST_PACKED || size >= (size_t)tern_count_get(&comm_peer->inject_below))
         return false;
@@ -27,7 +18,7 @@ static bool inject_packed(const send_t *send, tern_comm_peer_t *comm_peer, size_
     return tern_sender_inject(tern_context_of(send->comm), comm_peer, send->tag, packed, size);
 }
 
-static bool inject_short(const send_t *send, tern_comm_peer_t *comm_peer, size_t size,
+static bool inject_short(const tern_send_t *send, tern_comm_peer_t *comm_peer, size_t size,
                          bool is_blocking)
 {
     _Alignas(TERN_CACHE_LINE) char packed[MOST_PACKED];
@@ -43,7 +34,7 @@ static bool inject_short(const send_t *send, tern_comm_peer_t *comm_peer, size_t
 }
 
 /* This follows try_inject, for the messages that need more than it does. */
-static bool try_inject_slowly(const send_t *send, bool is_blocking)
+static bool try_inject_slowly(const tern_send_t *send, bool is_blocking)
 {
     if (send->mode == MCA_PML_BASE_SEND_SYNCHRONOUS)
         return false;
@@ -61,7 +52,7 @@ static bool try_inject_slowly(const send_t *send, bool is_blocking)
     return is_sent;
 }
 
-TERN_INLINE bool try_inject(const send_t *send)
+TERN_INLINE bool try_inject(const tern_send_t *send)
 {
     const opal_datatype_t *type = &send->datatype->super;
     bool is_sent =
@@ -75,14 +66,18 @@ TERN_INLINE bool try_inject(const send_t *send)
     return is_sent;
 }
 
-static tern_request_t *request_for(const send_t *send)
+static tern_request_t *request_for(const tern_send_t *send)
 {
     tern_request_t *request = tern_request_new(send->comm, true);
-    tern_buffer_construct(&request->buffer, send->address, send->count, send->datatype);
+    if (send->device)
+        tern_buffer_construct_on_device(&request->buffer, send->address, send->count,
+                                        send->datatype, send->device);
+    else
+        tern_buffer_construct(&request->buffer, send->address, send->count, send->datatype);
     return request;
 }
 
-static void start(const send_t *send, tern_request_t *request, void (*free_copy)(void *))
+static void start(const tern_send_t *send, tern_request_t *request, void (*free_copy)(void *))
 {
     request->posted.wanted = (tern_envelope_t){send->destination, send->tag};
     tern_sender_start(request, tern_comm_peer_of(send->comm, send->destination),
@@ -90,7 +85,7 @@ static void start(const send_t *send, tern_request_t *request, void (*free_copy)
 }
 
 /* The copy travels as a request that nobody waits for. */
-static int send_buffered(const send_t *send)
+static int send_buffered(const tern_send_t *send)
 {
     size_t size = send->count * send->datatype->super.size;
     void (*free_copy)(void *) = tern_host_bsend_free;
@@ -125,7 +120,7 @@ static __attribute__((noinline)) int send_and_wait(const void *address, size_t c
                                                    int tag, mca_pml_base_send_mode_t mode,
                                                    ompi_communicator_t *comm)
 {
-    const send_t send = {address, count, datatype, comm, destination, tag, mode};
+    const tern_send_t send = {address, count, datatype, comm, destination, tag, .mode = mode};
     if (try_inject_slowly(&send, true))
         return OMPI_SUCCESS;
     if (send.mode == MCA_PML_BASE_SEND_BUFFERED)
@@ -139,20 +134,20 @@ int tern_send(const void *address, size_t count, ompi_datatype_t *datatype, int 
               int tag, mca_pml_base_send_mode_t mode, ompi_communicator_t *comm)
 {
     TERN_CALL_SCOPE;
-    const send_t send = {address, count, datatype, comm, destination, tag, mode};
+    const tern_send_t send = {address, count, datatype, comm, destination, tag, .mode = mode};
     return TERN_LIKELY(try_inject(&send))
                ? OMPI_SUCCESS
                : send_and_wait(address, count, datatype, destination, tag, mode, comm);
 }
 
 /* Without a handle the request is its own. `*started` is set before anything can complete. */
-static void send_later(const send_t *send, ompi_request_t *handle, tern_request_t **started)
+static void send_later(const tern_send_t *send, ompi_request_t *handle, tern_request_t **started)
 {
     tern_request_t *request = *started = request_for(send);
     tern_request_hand_out(request, handle ? handle : &request->super);
     if (!handle)
         tern_request_note_tag(request, send->tag);
-    start(send, request, NULL);
+    start(send, request, send->is_copy ? free : NULL);
     tern_progress_thread_note_start();
 }
 
@@ -168,7 +163,7 @@ static __attribute__((noinline)) int
 isend_slowly(const void *address, size_t count, ompi_datatype_t *datatype, int destination, int tag,
              mca_pml_base_send_mode_t mode, ompi_communicator_t *comm, ompi_request_t **handle)
 {
-    const send_t send = {address, count, datatype, comm, destination, tag, mode};
+    const tern_send_t send = {address, count, datatype, comm, destination, tag, .mode = mode};
     if (try_inject_slowly(&send, false))
         return hand_out_empty(send.tag, handle);
     if (send.mode == MCA_PML_BASE_SEND_BUFFERED) {
@@ -186,10 +181,21 @@ int tern_isend(const void *address, size_t count, ompi_datatype_t *datatype, int
                ompi_request_t **handle)
 {
     TERN_CALL_SCOPE;
-    const send_t send = {address, count, datatype, comm, destination, tag, mode};
+    const tern_send_t send = {address, count, datatype, comm, destination, tag, .mode = mode};
     return TERN_LIKELY(try_inject(&send))
                ? hand_out_empty(tag, handle)
                : isend_slowly(address, count, datatype, destination, tag, mode, comm, handle);
+}
+
+/* The error goes into the status too, since MPI_Startall discards what is returned. */
+static int complete_at_once(ompi_request_t *handle, int error)
+{
+    int result = error == OMPI_SUCCESS ? MPI_SUCCESS : MPI_ERR_BUFFER;
+    handle->req_status.MPI_ERROR = result;
+    if (result != MPI_SUCCESS)
+        tern_count_add(&tern_engine.failures, 1);
+    tern_handle_complete(handle);
+    return result;
 }
 
 int tern_send_for(ompi_request_t *handle, const void *address, size_t count,
@@ -197,18 +203,72 @@ int tern_send_for(ompi_request_t *handle, const void *address, size_t count,
                   mca_pml_base_send_mode_t mode, ompi_communicator_t *comm,
                   tern_request_t **started)
 {
-    const send_t send = {address, count, datatype, comm, destination, tag, mode};
+    const tern_send_t send = {address, count, datatype, comm, destination, tag, .mode = mode};
     *started = NULL;
     bool is_sent = try_inject(&send) || try_inject_slowly(&send, false);
     if (!is_sent && mode != MCA_PML_BASE_SEND_BUFFERED) {
         send_later(&send, handle, started);
         return OMPI_SUCCESS;
     }
-    /* The error goes into the status too, since MPI_Startall discards what is returned. */
-    int result = is_sent || send_buffered(&send) == OMPI_SUCCESS ? MPI_SUCCESS : MPI_ERR_BUFFER;
-    handle->req_status.MPI_ERROR = result;
-    if (result != MPI_SUCCESS)
-        tern_count_add(&tern_engine.failures, 1);
-    tern_handle_complete(handle);
-    return result;
+    return complete_at_once(handle, is_sent ? OMPI_SUCCESS : send_buffered(&send));
+}
+
+/* A message that may leave before it has a receive is copied at once, and is then like any other.
+ * This returns false if the send needs a request. */
+static bool end_send_from_device(tern_send_t *send, bool is_blocking, int *result)
+{
+    size_t size = send->count * send->datatype->super.size;
+    if (tern_peer_sends_unasked(tern_peer_behind(tern_comm_peer_of(send->comm, send->destination)),
+                                size)) {
+        tern_buffer_t buffer;
+        tern_buffer_construct_on_device(&buffer, send->address, send->count, send->datatype,
+                                        send->device);
+        void *copy = tern_malloc(size);
+        tern_buffer_pack(&buffer, 0, copy, size);
+        tern_buffer_destruct(&buffer);
+        *send = (tern_send_t){copy,      size,       MPI_BYTE,       send->comm, send->destination,
+                              send->tag, send->mode, .is_copy = true};
+    }
+    bool is_sent = send->is_copy && (try_inject(send) || try_inject_slowly(send, is_blocking));
+    if (!is_sent && send->mode != MCA_PML_BASE_SEND_BUFFERED)
+        return false;
+    *result = is_sent ? OMPI_SUCCESS : send_buffered(send);
+    if (send->is_copy)
+        free((void *)send->address);
+    return true;
+}
+
+int tern_send_from_device(tern_send_t send)
+{
+    TERN_CALL_SCOPE;
+    int result;
+    if (end_send_from_device(&send, true, &result))
+        return result;
+    tern_request_t *request = request_for(&send);
+    start(&send, request, send.is_copy ? free : NULL);
+    return tern_wait_and_recycle(request, MPI_STATUS_IGNORE);
+}
+
+int tern_isend_from_device(tern_send_t send, ompi_request_t **handle)
+{
+    TERN_CALL_SCOPE;
+    int result;
+    if (end_send_from_device(&send, false, &result)) {
+        hand_out_empty(send.tag, handle);
+        return result;
+    }
+    tern_request_t *request;
+    send_later(&send, NULL, &request);
+    *handle = &request->super;
+    return OMPI_SUCCESS;
+}
+
+int tern_send_from_device_for(ompi_request_t *handle, tern_send_t send, tern_request_t **started)
+{
+    int result;
+    *started = NULL;
+    if (end_send_from_device(&send, false, &result))
+        return complete_at_once(handle, result);
+    send_later(&send, handle, started);
+    return OMPI_SUCCESS;
 }

@@ -2,13 +2,14 @@
 #pragma once
 
 #include "host/cursor.h"
+#include "pml/core/memtype.h"
 #include "pml/core/plans.h"
 #include "util/copy.h"
 
 typedef struct tern_buffer {
     char *base; /* the first byte or, with a layout, the address that the application gave */
     size_t size;
-    tern_layout_t *layout; /* null if the bytes lie together */
+    tern_layout_t *layout; /* null if the bytes lie together in host memory */
 } tern_buffer_t;
 
 TERN_INLINE bool tern_is_contiguous(const ompi_datatype_t *datatype, size_t count)
@@ -53,6 +54,18 @@ TERN_INLINE void tern_buffer_construct(tern_buffer_t *buffer, const void *addres
         buffer->layout = tern_layout_new(count, datatype);
     }
 }
+
+/* The progress thread may unpack such a buffer, but neither pack nor flush it. */
+void tern_buffer_construct_on_device(tern_buffer_t *buffer, const void *address, size_t count,
+                                     ompi_datatype_t *datatype, const tern_device_address_t *found);
+
+TERN_INLINE bool tern_buffer_is_on_device(const tern_buffer_t *buffer)
+{
+    return buffer->layout && buffer->layout->device;
+}
+
+/* Returns true once all that has been unpacked is on the device. */
+bool tern_buffer_flush(const tern_buffer_t *buffer);
 
 TERN_INLINE void tern_buffer_destruct(tern_buffer_t *buffer)
 {

@@ -26,6 +26,15 @@ typedef enum {
     TERN_SENT_KINDS
 } tern_sent_kind_t;
 
+/* See protocol/pipeline.h. */
+typedef struct tern_pipeline {
+    tern_lock_t lock; /* for the next two */
+    bool is_polled;
+    tern_fifo_t sends;
+    tern_fifo_t packing; /* operations whose chunk the device is filling; only the poller uses it */
+    tern_count_t chunks;
+} tern_pipeline_t;
+
 typedef struct tern_peer {
     /* An injected send goes to the first rail with no request, and uses this line alone. */
     bool (*send)(tern_endpoint_t *endpoint, uint8_t tag, const void *header, size_t header_size,
@@ -68,6 +77,8 @@ typedef struct tern_peer {
     bool busy;
     tern_fifo_t queues[TERN_QUEUES];
     struct tern_peer *next; /* of the same worker */
+
+    tern_pipeline_t pipeline;
 } tern_peer_t;
 
 /* Makes a peer on the best of these routes. It gets an endpoint shard if it wants one, and if the

@@ -5,9 +5,11 @@
 #include "common/threads.h"
 #include "pml/core/plan.h"
 
-/* This says how a buffer that is not contiguous is packed: by a plan, or else by a cursor. */
+/* This says how a buffer that is not contiguous is packed: by a plan, or else by a cursor. One in
+ * device memory has a cursor in any case, which also keeps every put and get away from it. */
 typedef struct tern_layout {
     const tern_plan_t *plan;
+    struct tern_device_buffer *device; /* null in host memory */
 } tern_layout_t;
 
 /* Returns the type's plan with a reference, or null if `count` elements are to do without. */

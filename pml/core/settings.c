@@ -42,6 +42,14 @@ tern_param_t tern_pml_params[] = {
      "Bytes that a rank keeps of messages which have no receive yet, before it slows their "
      "senders. It grows while the rank waits in vain. 0 slows nobody",
      .most = 8 * TERN_GIB},
+    {"staging_chunk_size", "256k", 5, TERN_PARAM_SIZE, &tern_settings.staging_chunk_size,
+     "Bytes in each chunk of pinned memory through which a device buffer is sent or received",
+     .least = 256, .most = 64 * TERN_MIB},
+    {"staging_chunks", "32", 5, TERN_PARAM_SIZE, &tern_settings.staging_chunks,
+     "Number of such chunks for sends, and again for receives", .least = 1, .most = 1024},
+    {"memtype_cache", "on", 5, TERN_PARAM_SWITCH, &tern_settings.memtype_cache,
+     .help = "Whether a buffer is remembered to be in host memory until it is unmapped. Without "
+             "that, the accelerator is asked in every call"},
     {"progress_thread", "on", 3, TERN_PARAM_SWITCH, &tern_settings.progress_thread,
      .help = "Whether a thread moves messages while the application is outside MPI"},
     {"stall", "0", 1, TERN_PARAM_TIME, &tern_settings.stall,

@@ -25,6 +25,7 @@ typedef struct tern_settings {
     size_t eager_limit, medium_limit, fragment_size, zero_copy_from;
     size_t runt_size, runt_budget, coalesce_limit;
     size_t unexpected_limit, unexpected_budget, map_entries;
+    size_t memtype_cache, staging_chunk_size, staging_chunks;
     size_t progress_thread, slow_path, verbose;
     size_t stall; /* milliseconds */
     size_t stall_abort;
@@ -39,6 +40,7 @@ typedef struct tern_counters {
     tern_count_t throttled_time, deferred_sends, cancelled_sends;
     tern_count_t chosen[TERN_VARIANTS], chosen_bytes[TERN_VARIANTS]; /* see protocol/choice.h */
     tern_count_t timed_messages, protocol_changes;
+    tern_count_t staged_from_device, staged_to_device, device_copies, memtype_queries;
     tern_count_t wakeups;
     tern_count_t progress_wakeups, progress_runs, progress_bytes;
 } tern_counters_t;

@@ -24,12 +24,14 @@ tern_btl_attributes_t tern_stock_attributes(const mca_btl_base_module_t *btl)
                                    .split_from = SIZE_MAX};
 }
 
+/* The bytes are in host memory, so the host need not ask its accelerator. */
 static void convert_bytes(opal_convertor_t *convertor, const tern_packet_t *packet)
 {
     OBJ_CONSTRUCT(convertor, opal_convertor_t);
     opal_convertor_copy_and_prepare_for_send(
         tern_host_self()->proc_convertor, &ompi_mpi_byte.dt.super, packet->size,
-        tern_displace(packet->buffer->base, (ptrdiff_t)packet->offset), 0, convertor);
+        tern_displace(packet->buffer->base, (ptrdiff_t)packet->offset),
+        TERN_HOST_CONVERTOR_SKIP_CHECK, convertor);
 }
 
 bool tern_stock_send_now(mca_btl_base_module_t *btl, tern_endpoint_t *endpoint,

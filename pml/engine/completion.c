@@ -46,6 +46,26 @@ void tern_request_complete_later(tern_request_t *request)
     tern_leave_to_application(request->worker, complete, request);
 }
 
+static bool complete_if_flushed(tern_worker_t *worker, void *state)
+{
+    (void)worker;
+    tern_request_t *request = *(tern_request_t **)state;
+    if (tern_on_progress_thread() || !tern_buffer_flush(&request->buffer))
+        return false;
+    tern_request_complete(request);
+    return true;
+}
+
+bool tern_request_release_layout(tern_request_t *request)
+{
+    if (tern_buffer_is_on_device(&request->buffer) && !tern_buffer_flush(&request->buffer)) {
+        tern_poller_add(request->worker, complete_if_flushed, &request, sizeof(tern_request_t *));
+        return false;
+    }
+    tern_buffer_destruct(&request->buffer);
+    return true;
+}
+
 static void signal_later(void *request)
 {
     tern_request_signal_slowly(request);

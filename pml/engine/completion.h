@@ -100,14 +100,20 @@ TERN_INLINE bool tern_request_is_left_to_application(const tern_request_t *reque
 
 TERN_COLD void tern_request_complete_later(tern_request_t *request);
 
-/* The status is filled in and the buffer is no longer needed. */
+/* Returns false if a device has yet to take some of the bytes, and then completes the request
+ * later.
+ */
+bool tern_request_release_layout(tern_request_t *request);
+
+/* The status is filled in, and no more bytes are to be packed or unpacked. */
 TERN_INLINE void tern_request_complete(tern_request_t *request)
 {
     if (tern_request_is_left_to_application(request)) {
         tern_request_complete_later(request);
         return;
     }
-    tern_buffer_destruct(&request->buffer);
+    if (TERN_UNLIKELY(request->buffer.layout) && !tern_request_release_layout(request))
+        return;
     ompi_request_t *handle = request->handle;
     if (!handle) {
         __atomic_store_n(&request->super.req_complete, REQUEST_COMPLETED, __ATOMIC_RELEASE);

@@ -9,6 +9,7 @@
 #include <sys/sysinfo.h>
 #include <sys/timerfd.h>
 
+#include "pml/core/staging.h"
 #include "pml/engine/progress_timer.h"
 #include "pml/engine/wait.h"
 #include "pml/engine/watcher.h"
@@ -146,6 +147,10 @@ static bool arm(void)
 static bool poll_until_idle(run_t *run)
 {
     for (unsigned armings = 0; !tern_progress_lock_is_wanted();) {
+        if (tern_staging_is_backed_up()) {
+            run->is_armed = false;
+            return true;
+        }
         if (poll_once(run)) {
             run->is_armed = false;
             armings = 0;

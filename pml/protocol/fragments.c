@@ -3,6 +3,7 @@
 
 #include "pml/protocol/handlers.h"
 #include "pml/protocol/packets.h"
+#include "pml/protocol/pipeline.h"
 #include "pml/protocol/rdma.h"
 #include "pml/protocol/receiver.h"
 
@@ -51,6 +52,11 @@ static tern_step_t copy_or_put(tern_operation_t *operation)
 void tern_fragments_send(tern_request_t *request, tern_ack_header_t range,
                          const tern_region_t *region)
 {
+    tern_count_add(&tern_counters.copied_bytes, (int64_t)range.length);
+    if (tern_buffer_is_on_device(&request->buffer)) {
+        tern_pipeline_send(request, range);
+        return;
+    }
     fragments_t *fragments = TERN_WORKER_ALLOC(request->worker, fragments);
     fragments->header.receive_id = range.receive_id;
     tern_transfer_retain(request);
@@ -64,7 +70,6 @@ void tern_fragments_send(tern_request_t *request, tern_ack_header_t range,
         /* A notified write would speak for the whole range. */
         fragments->region.cookie = 0;
     }
-    tern_count_add(&tern_counters.copied_bytes, (int64_t)range.length);
     tern_operation_queue(&fragments->super.super, TERN_QUEUE_BULK);
 }
 

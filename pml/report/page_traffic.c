@@ -79,6 +79,12 @@ void tern_page_write_traffic(FILE *page, const tern_summary_t *summary)
             "collective calls are included, and a one-sided call counts as a message to its "
             "target.</p>\n",
             tern_bytes_figure(all.bytes).text, tern_count_figure(all.messages).text);
+    if (summary->staged_from_device || summary->staged_to_device)
+        fprintf(page,
+                "<p id=\"staged\">They staged %s from device memory, and %s to it, through "
+                "host memory.</p>\n",
+                tern_bytes_figure(summary->staged_from_device).text,
+                tern_bytes_figure(summary->staged_to_device).text);
     tern_page_write_heat_map(page, summary);
     write_pairs(page, summary);
     write_table(page, "Message sizes", "Size", summary->sizes, TERN_SIZE_CLASSES, all);

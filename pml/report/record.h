@@ -34,6 +34,7 @@ typedef struct tern_rank_traffic {
     uint64_t favourite;       /* the other rank that got most bytes */
     uint64_t detoured_bytes;  /* to a rank of the same node, through a network */
     uint64_t unexpected_peak; /* bytes */
+    uint64_t staged_from_device, staged_to_device; /* bytes */
     uint64_t throttled_time, budget_raises, out_of_order;
 } tern_rank_traffic_t;
 

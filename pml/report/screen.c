@@ -109,4 +109,8 @@ void tern_screen_write(FILE *stream, const tern_summary_t *summary)
     if (one_sided)
         fprintf(stream, ", %s of it one-sided", tern_bytes_figure(one_sided).text);
     fputs(".\n", stream);
+    if (summary->staged_from_device || summary->staged_to_device)
+        fprintf(stream, "Staged: %s from devices, %s to devices.\n",
+                tern_bytes_figure(summary->staged_from_device).text,
+                tern_bytes_figure(summary->staged_to_device).text);
 }

@@ -91,6 +91,8 @@ static void add_traffic(tern_summary_t *summary, size_t rank, const tern_rank_re
     tern_named_amount_add(summary->programs, TERN_MOST_NAMES, record->program, row->sent);
     tern_named_amount_add(summary->hosts, TERN_MOST_NAMES, record->host, row->sent);
     summary->detoured_bytes += own->detoured_bytes;
+    summary->staged_from_device += own->staged_from_device;
+    summary->staged_to_device += own->staged_to_device;
     summary->out_of_order += own->out_of_order;
     row->to_favourite = own->to_favourite;
     row->favourite = own->favourite;

@@ -68,7 +68,7 @@ typedef struct tern_summary {
     int64_t hang_since;
 
     tern_amount_t sent, cells[TERN_BINS][TERN_BINS];
-    uint64_t detoured_bytes, out_of_order;
+    uint64_t detoured_bytes, out_of_order, staged_from_device, staged_to_device;
     tern_named_amount_t sizes[TERN_SIZE_CLASSES], protocols[TERN_VARIANTS];
     tern_named_amount_t one_sided[TERN_ACCESS_KINDS];
     tern_named_amount_t transports[TERN_MOST_NAMES], communicators[TERN_MOST_NAMES];

@@ -126,6 +126,8 @@ static void write_traffic(tern_json_t *json, const tern_summary_t *summary)
     write_amount(json, summary->sent);
     tern_json_number(json, "detoured_bytes", summary->detoured_bytes);
     tern_json_number(json, "out_of_order_messages", summary->out_of_order);
+    tern_json_number(json, "staged_from_device_bytes", summary->staged_from_device);
+    tern_json_number(json, "staged_to_device_bytes", summary->staged_to_device);
     write_named(json, "one_sided", summary->one_sided, TERN_ACCESS_KINDS);
     write_named(json, "sizes", summary->sizes, TERN_SIZE_CLASSES);
     write_named(json, "transports", summary->transports, TERN_MOST_NAMES);

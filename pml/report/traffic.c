@@ -113,6 +113,8 @@ void tern_traffic_describe(tern_rank_traffic_t *own)
     own->unexpected_peak = tern_workers_sum(offsetof(tern_worker_t, store.peak));
     own->throttled_time = tern_counters.throttled_time;
     own->budget_raises = tern_workers_sum(offsetof(tern_worker_t, budget.raises));
+    own->staged_from_device = tern_counters.staged_from_device;
+    own->staged_to_device = tern_counters.staged_to_device;
     own->out_of_order = tern_counters.out_of_order;
     for (size_t i = 0; i < TERN_VARIANTS; i++)
         own->chosen[i] = (tern_amount_t){tern_counters.chosen[i], tern_counters.chosen_bytes[i]};

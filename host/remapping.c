@@ -1,10 +1,9 @@
 /* A mapping at a fixed address replaces the pages that were there. The host's memory hooks miss
- * that, and the cache would go on using the old pages. */
+ * that, and a cache would go on trusting what it knows of the old ones. */
 #include <dlfcn.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 
-#include "btl/common/cache.h"
 #include "host/memory_hooks.h"
 #include "opal/mca/patcher/base/base.h"
 #include "opal/memoryhooks/memory_internal.h"
@@ -60,9 +59,9 @@ static bool is_watching(void)
     return false;
 }
 
-void tern_cache_watch_remapping(void)
+void tern_host_hooks_watch_remapping(void)
 {
-    /* Without the host's hooks the cache keeps nothing. */
+    /* Without the host's hooks a cache keeps nothing. */
     if (!tern_host_hooks_are_in_place() || is_watching())
         return;
     patch("mmap", (uintptr_t)on_mmap, (uintptr_t *)&next_mmap);
