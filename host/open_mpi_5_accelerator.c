@@ -4,6 +4,9 @@
 #include "host/memcpy_2d.h"
 #include "opal/mca/accelerator/base/base.h"
 
+static tern_host_page_cache_t page_cache;
+static opal_accelerator_base_module_check_addr_fn_t replaced_check;
+
 static const char *selected(void)
 {
     return opal_accelerator_base_selected_component.base_version.mca_component_name;
@@ -16,7 +19,7 @@ const char *tern_host_accelerator_open(void)
     /* The handle also finds what the component's library is linked with. It is never closed, since
      * streams and events outlive a session. */
     Dl_info component;
-    void *library = dladdr((void *)opal_accelerator.check_addr, &component)
+    void *library = dladdr((void *)opal_accelerator.mem_copy, &component)
                         ? dlopen(component.dli_fname, RTLD_LAZY | RTLD_NOLOAD)
                         : NULL;
     tern_memcpy_2d_open(library, selected());
@@ -27,8 +30,30 @@ tern_memtype_t tern_host_memtype(const void *address, int *device)
 {
     uint64_t flags = 0;
     *device = MCA_ACCELERATOR_NO_DEVICE_ID;
-    int result = opal_accelerator.check_addr(address, device, &flags);
+    int result = (replaced_check ?: opal_accelerator.check_addr)(address, device, &flags);
     return result > 0 ? TERN_DEVICE_MEMORY : result ? TERN_UNKNOWN_MEMORY : TERN_HOST_MEMORY;
+}
+
+static int check_with_cache(const void *address, int *device, uint64_t *flags)
+{
+    *device = MCA_ACCELERATOR_NO_DEVICE_ID;
+    *flags = 0;
+    if (page_cache.has(address))
+        return 0;
+    int result = replaced_check(address, device, flags);
+    if (!result)
+        page_cache.add(address);
+    return result;
+}
+
+void tern_host_share_page_cache(const tern_host_page_cache_t *cache)
+{
+    if (cache) {
+        page_cache = *cache;
+        replaced_check = opal_accelerator.check_addr;
+    }
+    opal_accelerator.check_addr = cache ? check_with_cache : replaced_check;
+    replaced_check = cache ? replaced_check : NULL;
 }
 
 int tern_host_device_range(int device, const void *address, char **base, size_t *size)

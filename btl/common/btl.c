@@ -2,6 +2,7 @@
 #include "btl/common/btl.h"
 
 #include "btl/common/rma.h"
+#include "host/accelerator.h"
 #include "util/memory.h"
 
 enum { SMALL_DESCRIPTOR = 512, DESCRIPTOR_LIMIT = 4096 };
@@ -277,6 +278,8 @@ static int btl_del_procs(mca_btl_base_module_t *module, size_t count, opal_proc_
 
 void tern_btl_construct(tern_btl_t *btl)
 {
+    /* ob1 of Open MPI 4.1 knows device memory only if a BTL has done this. */
+    tern_host_accelerator_open();
     mca_btl_base_module_t *module = &btl->module.super;
     btl->attributes.contract =
         (tern_contract_t){TERN_BTL_MAJOR, TERN_BTL_MINOR, sizeof btl->attributes};

@@ -150,9 +150,9 @@ void tern_layout_unpack(const tern_buffer_t *buffer, size_t offset, const void *
     tern_unlock(&walk->lock);
 }
 
-bool tern_buffer_flush(const tern_buffer_t *buffer)
+bool tern_buffer_flush(const tern_buffer_t *buffer, bool may_wait)
 {
     walk_t *walk = (walk_t *)buffer->layout;
     unpack_due_pieces(buffer);
-    return !walk->position || tern_staging_flush(&walk->device);
+    return !walk->position || tern_staging_flush(&walk->device, may_wait);
 }

@@ -64,8 +64,9 @@ TERN_INLINE bool tern_buffer_is_on_device(const tern_buffer_t *buffer)
     return buffer->layout && buffer->layout->device;
 }
 
-/* Returns true once all that has been unpacked is on the device. */
-bool tern_buffer_flush(const tern_buffer_t *buffer);
+/* Returns true once all that has been unpacked is on the device. With `may_wait`, a short
+ * message is copied at once, which is quicker than by an event. */
+bool tern_buffer_flush(const tern_buffer_t *buffer, bool may_wait);
 
 TERN_INLINE void tern_buffer_destruct(tern_buffer_t *buffer)
 {

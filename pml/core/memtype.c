@@ -1,6 +1,9 @@
 /* Asks the accelerator about addresses, and keeps the cache of host pages true. */
 #include "pml/core/memtype.h"
 
+#include <sys/syscall.h>
+#include <unistd.h>
+
 #include "host/cursor.h"
 #include "host/memory_hooks.h"
 #include "pml/core/settings.h"
@@ -21,6 +24,30 @@ TERN_RELEASE_HOOK static void on_release(void *base, size_t size)
     }
 }
 
+static bool has_page(const void *address)
+{
+    return tern_is_cached_as_host(address);
+}
+
+static void add_page(const void *address)
+{
+    uintptr_t page = (uintptr_t)address >> TERN_MEMTYPE_PAGE_SHIFT;
+    atomic_store_explicit(tern_memtype_slot(page), page, memory_order_relaxed);
+}
+
+/* The host also asks about addresses beside a buffer, and about those of empty ones. A device could
+ * get such a page with nothing being unmapped. The kernel reads the word before it refuses the
+ * call.
+ */
+static void add_page_if_readable(const void *address)
+{
+    int saved = errno;
+    uintptr_t word = (uintptr_t)address & -sizeof(uint64_t);
+    if (syscall(SYS_rt_sigprocmask, -1, word, NULL, sizeof(uint64_t)) && errno == EINVAL)
+        add_page(address);
+    errno = saved;
+}
+
 void tern_memtypes_open(void)
 {
     tern_memtypes.accelerator = tern_host_accelerator_open();
@@ -29,10 +56,14 @@ void tern_memtypes_open(void)
     if (has_hooks)
         tern_host_hooks_watch_remapping();
     tern_memtypes.is_caching = has_hooks && tern_host_hooks_hear_of(true);
+    if (tern_memtypes.is_caching)
+        tern_host_share_page_cache(&(tern_host_page_cache_t){has_page, add_page_if_readable});
 }
 
 void tern_memtypes_close(void)
 {
+    if (tern_memtypes.is_caching)
+        tern_host_share_page_cache(NULL);
     if (has_hooks) {
         tern_host_hooks_close();
         on_release(NULL, SIZE_MAX);
@@ -48,9 +79,8 @@ bool tern_is_device_address(const void *address, tern_device_address_t *found)
     tern_count_add(&tern_counters.memtype_queries, 1);
     *found = (tern_device_address_t){.address = address};
     tern_memtype_t memtype = tern_host_memtype(address, &found->device);
-    uintptr_t page = (uintptr_t)address >> TERN_MEMTYPE_PAGE_SHIFT;
     if (memtype == TERN_HOST_MEMORY && tern_memtypes.is_caching)
-        atomic_store_explicit(tern_memtype_slot(page), page, memory_order_relaxed);
+        add_page(address);
     return memtype == TERN_DEVICE_MEMORY;
 }
 

@@ -207,11 +207,17 @@ void tern_staging_unpack(tern_device_buffer_t *buffer, const char *from, size_t 
     tern_unlock(&staging.lock);
 }
 
-bool tern_staging_flush(tern_device_buffer_t *buffer)
+bool tern_staging_flush(tern_device_buffer_t *buffer, bool may_wait)
 {
     lock_for(buffer);
-    if (buffer->open_chunk)
+    tern_chunk_t *chunk = buffer->open_chunk;
+    if (chunk && may_wait && buffer->is_contiguous && !buffer->chunks_in_flight) {
+        tern_device_copy(buffer, chunk->data, chunk->size, false, NULL);
+        tern_fifo_push_front(&staging.receives.free, &chunk->link);
+        buffer->open_chunk = NULL;
+    } else if (chunk) {
         close_chunk(buffer);
+    }
     while (buffer->chunks_in_flight && free_oldest_if_copied())
         continue;
     bool is_done = !buffer->chunks_in_flight;

@@ -32,7 +32,7 @@ void tern_staging_release(tern_chunk_t *chunk);
 
 /* Takes the buffer's next bytes. They are on the device once the second call has returned true. */
 void tern_staging_unpack(tern_device_buffer_t *buffer, const char *from, size_t size);
-bool tern_staging_flush(tern_device_buffer_t *buffer);
+bool tern_staging_flush(tern_device_buffer_t *buffer, bool may_wait);
 
 /* These are the bytes for device buffers that have come early, or to the progress thread. */
 extern tern_count_t tern_staging_backlog;

@@ -50,7 +50,7 @@ static bool complete_if_flushed(tern_worker_t *worker, void *state)
 {
     (void)worker;
     tern_request_t *request = *(tern_request_t **)state;
-    if (tern_on_progress_thread() || !tern_buffer_flush(&request->buffer))
+    if (tern_on_progress_thread() || !tern_buffer_flush(&request->buffer, false))
         return false;
     tern_request_complete(request);
     return true;
@@ -58,7 +58,8 @@ static bool complete_if_flushed(tern_worker_t *worker, void *state)
 
 bool tern_request_release_layout(tern_request_t *request)
 {
-    if (tern_buffer_is_on_device(&request->buffer) && !tern_buffer_flush(&request->buffer)) {
+    if (tern_buffer_is_on_device(&request->buffer) &&
+        !tern_buffer_flush(&request->buffer, !request->handle)) {
         tern_poller_add(request->worker, complete_if_flushed, &request, sizeof(tern_request_t *));
         return false;
     }

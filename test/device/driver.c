@@ -299,6 +299,27 @@ static char *resolve(const char *address, size_t reach, bool *is_pageable)
     return reach > range->size - offset ? NULL : (range->storage ?: range->base) + offset;
 }
 
+static size_t reach_of(const copy_t *copy, size_t pitch)
+{
+    return (copy->height - 1) * pitch + copy->width;
+}
+
+static bool overlap(const char *one, size_t size, const char *other, size_t other_size)
+{
+    return (uintptr_t)one - (uintptr_t)other < other_size ||
+           (uintptr_t)other - (uintptr_t)one < size;
+}
+
+/* A stream's order counts where one copy reads what another has written. */
+static void end_copies_before(const copy_t *copy)
+{
+    for (size_t i = copy_count; i--;)
+        if (copies[i].stream == copy->stream &&
+            overlap(copies[i].to, reach_of(&copies[i], copies[i].to_pitch), copy->from,
+                    reach_of(copy, copy->from_pitch)))
+            end_copy(i);
+}
+
 /* As in CUDA, a copy to or from pageable memory is not asynchronous. */
 static int submit(const char *function, copy_t copy)
 {
@@ -308,13 +329,14 @@ static int submit(const char *function, copy_t copy)
     if (result || !copy.width)
         return result;
     bool is_pageable = false, is_write = range_of(copy.to) && range_of(copy.to)->storage;
-    copy.to = resolve(copy.to, (copy.height - 1) * copy.to_pitch + copy.width, &is_pageable);
-    copy.from = resolve(copy.from, (copy.height - 1) * copy.from_pitch + copy.width, &is_pageable);
+    copy.to = resolve(copy.to, reach_of(&copy, copy.to_pitch), &is_pageable);
+    copy.from = resolve(copy.from, reach_of(&copy, copy.from_pitch), &is_pageable);
     if (!copy.to || !copy.from || copy.to_pitch < copy.width || copy.from_pitch < copy.width)
         return CUDA_INVALID_VALUE;
     tallies.copies += copy.stream != NULL;
     tallies.bytes_written += copy.stream && is_write ? copy.width * copy.height : 0;
     tallies.unpinned_copies += copy.stream && is_pageable;
+    end_copies_before(&copy);
     if (!copy.stream || is_pageable) {
         perform(&copy);
         return CUDA_SUCCESS;

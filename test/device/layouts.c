@@ -1,14 +1,15 @@
 /* Derived datatypes in device memory: their gaps, and the number of copies that they take. */
 #include "test/device/buffers.h"
 
+enum { CHUNK = 256 * KIB };
+
 static MPI_Datatype committed(MPI_Datatype type)
 {
     MPI_Type_commit(&type);
     return type;
 }
 
-/* Both sides have the layout. An unpacking that is not `is_regular` takes a copy for each block,
- * and two for one that lies across the end of a chunk. */
+/* Both sides have the layout. An unpacking that is not `is_regular` takes a copy for each block. */
 static void pass(const char *name, MPI_Datatype type, int count, int blocks, bool is_regular)
 {
     MPI_Aint lower, extent;
@@ -25,9 +26,11 @@ static void pass(const char *name, MPI_Datatype type, int count, int blocks, boo
     else
         MPI_Recv(memory - lower, count, type, SENDER, 1, WORLD, MPI_STATUS_IGNORE);
     unsigned long long copies = counter_read(counter);
-    bool has_few = rank == SENDER || (is_regular && !getenv("NO_2D_COPY"));
-    EXPECT(copies && copies <= (size_t)(has_few ? blocks / 20 : blocks + size / (256 * KIB)), "%s: %llu copies for %d",
-           name, copies, blocks);
+    /* A sender reads spans of a chunk's size, and a block across a chunk's end takes two copies. */
+    size_t most = rank == SENDER                        ? blocks / 20 + span / CHUNK
+                  : is_regular && !getenv("NO_2D_COPY") ? blocks / 20U
+                                                        : blocks + (size_t)size / CHUNK;
+    EXPECT(copies && copies <= most, "%s: %llu copies for %d blocks", name, copies, blocks);
     if (rank == RECEIVER) {
         written = tallies().bytes_written - written;
         EXPECT(!has_stand_in() || written == (size_t)size, "%s: %zu bytes written", name, written);
@@ -51,7 +54,7 @@ static MPI_Datatype vector(int count, int length, int stride)
 
 static MPI_Datatype face(int axis)
 {
-    int sizes[] = {96, 96, 96}, part[] = {94, 94, 94};
+    int sizes[] = {80, 80, 80}, part[] = {78, 78, 78};
     part[axis] = 1;
     MPI_Datatype type;
     MPI_Type_create_subarray(3, sizes, part, (int[]){1, 1, 1}, MPI_ORDER_C, MPI_DOUBLE, &type);
@@ -87,8 +90,8 @@ static void few_copies(void)
     pass("short column", vector(1000, 1, 1000), 1, 1000, true);
     pass("rows", vector(3000, 50, 64), 1, 3000, true);
     pass("backwards", vector(5000, 1, -3), 1, 5000, false);
-    pass("face of rows", face(1), 1, 94, true);
-    pass("face of elements", face(2), 1, 94 * 94, true);
+    pass("face of rows", face(1), 1, 78, true);
+    pass("face of elements", face(2), 1, 78 * 78, true);
     pass("records", record(), 30000, 4 * 30000, true);
     pass("shuffled", shuffled(20000), 1, 20000, false);
 }

@@ -31,6 +31,8 @@ static void exchange_in_every_way(char *from, char *to, int size)
     MPI_Request_free(&requests[0]);
     MPI_Request_free(&requests[1]);
     expect_filled(to, size, size);
+    if (!getenv("HOST_ASKS_ITSELF"))
+        MPI_Allreduce(from, to, 1, MPI_LONG, MPI_BOR, WORLD);
 }
 
 static size_t queries_in_later_rounds(void)
@@ -90,6 +92,21 @@ static void reuse(size_t span, end_t end)
     munmap(host, span);
 }
 
+/* The host asks about the address that it is given, whether or not anything is there. */
+static void asked_before_it_was_mapped(void)
+{
+    static char from[8], to[8];
+    char *hole = map(NULL, 2 * (size_t)MIB);
+    MPI_Datatype far;
+    MPI_Type_create_hindexed_block(1, 8, &(MPI_Aint){from - hole}, MPI_BYTE, &far);
+    MPI_Type_commit(&far);
+    munmap(hole, MIB);
+    MPI_Pack(hole, 1, far, to, sizeof to, &(int){0}, WORLD);
+    DRIVER(driver_place_next)(hole);
+    pass_on_device(device_alloc(MIB), 8, 0, 1);
+    MPI_Type_free(&far);
+}
+
 static void same_address(void)
 {
     device_use();
@@ -97,6 +114,7 @@ static void same_address(void)
     char *first = device_alloc(MIB);
     pass_on_device(first, MIB, 0, 1);
     pass_on_device(first, MIB, 1, 1);
+    asked_before_it_was_mapped();
     for (end_t end = 0; end < ENDS; end++) {
         reuse(2 * (size_t)MIB, end);
         reuse(64 * (size_t)MIB, end);

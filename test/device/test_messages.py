@@ -70,7 +70,7 @@ def test_collectives(node, link):
 
 
 def test_reductions(node):
-    facts = (node.build.folder / "ompi_info.txt").read_text()
+    facts = node.build.run([node.build.ompi_info, "--parsable"], env=node.environment())
     if "mca:coll:cuda:" not in facts and "mca:coll:accelerator:" not in facts:
         pytest.skip("this Open MPI has no component for reductions on a device")
     node.job("staging", "reductions", ranks=3)

@@ -44,7 +44,8 @@ def test_thread_without_context(node):
 @pytest.mark.usefixtures("stand_in")
 @pytest.mark.parametrize("link", ["shm", "tcp", "ofi", "ompi_tcp"])
 def test_host_buffers_are_asked_about_once(node, link):
-    assert node.job("memtypes", "host_only", link=link, moved=["memtype_queries"]) == ""
+    env = {"HOST_ASKS_ITSELF": "1"} if node.is_open_mpi_4 else {}
+    assert node.job("memtypes", "host_only", link=link, env=env, moved=["memtype_queries"]) == ""
 
 
 @pytest.mark.usefixtures("stand_in")
