@@ -15,13 +15,8 @@ typedef enum { TERN_HOST_MEMORY, TERN_DEVICE_MEMORY, TERN_UNKNOWN_MEMORY } tern_
 tern_memtype_t tern_host_memtype(const void *address, int *device);
 
 /* The host's collectives and datatypes ask too, several times in a short reduction. From 5.0 on,
- * this has them look in a cache first. Null gives them their own check back. */
-typedef struct tern_host_page_cache {
-    bool (*has)(const void *address);
-    void (*add)(const void *address); /* it may be of no mapping */
-} tern_host_page_cache_t;
-
-void tern_host_share_page_cache(const tern_host_page_cache_t *cache);
+ * this has them use page_cache.h, or stop using it. */
+void tern_host_share_page_cache(bool shares);
 
 /* Finds the allocation around a device address. No copy may reach beyond it. */
 int tern_host_device_range(int device, const void *address, char **base, size_t *size);

@@ -47,9 +47,9 @@ tern_memtype_t tern_host_memtype(const void *address, int *device)
     return TERN_DEVICE_MEMORY;
 }
 
-void tern_host_share_page_cache(const tern_host_page_cache_t *cache)
+void tern_host_share_page_cache(bool shares)
 {
-    (void)cache;
+    (void)shares;
 }
 
 int tern_host_device_range(int device, const void *address, char **base, size_t *size)

@@ -2,9 +2,9 @@
 #include <dlfcn.h>
 
 #include "host/memcpy_2d.h"
+#include "host/page_cache.h"
 #include "opal/mca/accelerator/base/base.h"
 
-static tern_host_page_cache_t page_cache;
 static opal_accelerator_base_module_check_addr_fn_t replaced_check;
 
 static const char *selected(void)
@@ -34,26 +34,26 @@ tern_memtype_t tern_host_memtype(const void *address, int *device)
     return result > 0 ? TERN_DEVICE_MEMORY : result ? TERN_UNKNOWN_MEMORY : TERN_HOST_MEMORY;
 }
 
+/* The host also asks about addresses beside a buffer, and about those of empty ones. */
 static int check_with_cache(const void *address, int *device, uint64_t *flags)
 {
     *device = MCA_ACCELERATOR_NO_DEVICE_ID;
     *flags = 0;
-    if (page_cache.has(address))
+    if (tern_page_cache_has(address))
         return 0;
     int result = replaced_check(address, device, flags);
     if (!result)
-        page_cache.add(address);
+        tern_page_cache_add_if_readable(address);
     return result;
 }
 
-void tern_host_share_page_cache(const tern_host_page_cache_t *cache)
+void tern_host_share_page_cache(bool shares)
 {
-    if (cache) {
-        page_cache = *cache;
-        replaced_check = opal_accelerator.check_addr;
-    }
-    opal_accelerator.check_addr = cache ? check_with_cache : replaced_check;
-    replaced_check = cache ? replaced_check : NULL;
+    if (replaced_check)
+        opal_accelerator.check_addr = replaced_check;
+    replaced_check = shares ? opal_accelerator.check_addr : NULL;
+    if (shares)
+        opal_accelerator.check_addr = check_with_cache;
 }
 
 int tern_host_device_range(int device, const void *address, char **base, size_t *size)

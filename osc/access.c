@@ -242,15 +242,15 @@ void tern_osc_refuse_device_memory(const char *role, const void *address, size_t
                                    const ompi_datatype_t *datatype)
 {
     tern_device_address_t found;
-    if (tern_memtypes.accelerator && tern_find_device_memory(address, count, datatype, &found))
+    if (tern_accelerator && tern_find_device_memory(address, count, datatype, &found))
         tern_fatal("one-sided-on-device", tern_host_rank(tern_host_self()),
                    tern_host_name(tern_host_self()), role, (const void *)found.address,
-                   tern_memtypes.accelerator);
+                   tern_accelerator);
 }
 
 TERN_INLINE void check_memory(const char *role, side_t side)
 {
-    if (TERN_UNLIKELY(tern_memtypes.accelerator) && side.datatype &&
+    if (TERN_UNLIKELY(tern_accelerator) && side.datatype &&
         !tern_is_known_host_buffer(side.address, side.datatype))
         tern_osc_refuse_device_memory(role, side.address, side.count, side.datatype);
 }

@@ -106,7 +106,7 @@ static int checked_imrecv(void *address, size_t count, ompi_datatype_t *datatype
 
 void tern_buffer_calls_choose(mca_pml_base_module_t *module)
 {
-    bool checks = tern_memtypes.accelerator;
+    bool checks = tern_accelerator;
     module->pml_send = checks ? checked_send : tern_send;
     module->pml_isend = checks ? checked_isend : tern_isend;
     module->pml_recv = checks ? checked_recv : tern_recv;

@@ -103,7 +103,7 @@ int tern_isend_init(const void *address, size_t count, ompi_datatype_t *datatype
     TERN_CALL_SCOPE;
     *handle = tern_persistent_new(true, address, count, datatype, destination, tag, comm);
     ((persistent_t *)*handle)->mode = mode;
-    ((persistent_t *)*handle)->may_be_on_device = tern_memtypes.accelerator;
+    ((persistent_t *)*handle)->may_be_on_device = tern_accelerator;
     return OMPI_SUCCESS;
 }
 
@@ -112,7 +112,7 @@ int tern_irecv_init(void *address, size_t count, ompi_datatype_t *datatype, int 
 {
     TERN_CALL_SCOPE;
     *handle = tern_persistent_new(false, address, count, datatype, source, tag, comm);
-    ((persistent_t *)*handle)->may_be_on_device = tern_memtypes.accelerator;
+    ((persistent_t *)*handle)->may_be_on_device = tern_accelerator;
     return OMPI_SUCCESS;
 }
 

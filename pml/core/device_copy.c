@@ -46,7 +46,7 @@ void tern_device_check(int result, const tern_device_buffer_t *buffer, const cha
     if (buffer->known.device >= 0)
         snprintf(device, sizeof device, "%d", buffer->known.device);
     tern_fatal("device-failed", tern_host_rank(tern_host_self()), tern_host_name(tern_host_self()),
-               action, (const void *)buffer->known.address, device, tern_memtypes.accelerator,
+               action, (const void *)buffer->known.address, device, tern_accelerator,
                opal_strerror(result));
 }
 

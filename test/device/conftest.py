@@ -6,6 +6,7 @@ was built with CUDA uses its own support for it. Any other 5.0 or 6.0 gets the t
 
 import os
 import re
+import runpy
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -50,6 +51,13 @@ class Node:
         if IS_REAL or self.is_open_mpi_4:
             pytest.skip("needs the tests' accelerator component, on 5.0 or 6.0 and with no real GPU")
         return env | {"OPAL_PKGLIBDIR": str(self.installed_with(accelerator))}
+
+    def on_cards(self, program, *cases, profile):
+        """Runs over verbs, on the stand-in for libibverbs."""
+        cards = runpy.run_path(str(Path(__file__).parents[1] / "cards/conftest.py"))["Cards"]
+        options = {"profile": profile, "env": self.environment()}
+        options["moved"] = [f"pml_tern_staged_{way}_device_bytes" for way in ("from", "to")]
+        cards(self.build).run(self.build, f"device_{program}", *cases, **options)
 
     def job(self, program, *cases, link="shm", accelerator="cuda", moved=(), env=None, **options):
         """The job fails unless that transport has carried packets, and the counters have moved."""

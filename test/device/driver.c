@@ -198,7 +198,10 @@ static int allocate(void **address, size_t size, bool is_managed)
     if (*address == MAP_FAILED)
         return CUDA_INVALID_VALUE;
     next_place = NULL;
-    add_range((range_t){*address, size, is_managed ? *address : calloc(size, 1)});
+    char *storage =
+        is_managed ? *address
+                   : mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    add_range((range_t){*address, size, storage});
     return CUDA_SUCCESS;
 }
 
@@ -223,7 +226,7 @@ int cuMemFree_v2(void *address)
             (uintptr_t)copies[i].from - (uintptr_t)range->storage < range->size)
             violation("a copy has outlived its buffer");
     if (range->storage != range->base)
-        free(range->storage);
+        munmap(range->storage, range->size);
     syscall(SYS_munmap, range->base, range->size);
     *range = ranges[--range_count];
     return CUDA_SUCCESS;

@@ -27,6 +27,11 @@ def test_both_sides(node, program, link):
     node.job(program, *PROGRAMS[program], link=link, moved=STAGED)
 
 
+@pytest.mark.parametrize(("program", "profile"), [("modes", "mlx5-ib"), ("truncation", "e810")])
+def test_verbs(node, program, profile):
+    node.on_cards(program, profile=profile)
+
+
 @pytest.mark.parametrize("program", ["modes", "truncation", "datatypes", "random_types"])
 def test_small_chunks(node, program):
     node.job(program, mca=SMALL, moved=STAGED)
