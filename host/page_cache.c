@@ -1,6 +1,7 @@
 /* Adds pages to the cache, and drops those that are released. */
 #include "host/page_cache.h"
 
+#include <dlfcn.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -22,9 +23,11 @@ TERN_RELEASE_HOOK static void on_release(void *base, size_t size)
     }
 }
 
+/* A sanitizer's allocator unmaps memory by system calls of its own, of which no hook hears. */
 bool tern_page_cache_open(void)
 {
-    has_hooks = tern_host_hooks_open(on_release);
+    has_hooks =
+        !dlsym(RTLD_DEFAULT, "__sanitizer_get_allocated_size") && tern_host_hooks_open(on_release);
     if (has_hooks)
         tern_host_hooks_watch_remapping();
     is_listening = has_hooks && tern_host_hooks_hear_of(true);

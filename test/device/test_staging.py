@@ -54,6 +54,16 @@ def test_cache_can_be_switched_off(node):
 
 
 @pytest.mark.usefixtures("stand_in")
+def test_no_cache_under_a_sanitizer(node):
+    library = node.build.run(["gcc", "-print-file-name=libasan.so"]).strip()
+    if "/" not in library:
+        pytest.skip("needs GCC's AddressSanitizer")
+    program = node.build.program("device_memtypes")
+    words = [node.build.tern_run, "-np", 2, "env", f"LD_PRELOAD={library}", program]
+    node.build.run([*words, "without_cache"], env=node.environment())
+
+
+@pytest.mark.usefixtures("stand_in")
 @pytest.mark.parametrize("link", ["shm", "ofi"])
 def test_same_address_for_host_and_device(node, link):
     node.job("memtypes", "same_address", link=link)
