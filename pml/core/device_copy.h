@@ -15,8 +15,8 @@ typedef struct tern_device_buffer {
     size_t chunks_in_flight;
 } tern_device_buffer_t;
 
-/* `scratch` is pinned, and is kept. */
-void tern_device_copy_open(char *scratch, size_t size);
+/* The memory is pinned, and is kept as scratch space. */
+void tern_device_copy_open(char *memory, size_t size);
 
 /* Starts to copy the buffer's next bytes. They have all moved when the stream has got there. */
 void tern_device_copy(tern_device_buffer_t *buffer, char *packed, size_t size, bool packs,

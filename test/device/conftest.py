@@ -49,7 +49,9 @@ class Node:
         if self.has_cuda and accelerator == "cuda":
             return env | {"OMPI_MCA_opal_cuda_support": "1"}
         if IS_REAL or self.is_open_mpi_4:
-            pytest.skip("needs the tests' accelerator component, on 5.0 or 6.0 and with no real GPU")
+            pytest.skip(
+                "needs the tests' accelerator component, on 5.0 or 6.0 and with no real GPU"
+            )
         return env | {"OPAL_PKGLIBDIR": str(self.installed_with(accelerator))}
 
     def on_cards(self, program, *cases, profile):

@@ -191,10 +191,10 @@ static int allocate(void **address, size_t size, bool is_managed)
     int result = check_context(__func__);
     if (result)
         return result;
-    // NOLINTNEXTLINE(performance-no-int-to-ptr)
-    *address =
-        (void *)syscall(SYS_mmap, next_place, size, is_managed ? PROT_READ | PROT_WRITE : PROT_NONE,
-                        MAP_PRIVATE | MAP_ANONYMOUS | (next_place ? MAP_FIXED : 0), -1, 0);
+    long mapping =
+        syscall(SYS_mmap, next_place, size, is_managed ? PROT_READ | PROT_WRITE : PROT_NONE,
+                MAP_PRIVATE | MAP_ANONYMOUS | (next_place ? MAP_FIXED : 0), -1, 0);
+    *address = (void *)mapping; // NOLINT(performance-no-int-to-ptr)
     if (*address == MAP_FAILED)
         return CUDA_INVALID_VALUE;
     next_place = NULL;

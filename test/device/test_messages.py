@@ -38,7 +38,9 @@ def test_small_chunks(node, program):
 
 
 @pytest.mark.parametrize("link", ["self", "shm", "tcp", "ofi", "ompi_tcp"])
-@pytest.mark.parametrize(("side", "moved", "still"), [("send", *STAGED), ("receive", *STAGED[::-1])])
+@pytest.mark.parametrize(
+    ("side", "moved", "still"), [("send", *STAGED), ("receive", *STAGED[::-1])]
+)
 def test_host_memory_on_the_other_side(node, link, side, moved, still):
     env = {"DEVICE_SIDE": side, "STILL_COUNTERS": f"pml_tern_{still}"}
     node.job("modes", link=link, env=env, moved=[moved])
@@ -50,6 +52,16 @@ def test_random_traffic(node, link, case):
     env = {"TRAFFIC_ROUNDS": "10" if case == "single" else "3"}
     mca = {"pml_tern_medium_limit": "8k", "pml_tern_staging_chunk_size": "32k"}
     node.job("traffic", case, link=link, ranks=3, env=env, mca=mca, moved=STAGED)
+
+
+@pytest.mark.parametrize("program", ["modes", "random_types"])
+def test_two_rails_that_reorder_and_run_dry(node, program):
+    mca = {"pml": "tern", "btl": "tern_self,tern_shm,chaos", "pml_tern_progress_thread": "off"}
+    mca |= {"btl_chaos_rails": 2, "btl_chaos_reorder": 8, "btl_chaos_scarcity": 20}
+    moved = " ".join(f"pml_tern_{name}" for name in [*STAGED, "bytes_on_chaos", "retries"])
+    options = {"env": node.environment() | {"MOVED_COUNTERS": moved}}
+    options["folders"] = [node.build.folder / "test/support/.libs"]
+    node.build.plain_job(f"device_{program}", mca=mca | SMALL, **options)
 
 
 @pytest.mark.parametrize("program", ["modes", "random_types"])
