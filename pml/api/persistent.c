@@ -116,49 +116,48 @@ int tern_irecv_init(void *address, size_t count, ompi_datatype_t *datatype, int 
     return OMPI_SUCCESS;
 }
 
-/* Returns false for a buffer in host memory. */
-static __attribute__((noinline)) bool start_if_on_device(persistent_t *persistent, int *result)
+TERN_INLINE int start_in_host_memory(persistent_t *persistent)
+{
+    mca_pml_base_request_t *base = &persistent->base;
+    if (base->req_type == MCA_PML_REQUEST_RECV) {
+        tern_receive_for(&base->req_ompi, base->req_addr, base->req_count, base->req_datatype,
+                         base->req_peer, base->req_tag, base->req_comm, &persistent->latest);
+        return OMPI_SUCCESS;
+    }
+    return tern_send_for(&base->req_ompi, base->req_addr, base->req_count, base->req_datatype,
+                         base->req_peer, base->req_tag, persistent->mode, base->req_comm,
+                         &persistent->latest);
+}
+
+static __attribute__((noinline)) int start_in_any_memory(persistent_t *persistent)
 {
     mca_pml_base_request_t *base = &persistent->base;
     tern_device_address_t found;
-    if (!tern_find_device_memory(base->req_addr, base->req_count, base->req_datatype, &found))
-        return false;
+    if (tern_is_known_host_buffer(base->req_addr, base->req_datatype) ||
+        !tern_find_device_memory(base->req_addr, base->req_count, base->req_datatype, &found))
+        return start_in_host_memory(persistent);
     if (base->req_type == MCA_PML_REQUEST_RECV) {
         persistent->latest = tern_receive_new_on_device(base->req_addr, base->req_count,
                                                         base->req_datatype, base->req_comm, &found);
         tern_receive_with(persistent->latest, &base->req_ompi, base->req_peer, base->req_tag);
-        *result = OMPI_SUCCESS;
-    } else {
-        tern_send_t send = {base->req_addr, base->req_count, base->req_datatype, base->req_comm,
-                            base->req_peer, base->req_tag,   persistent->mode,   .device = &found};
-        *result = tern_send_from_device_for(&base->req_ompi, send, &persistent->latest);
+        return OMPI_SUCCESS;
     }
-    return true;
+    tern_send_t send = {base->req_addr, base->req_count, base->req_datatype, base->req_comm,
+                        base->req_peer, base->req_tag,   persistent->mode,   .device = &found};
+    return tern_send_from_device_for(&base->req_ompi, send, &persistent->latest);
 }
 
 /* The request's callback may start it again or free it, so it is not touched after the start. */
 int tern_persistent_start(ompi_request_t *handle)
 {
     persistent_t *persistent = (persistent_t *)handle;
-    mca_pml_base_request_t *base = &persistent->base;
     if (persistent->latest)
         tern_request_release(persistent->latest);
     handle->req_state = OMPI_REQUEST_ACTIVE;
     handle->req_complete = REQUEST_PENDING;
     handle->req_status = ompi_status_empty;
-    int result;
-    if (TERN_UNLIKELY(persistent->may_be_on_device) &&
-        !tern_is_known_host_buffer(base->req_addr, base->req_datatype) &&
-        start_if_on_device(persistent, &result))
-        return result;
-    if (base->req_type == MCA_PML_REQUEST_RECV) {
-        tern_receive_for(handle, base->req_addr, base->req_count, base->req_datatype,
-                         base->req_peer, base->req_tag, base->req_comm, &persistent->latest);
-        return OMPI_SUCCESS;
-    }
-    return tern_send_for(handle, base->req_addr, base->req_count, base->req_datatype,
-                         base->req_peer, base->req_tag, persistent->mode, base->req_comm,
-                         &persistent->latest);
+    return TERN_UNLIKELY(persistent->may_be_on_device) ? start_in_any_memory(persistent)
+                                                       : start_in_host_memory(persistent);
 }
 
 static void count_if_send(const mca_pml_base_request_t *base)

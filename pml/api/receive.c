@@ -88,18 +88,24 @@ int tern_irecv_with(tern_request_t *request, int source, int tag, ompi_request_t
     return post_and_hand_out(request, source, tag, request->super.req_mpi_object.comm, handle);
 }
 
-void tern_receive_with(tern_request_t *request, ompi_request_t *handle, int source, int tag)
+TERN_INLINE void post_for(tern_request_t *request, ompi_request_t *handle, int source, int tag,
+                          ompi_communicator_t *comm)
 {
     tern_request_hand_out(request, handle);
     note_nonblocking(request);
-    tern_receiver_post(request, source, tag, request->super.req_mpi_object.comm);
+    tern_receiver_post(request, source, tag, comm);
 }
 
 void tern_receive_for(ompi_request_t *handle, void *address, size_t count,
                       ompi_datatype_t *datatype, int source, int tag, ompi_communicator_t *comm,
                       tern_request_t **started)
 {
-    tern_receive_with(*started = request_for(address, count, datatype, comm), handle, source, tag);
+    post_for(*started = request_for(address, count, datatype, comm), handle, source, tag, comm);
+}
+
+void tern_receive_with(tern_request_t *request, ompi_request_t *handle, int source, int tag)
+{
+    post_for(request, handle, source, tag, request->super.req_mpi_object.comm);
 }
 
 static void receive_probed(tern_request_t *request, ompi_message_t **handle)

@@ -15,9 +15,12 @@ def failure(node, call, **options):
 @pytest.mark.parametrize("failing", [None, "cuEventQuery"], ids=["too_short", "broken_device"])
 @pytest.mark.parametrize(("call", "action"), [("send", "from"), ("receive", "to")])
 def test_failed_copy(node, call, action, failing):
-    if node.is_open_mpi_4:
-        pytest.skip("the convertor of Open MPI 4.1 ends the job itself, with its own message")
+    if node.is_open_mpi_4 and failing:
+        failing = "cuMemcpyAsync"  # it uses no events
     output, buffer = failure(node, call, env={"DRIVER_FAILS": failing} if failing else {})
+    if node.is_open_mpi_4:
+        assert re.search("CUDA: Error in cuMemcpy: .* dest=0x.* src=0x", output)
+        return
     assert re.search(f"Rank 0 on \\S+ cannot copy {action} a buffer in device memory", output)
     assert f"Buffer: {buffer} Device: 0 (accelerator cuda)" in output
 
