@@ -106,8 +106,7 @@ static int compare_places(const void *one, const void *other)
     return (first > second) - (first < second);
 }
 
-/* Packs the blocks that lie near the first of the sorted ones. Returns how many entries that were.
- */
+/* Packs the blocks that lie near the first of the sorted ones. Returns the number of entries. */
 static size_t pack_span(const copy_t *copy, const tern_device_blocks_t *sorted, size_t count)
 {
     char *start = lowest_byte(sorted), *end = end_of(sorted);
@@ -192,11 +191,28 @@ static void pack(copy_t *copy, tern_device_blocks_t blocks)
         add_to_list(copy, cut(&blocks, tern_min(blocks.count, most)));
 }
 
+/* The rows of a 2D copy cannot run backwards, so the packed blocks change their order. */
+static void reverse(tern_device_blocks_t *blocks)
+{
+    char *first = blocks->packed, *last = first + (blocks->count - 1) * blocks->size;
+    for (; first < last; first += blocks->size, last -= blocks->size) {
+        for (size_t i = 0; i < blocks->size; i++) {
+            char byte = first[i];
+            first[i] = last[i];
+            last[i] = byte;
+        }
+    }
+    blocks->place = lowest_byte(blocks);
+    blocks->stride = -blocks->stride;
+}
+
 /* The list has single blocks, whose packed bytes follow each other. */
 static void unpack(copy_t *copy, tern_device_blocks_t blocks)
 {
     if (blocks.count > FEW_BLOCKS) {
         copy_listed(copy);
+        if (blocks.stride < 0)
+            reverse(&blocks);
         copy_blocks(copy, blocks);
         return;
     }

@@ -18,7 +18,8 @@ typedef struct tern_device_buffer {
 /* The memory is pinned, and is kept as scratch space. */
 void tern_device_copy_open(char *memory, size_t size);
 
-/* Starts to copy the buffer's next bytes. They have all moved when the stream has got there. */
+/* Starts to copy the buffer's next bytes. They have all moved when the stream has got there.
+ * Unpacking may reorder the packed bytes. */
 void tern_device_copy(tern_device_buffer_t *buffer, char *packed, size_t size, bool packs,
                       tern_host_stream_t *stream);
 

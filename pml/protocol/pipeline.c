@@ -70,8 +70,7 @@ static staged_send_t *first_send(tern_pipeline_t *pipeline, bool may_end)
     return send;
 }
 
-/* A chunk that is ready leaves before the next is begun, which may itself take the time of a copy.
- */
+/* A chunk that is ready leaves before the next is begun, which may take the time of a copy. */
 static bool advance(tern_worker_t *worker, void *state)
 {
     if (tern_on_progress_thread())

@@ -89,7 +89,8 @@ static void few_copies(void)
     pass("every other", vector(200000, 1, 2), 1, 200000, true);
     pass("short column", vector(1000, 1, 1000), 1, 1000, true);
     pass("rows", vector(3000, 50, 64), 1, 3000, true);
-    pass("backwards", vector(5000, 1, -3), 1, 5000, false);
+    pass("backwards", vector(5000, 1, -3), 1, 5000, true);
+    pass("backwards across chunks", vector(30001, 3, -4), 1, 30001, true);
     pass("face of rows", face(1), 1, 78, true);
     pass("face of elements", face(2), 1, 78 * 78, true);
     pass("records", record(), 30000, 4 * 30000, true);
